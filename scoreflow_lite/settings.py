@@ -1,0 +1,201 @@
+"""Every option, in one frozen object. A flag, a notebook parameter and an argument share one name."""
+
+import difflib
+import json
+import math
+import os
+from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
+from typing import Any, get_args
+
+from .errors import ScoreFlowError
+
+
+def option(default: Any, text: str, low: float = 0, high: float = math.inf, choices: tuple[str, ...] = ()) -> Any:
+    return field(default=default, metadata={"help": text, "low": low, "high": high, "choices": choices})
+
+
+SMALL, MEDIUM, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
+
+# What each profile changes. The defaults of `Settings` are the cpu profile.
+PROFILES: dict[str, dict[str, Any]] = {
+    "smoke": dict(
+        n_train=3, n_validation=3, n_test=3, k=4, repeats=2, iterations=1, epochs=1, warm_start_steps=6, rounds=1
+    ),
+    "cpu": {},
+    "gpu": dict(
+        generator=LARGE, executor=LARGE, difficulty=3, n_train=96, n_validation=96, n_test=240,
+        reply_tokens=320, free_text=True, learning_rate=1e-4, rounds=20,
+    ),
+    "paper": dict(
+        generator="meta-llama/Llama-3.1-8B-Instruct", executor="gpt-4o-mini", base_url="https://api.openai.com/v1",
+        tasks="gsm8k", n_train=None, n_validation=None, n_test=None, executor_temperature=0.0, reply_tokens=1024,
+        grammar=False, free_text=True, warm_start_steps=0, temperature=0.2, top_p=0.95, workflow_tokens=1000,
+        reject_template=True, learning_rate=1e-6, lora_targets="q_proj,v_proj", epochs=1, batch_size=1,
+        keep_history=False, sampled_pairs=2000, explore=0.0, rounds=20,
+    ),
+}  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options of a run. `Settings.create()` starts from a profile; the plain constructor from cpu's values."""
+
+    profile: str = option("cpu", "the set of defaults; chosen from the hardware unless named", choices=tuple(PROFILES))
+    seed: int = option(0, "fixes the tasks, the splits and every random draw", high=2**31 - 1)
+    out: str | None = option(None, "the run folder; by default one under outputs/, named after the settings")
+    cache: str | None = option(None, "the folder of the call cache; by default outputs/cache")
+    device: str = option("auto", "where local models run", choices=("auto", "cpu", "cuda", "mps"))
+    dtype: str = option("auto", "the arithmetic of local models", choices=("auto", "float32", "bfloat16", "float16"))
+
+    tasks: str = option("starter", "'starter', a benchmark's name or a file; join several with commas")
+    difficulty: int = option(2, "how hard the starter tasks are", low=1, high=3)
+    n_train: int | None = option(36, "most training tasks; none means all", low=1)
+    n_validation: int | None = option(48, "most validation tasks; none means all", low=1)
+    n_test: int | None = option(144, "most test tasks; none means all", low=1)
+    operators: str | None = option(None, "the operators on offer, joined by commas; by default the task family's")
+
+    executor: str = option(MEDIUM, "the model that runs the operators")
+    base_url: str | None = option(None, "an OpenAI-compatible server for the executor; the key is OPENAI_API_KEY")
+    executor_temperature: float = option(0.5, "above 0, repeats are independent samples", high=2)
+    reply_tokens: int = option(128, "the longest reply of the executor", low=1)
+    extra_body: str | None = option(None, "extra fields for each request to the server, as a JSON object")
+    concurrency: int = option(8, "requests in flight to the server", low=1, high=1024)
+    price_in: float | None = option(None, "dollars per million prompt tokens")
+    price_out: float | None = option(None, "dollars per million reply tokens")
+    max_calls: int | None = option(None, "stop, resumably, after sending this many calls")
+    max_tokens: int | None = option(None, "stop, resumably, after spending this many tokens")
+    max_dollars: float | None = option(None, "stop, resumably, after spending this much")
+
+    repeats: int = option(3, "runs of a workflow on a training task", low=1)
+    test_repeats: int = option(1, "runs of a workflow on a validation or test task", low=1)
+    budget: int | None = option(None, "distinct calls that a method may use to optimize, cached or not", low=1)
+    token_price: float = option(0.0, "score subtracted per 1,000 executor tokens while optimizing")
+
+    generator: str = option(SMALL, "the model that writes workflows, and is trained")
+    quantize: bool = option(True, "hold the generator's frozen weights in 4-bit NF4")
+    grammar: bool = option(True, "sample workflows under the grammar, not freely")
+    free_text: bool = option(False, "under the grammar, instructions are free text, not a menu")
+    warm_start_steps: int = option(24, "score-blind steps on random valid workflows")
+    k: int = option(8, "workflows sampled per task and iteration", low=2)
+    temperature: float = option(1.0, "the generator's temperature on training tasks", high=2)
+    test_temperature: float = option(0.2, "the generator's temperature on every other task", high=2)
+    top_p: float = option(1.0, "the generator's nucleus", low=0.01, high=1)
+    explore: float = option(0.25, "the share of the k samples that the reference model draws", high=1)
+    workflow_tokens: int = option(200, "the longest workflow", low=16)
+    redraws: int = option(2, "times that an invalid workflow is drawn again")
+    reject_template: bool = option(False, "redraw copies of the template, as the authors' code does")
+
+    objective: str = option("score_dpo", "what the generator learns by", choices=("score_dpo", "dpo", "sft", "ppo"))
+    iterations: int = option(3, "most iterations of sample, score, train", low=1)
+    patience: int = option(2, "stop after this many iterations without a better validation score", low=1)
+    alpha: float = option(3.0, "the exponent of the pair weight d = (s_w - s_l)^alpha")
+    use_f: bool = option(True, "scale the rewards by f(s) = s inside the loss")
+    beta: float = option(0.1, "the scale of the implicit reward; PPO's KL penalty", low=1e-9)
+    learning_rate: float = option(3e-4, "of the adapter", low=1e-12)
+    epochs: int = option(2, "passes over the training groups per iteration", low=1)
+    batch_size: int = option(2, "groups per update, over all processes", low=1)
+    keep_history: bool = option(True, "train on every workflow scored so far, not only on the newest")
+    sampled_pairs: int | None = option(None, "draw this many pairs, as the paper does; none weights all", low=1)
+    lora_rank: int = option(8, "the adapter's rank", low=1)
+    lora_alpha: int = option(16, "the adapter's scale", low=1)
+    lora_targets: str = option("all-linear", "the layers that get an adapter, joined by commas")
+
+    optimizer: str | None = option(None, "the model that edits and judges in a search; by default the executor")
+    optimizer_base_url: str | None = option(None, "an OpenAI-compatible server for the optimizer")
+    rounds: int = option(10, "most rounds of a search", low=1)
+    variance_filter: bool = option(False, "AFlow searches only on tasks whose template scores vary")
+    blame: str = option("judge", "who picks the block that JudgeFlow edits", choices=("judge", "random"))
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            object.__setattr__(self, spec.name, convert(spec, getattr(self, spec.name)))
+        if self.max_dollars is not None and (self.price_in is None or self.price_out is None):
+            raise ScoreFlowError("max_dollars needs price_in and price_out, in dollars per million tokens.")
+        try:
+            if not isinstance(json.loads(self.extra_body or "{}"), dict):
+                raise ValueError("it is another kind of value")
+        except ValueError as error:
+            raise ScoreFlowError(f"extra_body must be a JSON object: {error}") from None
+
+    @classmethod
+    def create(cls, **options: Any) -> "Settings":
+        """The profile's values, overridden by `options`. None leaves an option to the profile; "none" unsets it."""
+        names = [spec.name for spec in fields(cls)]
+        for name in options:
+            if name not in names:
+                raise ScoreFlowError(f"There is no setting named '{name}'.{suggest(name, names)}")
+        given = {name: value for name, value in options.items() if value is not None}
+        profile = cls(profile=given.get("profile") or os.environ.get("SCOREFLOW_PROFILE") or detect_profile()).profile
+        return cls(**{**PROFILES[profile], **given, "profile": profile})
+
+
+def suggest(name: str, names: list[str]) -> str:
+    close = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def convert(spec: Field[Any], value: Any) -> Any:
+    """Check a value, after undoing what flags and papermill do to it: they pass `false` and `3` as text."""
+    kind, *optional = get_args(spec.type) or (spec.type,)
+    if optional and (value is None or (isinstance(value, str) and value.strip().lower() in ("none", "null", ""))):
+        return None
+    rule = spec.metadata
+    if kind is bool:
+        wanted = "true or false"
+        result: Any = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}.get(
+            str(value).strip().lower()
+        )
+    elif kind is str:
+        wanted = "one of " + ", ".join(rule["choices"]) if rule["choices"] else "text"
+        result = as_text(value)
+        if rule["choices"] and result not in rule["choices"]:
+            result = None
+    else:
+        wanted = "a whole number" if kind is int else "a number"
+        wanted += f" from {rule['low']} to {rule['high']}" if rule["high"] < math.inf else f", {rule['low']} or more"
+        result = as_number(value, kind, rule["low"], rule["high"])
+    if result is None:
+        raise ScoreFlowError(f"{spec.name} must be {wanted}, not {value!r}.")
+    return result
+
+
+def as_text(value: Any) -> str | None:
+    if isinstance(value, dict):
+        return json.dumps(value, sort_keys=True)
+    parts = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(part, str | os.PathLike) for part in parts):
+        return None
+    return ",".join(os.fspath(part) for part in parts) or None
+
+
+def as_number(value: Any, kind: type, low: float, high: float) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    if isinstance(value, bool) or not math.isfinite(number) or not low <= number <= high:
+        return None
+    return kind(number) if kind is float or number.is_integer() else None
+
+
+def detect_profile() -> str:
+    """gpu where the NVIDIA driver shows a card of 8 GB that the installed torch can use, without importing torch."""
+    import importlib.util
+    import subprocess
+
+    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    try:
+        megabytes = max(map(float, subprocess.run(query, capture_output=True, text=True, timeout=20).stdout.split()))
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return "cpu"
+    torch = importlib.util.find_spec("torch")
+    built_for_cuda = torch and torch.origin and any(Path(torch.origin).parent.glob("lib/*torch_cuda*"))
+    return "gpu" if megabytes >= 7500 and built_for_cuda else "cpu"
+
+
+def outputs_folder() -> Path:
+    """outputs/, the same folder whether a lesson starts in the project's root or in notebooks/."""
+    if named := os.environ.get("SCOREFLOW_OUTPUTS"):
+        return Path(named)
+    return Path("..", "outputs") if Path.cwd().name == "notebooks" else Path("outputs")

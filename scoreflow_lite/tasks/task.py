@@ -1,0 +1,32 @@
+"""A task: a problem, and what is needed to grade an answer to it."""
+
+from dataclasses import dataclass, replace
+
+FAMILIES = ("math", "qa", "code")
+
+
+@dataclass(frozen=True)
+class Task:
+    """One problem. A workflow sees `problem` and nothing else."""
+
+    id: str
+    family: str  # math, qa or code: decides the operators and the template
+    problem: str
+    answer: str  # for code, a reference solution
+    group: str = ""  # tasks with one wording or passage: never split up, and resampled together; by default the id
+    kind: str = ""  # the benchmark, or the starter set's kind of task
+    metric: str = ""  # number, math, f1, drop, hotpotqa or code; by default it follows from the family and the answer
+    alternatives: tuple[str, ...] = ()  # other answers that are also right
+    split: str = ""  # train, validation or test, where the source fixes it
+    entry_point: str = ""  # code: the function to write
+    setup: str = ""  # code: runs before a solution
+    public_tests: tuple[str, ...] = ()  # code: statements that the `test` operator may run
+    hidden_tests: str = ""  # code: runs after a solution, to grade it
+
+    def __post_init__(self) -> None:
+        if not self.group:
+            object.__setattr__(self, "group", self.id)
+
+    def visible(self) -> "Task":
+        """The task as an operator gets it: without its answer, its hidden tests or its kind."""
+        return replace(self, answer="", alternatives=(), hidden_tests="", kind="")
