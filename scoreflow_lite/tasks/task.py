@@ -22,6 +22,7 @@ class Task:
     setup: str = ""  # code: runs before a solution
     public_tests: tuple[str, ...] = ()  # code: statements that the `test` operator may run
     hidden_tests: str = ""  # code: runs after a solution, to grade it
+    source: str = ""  # the benchmark or file that it came from: combined sources share the splits evenly
 
     def __post_init__(self) -> None:
         if not self.group:
@@ -29,4 +30,4 @@ class Task:
 
     def visible(self) -> "Task":
         """The task as an operator gets it: without its answer, its hidden tests or its kind."""
-        return replace(self, answer="", alternatives=(), hidden_tests="", kind="")
+        return replace(self, answer="", alternatives=(), hidden_tests="", kind="", source="")

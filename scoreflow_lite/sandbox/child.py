@@ -1,0 +1,109 @@
+"""The script that the child process runs: guard itself, run one program, report how it ended.
+
+It starts thousands of times a run, so it imports next to nothing. Arguments: the seconds it may live, then the
+folders of installed packages. Standard input: the program's length in bytes, a newline, the program.
+"""
+
+import builtins
+import faulthandler
+import os
+import sys
+
+# Audit events that change files, each with how many of its first arguments are paths.
+CHANGES = {
+    "os.chdir": 1, "os.chflags": 1, "os.chmod": 1, "os.chown": 1, "os.mkdir": 1, "os.remove": 1, "os.removexattr": 1,
+    "os.rename": 2, "os.rmdir": 1, "os.setxattr": 1, "os.truncate": 1, "os.utime": 1, "shutil.copyfile": 2,
+    "shutil.move": 2, "shutil.rmtree": 1, "sqlite3.connect": 1, "_winapi.CopyFile2": 2, "_winapi.CreateFile": 1,
+}  # fmt: skip
+PROCESSES = (
+    "os.exec", "os.fork", "os.kill", "os.posix_spawn", "os.spawn", "os.startfile", "os.system", "subprocess.",
+    "webbrowser.", "_winapi.CreateProcess", "_winapi.OpenProcess", "_winapi.TerminateProcess",
+)  # fmt: skip
+LINKS = ("os.link", "os.symlink", "_winapi.CreateJunction")
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+
+
+def resolve(path: str | bytes) -> str:
+    return os.path.normcase(os.path.realpath(os.fsdecode(path))) + os.sep
+
+
+def refuse_process(*_: object) -> None:
+    raise PermissionError("a program may not start or signal a process")
+
+
+def guard() -> None:
+    """From here on, write only in the current folder, and read only there and in Python's own folders."""
+    writable = (resolve("."), resolve(os.devnull))
+    readable = (*writable, *map(resolve, sys.path))
+
+    def check(path: str | bytes | int | None, folders: tuple[str, ...]) -> None:
+        if path is None or isinstance(path, int) or resolve(path).startswith(folders):
+            return
+        # Some installers fill site-packages with links into their own cache.
+        if folders is not readable or not os.path.normcase(os.path.abspath(os.fsdecode(path))).startswith(installed):
+            raise PermissionError("a program may not touch files outside its folder")
+
+    def audit(event: str, args: tuple) -> None:  # type: ignore[type-arg,unused-ignore]
+        if event == "open":
+            check(args[0], writable if args[2] & WRITING else readable)
+        elif event in ("os.listdir", "os.scandir"):
+            check(args[0], readable)
+        elif event in CHANGES:
+            for path in args[: CHANGES[event]]:
+                check(path, writable)
+        elif event in LINKS:
+            raise PermissionError("a program may not make links")
+        elif event.startswith("socket.") and event != "socket.gethostname":
+            raise PermissionError("a program may not use the network")
+        elif event.startswith(PROCESSES):
+            refuse_process()
+
+    installed = tuple(os.path.normcase(folder) + os.sep for folder in sys.path)
+    if os.name == "posix":  # multiprocessing calls this directly, and it raises no audit event
+        vars(__import__("_posixsubprocess"))["fork_exec"] = refuse_process
+    sys.addaudithook(audit)
+
+
+def describe(error: BaseException, source: str) -> str:
+    if isinstance(error, SystemExit):
+        return ""
+    text = f"{error.msg} (line {error.lineno})" if isinstance(error, SyntaxError) else str(error)
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    if isinstance(error, AssertionError) and trace and trace.tb_frame.f_code.co_filename == "<program>":
+        text = text or source.split("\n")[trace.tb_lineno - 1].strip()
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def run(source: str) -> str:
+    """Return "ok" if the program ran to its end, nothing if it exited, and otherwise its error."""
+    module = sys.modules["__main__"] = type(sys)("__main__")
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)  # the `site` module, skipped for speed, would add these
+    if "random" in source:
+        __import__("random").seed(0)
+    try:
+        exec(compile(source, "<program>", "exec"), vars(module))
+    except BaseException as error:
+        return describe(error, source)
+    return "ok"
+
+
+def main() -> None:
+    report, output, leave, write = os.dup(2), sys.stdout, os._exit, os.write
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    # If the parent is killed, this timer still ends the child, even in the middle of one huge multiplication.
+    faulthandler.dump_traceback_later(float(sys.argv[1]), exit=True)
+    sys.path += sys.argv[2:]
+    sys.argv = ["program"]
+    source = sys.stdin.buffer.read(int(sys.stdin.buffer.readline())).decode("utf-8")
+    guard()
+    try:
+        write(report, run(source)[:500].encode("utf-8", "replace"))
+        output.flush()
+    finally:
+        leave(0)  # without waiting for the program's threads
+
+
+if __name__ == "__main__":
+    main()

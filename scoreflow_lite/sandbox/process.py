@@ -1,0 +1,89 @@
+"""Starting and watching a guarded child, by means that Linux, macOS and Windows all have."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+import subprocess
+import sys
+import sysconfig
+import time
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+MEGABYTE = 2**20
+MEMORY_LIMIT = 512 * MEGABYTE
+# The time limit counts processor time, so that a busy machine does not fail a correct program. A program that
+# waits instead of computing gets this many times as long by the clock.
+PATIENCE = 3
+
+
+@functools.cache
+def package_folders() -> tuple[str, ...]:
+    folders = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
+    specs = [importlib.util.find_spec(name) for name in ("sympy", "mpmath", "math_verify")]
+    folders += [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
+    return tuple(dict.fromkeys(folders))
+
+
+def environment(folder: str) -> dict[str, str]:
+    needed = {name: os.environ[name] for name in ("SYSTEMROOT", "LD_LIBRARY_PATH") if name in os.environ}
+    folders = dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP"), folder)
+    return {**needed, **folders, "PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def start(source: str, folder: str, stdout: int | IO[bytes], timeout: float) -> subprocess.Popen[bytes]:
+    """Start `source` in a guarded child. Its standard input stays open; its standard error carries the report."""
+    # A Windows virtual environment's python.exe only launches the real one, which would escape being watched.
+    python = getattr(sys, "_base_executable", sys.executable)
+    script, lifetime = Path(__file__).with_name("child.py"), PATIENCE * timeout + 5
+    child = subprocess.Popen(
+        [python, "-S", "-P", "-B", "-X", "utf8", str(script), str(lifetime), *package_folders()],
+        stdin=subprocess.PIPE,
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+        cwd=folder,
+        env=environment(folder),
+        # Ctrl-C must not reach the child, where it would pass for the program's own failure.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
+    data = source.replace("\r\n", "\n").encode("utf-8", "replace")
+    send(child, b"%d\n%s" % (len(data), data))
+    return child
+
+
+def send(child: subprocess.Popen[bytes], data: bytes) -> None:
+    assert child.stdin
+    with contextlib.suppress(OSError):  # a dead child shows in its report
+        child.stdin.write(data)
+        child.stdin.flush()
+
+
+def stop(child: subprocess.Popen[bytes]) -> None:
+    child.kill()
+    child.wait()
+    for pipe in filter(None, (child.stdin, child.stdout, child.stderr)):
+        with contextlib.suppress(OSError):
+            pipe.close()
+
+
+def usage(child: subprocess.Popen[bytes]) -> tuple[float, int]:
+    """The child's processor seconds and bytes of memory; zeros once it has ended."""
+    try:
+        process = psutil.Process(child.pid)
+        return sum(process.cpu_times()[:2]), process.memory_info().rss
+    except psutil.Error:
+        return 0.0, 0
+
+
+def broken_limit(child: subprocess.Popen[bytes], timeout: float, started: float, spent: float = 0) -> str | None:
+    """The limit that the child has passed since the time `started`, when it had `spent` processor seconds."""
+    seconds, memory = usage(child)
+    if memory > MEMORY_LIMIT:
+        return "MemoryError: the program used too much memory"
+    if seconds - spent > timeout or time.monotonic() - started > PATIENCE * timeout:
+        return "TimeoutError: the program ran for too long"
+    return None

@@ -1,0 +1,99 @@
+"""Running one program to its end, or to a limit."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from typing import IO
+
+from ..errors import RunStopped
+from .process import MEGABYTE, broken_limit, start, stop
+
+OUTPUT_KEPT = 10_000
+OUTPUT_LIMIT = MEGABYTE
+DISK_LIMIT = 64 * MEGABYTE
+EXITED = "SystemExit: the program exited before its end"
+# More children than cores would only starve each other, and multiply the memory limit.
+SLOTS = threading.BoundedSemaphore(min(os.cpu_count() or 2, 8))
+
+
+@dataclass(frozen=True)
+class ProgramResult:
+    """Neither field holds a timing, an address or a temporary path, because both go into cached prompts."""
+
+    output: str  # what it printed; of a long output, the start and the end
+    error: str | None  # None only if it ran to its end
+
+
+def run_program(source: str, timeout: float = 10.0) -> ProgramResult:
+    """Run Python source in a fresh, guarded process, for at most `timeout` seconds of processor time."""
+    try:
+        with (
+            SLOTS,
+            tempfile.TemporaryDirectory(prefix="scoreflow-", ignore_cleanup_errors=True) as folder,
+            tempfile.TemporaryFile() as stdout,
+        ):
+            child = start(source, folder, stdout, timeout)
+            try:
+                error = watch(child, folder, stdout, timeout) or report(child)
+            finally:
+                stop(child)
+            if shutil.disk_usage(folder).free < OUTPUT_LIMIT:
+                raise OSError("the disk that holds temporary files is full")
+            return ProgramResult(steady(kept_output(stdout), folder), error and steady(error, folder))
+    except OSError as problem:  # the machine's failure must never become the program's score
+        raise RunStopped(f"Could not run a program: {problem}") from None
+
+
+def watch(child: subprocess.Popen[bytes], folder: str, stdout: IO[bytes], timeout: float) -> str | None:
+    """Wait for the child to end, or to pass a limit, which is returned."""
+    assert child.stdin
+    with contextlib.suppress(OSError):
+        child.stdin.close()
+    started = time.monotonic()
+    while True:
+        time.sleep(0.002 if time.monotonic() - started < 0.05 else 0.01)
+        ended = child.poll() is not None
+        if os.fstat(stdout.fileno()).st_size > OUTPUT_LIMIT:
+            return "OutputError: the program printed too much"
+        if folder_size(folder) > DISK_LIMIT:
+            return "DiskError: the program wrote too much to disk"
+        if ended:
+            return None
+        if reason := broken_limit(child, timeout, started):
+            return reason
+
+
+def folder_size(folder: str) -> int:
+    size = 0
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            with contextlib.suppress(OSError):  # the program may have just removed it
+                size += max(os.path.getsize(os.path.join(parent, name)), 16_384)  # so that empty files count too
+    return size
+
+
+def report(child: subprocess.Popen[bytes]) -> str | None:
+    assert child.stderr
+    text = child.stderr.read().decode("utf-8", "replace")
+    return None if text == "ok" else text or EXITED
+
+
+def kept_output(stdout: IO[bytes]) -> str:
+    stdout.seek(0)
+    text = stdout.read(OUTPUT_LIMIT).decode("utf-8", "replace").replace("\r\n", "\n")
+    half = OUTPUT_KEPT // 2
+    return text if len(text) <= OUTPUT_KEPT else text[: half - 5] + "\n...\n" + text[-half:]
+
+
+def steady(text: str, folder: str) -> str:
+    """Remove what differs between two runs, or two machines."""
+    for path in (os.path.realpath(folder), folder):
+        text = text.replace(repr(path)[1:-1], ".").replace(path, ".")
+    text = re.sub(r"(cannot import name '\w+' from '[\w.]+') \(.*\)", r"\1", text)
+    return re.sub(r" at 0x[0-9a-fA-F]{6,}", "", text)

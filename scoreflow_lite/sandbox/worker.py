@@ -1,0 +1,86 @@
+"""A guarded child that stays alive, for a function whose imports are too slow to repeat on every call."""
+
+import atexit
+import json
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from typing import Any
+
+from ..errors import RunStopped
+from .process import PATIENCE, broken_limit, send, start, stop, usage
+
+START_SECONDS = 60.0
+LOOP = """
+import faulthandler, json, sys
+def reply(value):
+    faulthandler.cancel_dump_traceback_later()
+    print(json.dumps(value), file=sys.__stdout__, flush=True)
+sys.stdout = sys.stderr
+reply(True)
+for line in sys.stdin.buffer:
+    faulthandler.dump_traceback_later({lifetime}, exit=True)
+    reply(answer(*json.loads(line)))
+"""
+
+
+class Worker:
+    """Calls the function `answer` that `source` defines, on JSON values, one call at a time."""
+
+    def __init__(self, source: str, timeout: float = 10.0) -> None:
+        self.source = source + LOOP.format(lifetime=PATIENCE * timeout + 5)
+        self.timeout = timeout
+        self.lock = threading.Lock()
+        self.child: subprocess.Popen[bytes] | None = None
+        self.folder = ""
+        atexit.register(self.close)
+
+    def call(self, *arguments: Any) -> Any:
+        """The function's result, or None if it failed or passed a limit; the next call then gets a new child."""
+        with self.lock:
+            line = b""
+            try:
+                child = self.child if self.child and self.child.poll() is None else self.open()
+                send(child, json.dumps(arguments).encode() + b"\n")
+                line = read_line(child, self.timeout)
+            finally:
+                if not line:  # also after Ctrl-C, or the next call would get this one's reply
+                    self.close()
+            return json.loads(line) if line else None
+
+    def open(self) -> subprocess.Popen[bytes]:
+        self.close()
+        try:
+            self.folder = tempfile.mkdtemp(prefix="scoreflow-")
+            self.child = child = start(self.source, self.folder, subprocess.PIPE, START_SECONDS)
+        except OSError as problem:
+            raise RunStopped(f"Could not start a worker process: {problem}") from None
+        if not read_line(child, START_SECONDS):
+            assert child.stderr
+            raise RunStopped(f"A worker process did not start: {child.stderr.read().decode('utf-8', 'replace')}")
+        return child
+
+    def close(self) -> None:
+        if self.child:
+            stop(self.child)
+            shutil.rmtree(self.folder, ignore_errors=True)
+        self.child = None
+
+
+def read_line(child: subprocess.Popen[bytes], timeout: float) -> bytes:
+    """The child's next line, or nothing if it ended or had to be killed."""
+    done, started, spent = threading.Event(), time.monotonic(), usage(child)[0]
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            if broken_limit(child, timeout, started, spent):
+                child.kill()
+
+    assert child.stdout
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        return child.stdout.readline()
+    finally:
+        done.set()
