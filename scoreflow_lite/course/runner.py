@@ -1,0 +1,131 @@
+"""Finding the lessons, running them through papermill, and exporting them for a class."""
+
+import logging
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from ..errors import ScoreFlowError
+from ..settings import Settings, outputs_folder, suggest
+from .page import render_page
+
+
+def lessons_folder() -> Path:
+    """The copy that a wheel carries, or else the checkout's notebooks/."""
+    packaged = Path(__file__).with_name("lessons")
+    return packaged if packaged.is_dir() else Path(__file__).resolve().parents[2] / "notebooks"
+
+
+def find_lessons(wanted: list[str]) -> list[Path]:
+    """Lessons by number (8, 08) or name (scoreflow_loop, 08_scoreflow_loop.ipynb); all of them for an empty list."""
+    lessons = sorted(lessons_folder().glob("[0-9][0-9]_*.ipynb"))
+    if not lessons:
+        raise ScoreFlowError(f"There are no lessons in {lessons_folder()}.")
+    names = {name: path for path in lessons for name in (path.stem, path.stem[:2], path.stem[3:])}
+    keys = [Path(word).name.lower().removesuffix(".ipynb").zfill(2) for word in wanted]
+    for word, key in zip(wanted, keys, strict=True):
+        if key not in names:
+            stems = [path.stem for path in lessons]
+            raise ScoreFlowError(f"There is no lesson '{word}'.{suggest(key, stems)} The lessons: {', '.join(stems)}.")
+    return list(dict.fromkeys(names[key] for key in keys)) or lessons
+
+
+def run_course(lessons: list[str], options: dict[str, Any]) -> Path:
+    """Run lessons with `options` as their parameters, and return the page of their results."""
+    settings = Settings.create(**options)
+    sources = find_lessons(lessons)
+    outputs = Path(settings.out) if settings.out else outputs_folder()
+    given = {name: getattr(settings, name) for name, value in options.items() if value is not None and name != "out"}
+    parameters = {name: "none" if value is None else value for name, value in given.items()}
+    page, done = outputs / "course" / "index.html", {}
+    try:
+        page.parent.mkdir(parents=True, exist_ok=True)
+        for number, source in enumerate(sources, start=1):
+            print(f"[{number}/{len(sources)}] {source.stem}", file=sys.stderr, flush=True)
+            start = time.monotonic()
+            done[source.stem] = run_lesson(source, page.with_name(source.name), parameters, outputs)
+            print(f"      done in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+        caption = f"Profile {settings.profile}, seed {settings.seed}, executor {settings.executor}."
+        page.write_text(render_page(done, caption), encoding="utf-8")
+    except OSError as error:
+        raise ScoreFlowError(f"The course could not write to {page.parent}: {error}") from None
+    return page
+
+
+def run_lesson(source: Path, target: Path, parameters: dict[str, Any], outputs: Path) -> Any:
+    import papermill
+    from nbclient.exceptions import DeadKernelError
+
+    # papermill would warn of each setting that the lesson's parameters cell does not list.
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    try:
+        return papermill.execute_notebook(
+            read_lesson(source),
+            str(target).replace("{", "{{").replace("}", "}}"),  # papermill takes a path for a format string
+            parameters,
+            kernel_name="python3",
+            language="python",
+            kernel_manager_class=own_kernel(outputs),
+            progress_bar=sys.stderr.isatty() and {"desc": "      cells", "leave": False},
+        )
+    except papermill.PapermillExecutionError as error:
+        cell = f"cell [{error.exec_count}] ({error.source.strip().splitlines()[0]})"
+        cause = f"{error.ename}: {error.evalue}"
+        raise ScoreFlowError(f"Lesson {source.stem} failed in {cell}.\n{cause}\nThe details are in {target}.") from None
+    except DeadKernelError:
+        cause = "its kernel died, which usually means too little memory"
+        raise ScoreFlowError(f"Lesson {source.stem} failed: {cause}. {target} shows how far it came.") from None
+
+
+def own_kernel(outputs: Path) -> type:
+    """A kernel manager that starts this interpreter, whatever other `python3` kernel the user has installed."""
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import AsyncKernelManager
+
+    class OwnKernel(AsyncKernelManager):
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
+            await super().start_kernel(**options, env=os.environ | {"SCOREFLOW_OUTPUTS": str(outputs)})
+
+    return OwnKernel
+
+
+def read_lesson(source: Path) -> Any:
+    """A lesson as it was written: without outputs, or any other trace of a run."""
+    import nbformat
+
+    try:
+        notebook = nbformat.read(source, as_version=4)
+    except (OSError, ValueError, nbformat.ValidationError) as error:
+        raise ScoreFlowError(f"{source} cannot be read as a notebook: {error}") from None
+    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
+    for part in (notebook, *notebook.cells):
+        for key in ("papermill", "execution", "widgets"):
+            part.metadata.pop(key, None)
+        if part.get("cell_type") == "code":
+            part.update(outputs=[], execution_count=None)
+    return notebook
+
+
+def export_lessons(folder: str | Path) -> list[Path]:
+    """Write the lessons without outputs and solutions. Nothing is written if that would replace someone's work."""
+    import nbformat
+
+    folder, texts = Path(folder), {}
+    if folder.resolve() == lessons_folder().resolve():
+        raise ScoreFlowError(f"{folder} holds the lessons themselves. Export them to another folder.")
+    for source in find_lessons([]):
+        notebook = read_lesson(source)
+        notebook.cells = [cell for cell in notebook.cells if "solution" not in cell.metadata.get("tags", [])]
+        texts[folder / source.name] = (nbformat.writes(notebook) + "\n").encode()
+    try:
+        if changed := [path.name for path, text in texts.items() if path.exists() and path.read_bytes() != text]:
+            raise ScoreFlowError(f"{folder} holds other versions of {', '.join(changed)}. Export to another folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, text in texts.items():
+            path.write_bytes(text)
+    except OSError as error:
+        raise ScoreFlowError(f"The lessons could not be written to {folder}: {error}") from None
+    return list(texts)
