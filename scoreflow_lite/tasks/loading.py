@@ -1,6 +1,7 @@
 """From a name or a path to tasks."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +10,11 @@ from pathlib import Path
 from ..errors import ScoreFlowError
 from ..settings import suggest
 from .answers import metric_of
+from .benchmarks import Reader, recognize
+from .files import read_rows
+from .hub import BENCHMARKS, hub_rows
+from .own import own_tasks
+from .rows import MOST_CHARACTERS, Row
 from .task import FAMILIES, Task
 
 Source = str | os.PathLike[str]
@@ -43,4 +49,43 @@ def load_source(name: str, seed: int, difficulty: int) -> list[Task]:
         from .starter import starter_tasks
 
         return starter_tasks(seed, difficulty, name.lower().partition(":")[2] or None)
-    raise ScoreFlowError(f"There is no file {Path(name)}.{suggest(name, STARTERS)}")
+    if name.lower() in BENCHMARKS:
+        return tasks_from(hub_rows(name.lower()), name)
+    path = Path(os.path.expanduser(name))
+    if os.path.isdir(path):
+        raise ScoreFlowError(f"{path} is a folder. Name a file in it, or several joined by commas.")
+    if not os.path.isfile(path):
+        nearby = [str(path.with_name(other)) for other in os.listdir(path.parent)] if os.path.isdir(path.parent) else []
+        hint = suggest(name, [*STARTERS, *BENCHMARKS, *nearby])
+        raise ScoreFlowError(f"'{name}' is neither a file nor one of starter, {', '.join(BENCHMARKS)}.{hint}")
+    return tasks_from(read_rows(path), name)
+
+
+def tasks_from(rows: list[Row], name: str) -> list[Task]:
+    read = recognize(rows[0]) if rows else None
+    if read:
+        found = [(row, task) for row in rows for task in benchmark_tasks(read, row)]
+    else:
+        found = list(zip(rows, own_tasks(rows, Path(name).stem), strict=True))
+    if not found:
+        raise ScoreFlowError(f"{name} holds no tasks.")
+    return [checked(row, task) for row, task in found]
+
+
+def benchmark_tasks(read: Reader, row: Row) -> list[Task]:
+    try:
+        return list(read(row))
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = f"it has no field {error}" if isinstance(error, KeyError) else "a field has the wrong form"
+        raise row.error(f"the file starts in {read.__name__}'s layout, but this row breaks it: {cause}.") from None
+
+
+def checked(row: Row, task: Task) -> Task:
+    for part, text in (("problem", task.problem), ("answer", task.answer)):
+        if not text:
+            raise row.error(f"the {part} is empty.")
+        if len(text) > MOST_CHARACTERS:
+            raise row.error(f"the {part} has {len(text):,} characters, over the limit of {MOST_CHARACTERS:,}.")
+        if re.search("[\ud800-\udfff]", text):
+            raise row.error(f"the {part} holds half of a Unicode character (a lone surrogate).")
+    return task

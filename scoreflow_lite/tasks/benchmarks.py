@@ -1,0 +1,127 @@
+"""The paper's six benchmarks, in their publishers' layouts, AFlow's and the Hugging Face hub's."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .answers import last_boxed
+from .examples import docstring_tests
+from .numbers import as_number
+from .overlap import SPAN_SEPARATOR
+from .rows import Row
+from .task import Task
+
+Reader = Callable[[Row], Iterator[Task]]
+
+
+def recognize(row: Row) -> Reader | None:
+    """The benchmark that a file's first row belongs to, if any."""
+    if row.has("prompt", "entry_point", "canonical_solution", "test"):
+        return humaneval
+    if row.has("code", "test_list"):
+        return mbpp
+    if row.has("passage", "qa_pairs") or row.has("passage", "answers_spans") or row.has("context", "ref_text"):
+        return drop
+    if row.has("question", "answer") and isinstance(row.fields.get("context"), list | dict):
+        return hotpotqa
+    if row.has("problem") and re.search(r"\\(?:boxed|fbox)", str(row.fields.get("solution"))):
+        return math
+    if row.has("question", "answer", "cot") or (row.has("question") and "#### " in str(row.fields.get("answer"))):
+        return gsm8k
+    if row.has("entry_point", "test") and not row.has("prompt"):
+        raise row.error("this file holds tests but no problems. Give the benchmark's problem file instead.")
+    return None
+
+
+def digest(text: str) -> str:
+    """A name for a text that is the same in every file and layout."""
+    return hashlib.sha256("".join(text.split()).encode("utf-8", "replace")).hexdigest()[:12]
+
+
+def gsm8k(row: Row) -> Iterator[Task]:
+    problem, answer = row.text("question"), row.text("answer").rpartition("####")[2].strip()
+    if as_number(answer) is None:
+        raise row.error("a GSM8K answer must be a number, or end in '#### ' and a number.")
+    yield Task(f"gsm8k/{digest(problem)}", "math", problem, answer.replace(",", ""), kind="gsm8k", metric="number")
+
+
+def math(row: Row) -> Iterator[Task]:
+    problem, answer = row.text("problem"), row.text("answer") or last_boxed(row.text("solution"))
+    if not answer:
+        raise row.error("a MATH solution must hold its answer in \\boxed{...}.")
+    yield Task(f"math/{digest(problem)}", "math", problem, answer, kind="math", metric="math")
+
+
+def humaneval(row: Row) -> Iterator[Task]:
+    prompt, name = row.fields["prompt"], row.text("entry_point")
+    task_id = row.text("task_id") or f"HumanEval/{digest(prompt)}"
+    yield Task(
+        id=task_id,
+        family="code",
+        problem=prompt.strip("\n"),
+        answer=prompt + row.fields["canonical_solution"],
+        kind="humaneval",
+        entry_point=name,
+        setup=prompt,
+        public_tests=docstring_tests(task_id, prompt, name),
+        hidden_tests=f"{row.fields['test']}\ncheck({name})",
+    )
+
+
+def mbpp(row: Row) -> Iterator[Task]:
+    code, tests, prompt = row.fields["code"], row.fields["test_list"], row.text("prompt", "text")
+    if not prompt or not isinstance(tests, list) or not tests:
+        raise row.error("an MBPP problem needs a 'prompt', and a 'test_list' that is a list of assertions.")
+    called = [name for name in re.findall(r"^def (\w+)", code, re.M) if re.search(rf"\b{name} *\(", tests[0])]
+    fixture = row.text("test_setup_code")  # it may use the solution's classes, so it belongs with the tests
+    public = f"{fixture}\n{tests[0]}".strip()
+    yield Task(
+        id=f"mbpp/{row.text('task_id') or digest(prompt)}",
+        family="code",
+        problem=f"{prompt}\n\nYour code should pass this test:\n{public}",
+        answer=code,
+        kind="mbpp",
+        entry_point=row.text("entry_point") or "".join(called[-1:]),
+        setup="\n".join(row.fields.get("test_imports") or []),
+        public_tests=(public,),
+        hidden_tests="\n".join([fixture, *tests]).strip(),
+    )
+
+
+def hotpotqa(row: Row) -> Iterator[Task]:
+    context = row.fields["context"]
+    articles = zip(context["title"], context["sentences"], strict=True) if isinstance(context, dict) else context
+    passage = "\n".join(f"{title}: {''.join(sentences).strip()}" for title, sentences in articles)
+    problem = f"Context:\n{passage}\nQuestion: {row.fields['question'].strip()}"
+    task_id = f"hotpotqa/{row.text('id') or digest(problem)}"
+    yield Task(task_id, "qa", problem, row.text("answer"), kind="hotpotqa", metric="hotpotqa")
+
+
+def drop(row: Row) -> Iterator[Task]:
+    if row.has("qa_pairs"):
+        for pair in row.fields["qa_pairs"]:
+            answers = [drop_spans(answer) for answer in [pair["answer"], *pair.get("validated_answers", [])]]
+            yield from drop_task(row.text("passage"), pair["question"], answers)
+    elif row.has("answers_spans"):
+        # The hub puts all annotators' spans in one list, so each span counts as an answer, and so do all together.
+        spans, types = row.fields["answers_spans"]["spans"], row.fields["answers_spans"]["types"]
+        together = [list(dict.fromkeys(spans))] if set(types) == {"span"} else []
+        yield from drop_task(row.text("passage"), row.text("question"), [[span] for span in spans] + together)
+    else:
+        passage, question = row.text("context").removeprefix("Passage:").removesuffix("Answer:").rsplit("Question:", 1)
+        yield from drop_task(passage, question, [[answer] for answer in row.text("ref_text").split("|")])
+
+
+def drop_spans(answer: dict[str, Any]) -> list[str]:
+    date = " ".join(answer.get("date", {}).get(part, "") for part in ("day", "month", "year"))
+    return [answer["number"]] if answer.get("number") else answer.get("spans") or [date]
+
+
+def drop_task(passage: str, question: str, answers: list[list[str]]) -> Iterator[Task]:
+    """The task, unless the annotators left it without an answer, as they did a few."""
+    joined = (SPAN_SEPARATOR.join(" ".join(span.replace("; ", " ").split()) for span in spans) for spans in answers)
+    if texts := list(dict.fromkeys(filter(None, joined))):
+        problem = f"Passage: {passage.strip()}\nQuestion: {question.strip()}"
+        group = f"drop/{digest(passage)}"
+        yield Task(f"drop/{digest(problem)}", "qa", problem, texts[0], group, "drop", "drop", tuple(texts[1:]))

@@ -1,0 +1,231 @@
+"""Reading a task file into rows, whatever its format, separator or encoding."""
+
+import codecs
+import csv
+import datetime
+import gzip
+import io
+import json
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from ..errors import ScoreFlowError
+from .rows import MOST_TASKS, WANTED_COLUMNS, Row, column_name, is_header
+
+MOST_BYTES = 256 * 2**20
+HEADER_LINES = 50  # how far down a header may stand
+MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16",
+}  # fmt: skip
+# What other encodings look like when read as Windows-1252: symbols or capitals within words, runs of accents.
+GARBLED = re.compile(
+    r"[a-zA-Z][¡-³µ-¿×÷ƒ†‡ˆ‰‹›˜‚„][a-zA-Z]|[a-z][À-ÞŠŒŽŸ]|[^\x00-\x7f]{4}|[\x81\x8d\x8f\x90\x9d\ufffd]"
+)
+Line = tuple[int, list[str]]
+
+
+def read_rows(path: Path) -> list[Row]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix not in (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson"):
+        raise ScoreFlowError(
+            f"{path}: tasks are read from .csv, .tsv, .xlsx, .json or .jsonl. Save it as one of those."
+        )
+    data = read_bytes(path)
+    if suffix.startswith(".xls"):
+        return workbook_rows(path, data)
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise ScoreFlowError(f"{path} is a workbook or an archive, not text. Save it as .xlsx or .csv.")
+    text = re.sub(r"\r+\n|\r", "\n", decode(path, data)).replace("\ufeff", "").rstrip("\x1a\0")
+    if "\0" in text:
+        line = text[: text.index("\0")].count("\n") + 1
+        raise ScoreFlowError(f"{path}, line {line}: a NUL byte, so this is not plain text. Save it as UTF-8.")
+    return limited(json_rows(path, text) if "json" in suffix else delimited_rows(path, text))
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        check_size(path, path.stat().st_size)
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ScoreFlowError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    check_size(path, len(data))
+    if not data.strip():
+        raise ScoreFlowError(f"{path} is empty.")
+    return data
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MOST_BYTES:
+        raise ScoreFlowError(f"{path} holds more than the limit of {MOST_BYTES >> 20} MB. Use a sample of it.")
+
+
+def limited(rows: Iterable[Row]) -> list[Row]:
+    kept = []
+    for row in rows:
+        kept.append(row)
+        if len(kept) > MOST_TASKS:
+            raise row.error(f"more than the limit of {MOST_TASKS:,} rows. Use a sample of the file.")
+    return kept
+
+
+def decode(path: Path, data: bytes) -> str:
+    encoding = next((name for mark, name in MARKS.items() if data.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and data[:200].count(0) > len(data[:200]) / 4:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        if encoding == "utf-8" and (text := legacy_text(data)):
+            return text
+        line = data[: error.start].count(b"\n") + 1
+        raise ScoreFlowError(f"{path}, line {line}: the encoding is damaged or unclear. Save it as UTF-8.") from None
+
+
+def legacy_text(data: bytes) -> str | None:
+    """The text of a file from before UTF-8, or None where any choice would be a guess."""
+    as_utf8 = data.decode("utf-8", "replace")
+    if len(re.findall(r"[^\x00-\x7f\ufffd]", as_utf8)) >= as_utf8.count("\ufffd"):
+        return None  # mostly UTF-8, so it is damaged or mixed
+    western = data.decode("cp1252", "replace")
+    if not GARBLED.search(western) and not re.search("[ÂÃ][\xa0-\xbf]|â€", western):
+        return western
+    from charset_normalizer import from_bytes
+
+    candidates = ["cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "big5", "cp949", "mac_roman"]
+    best = from_bytes(data, cp_isolation=candidates).best()
+    return str(best) if best and best.chaos < 0.05 and best.coherence >= 0.3 else None
+
+
+def json_rows(path: Path, text: str) -> Iterator[Row]:
+    """Values one after another, so that JSON and JSON Lines read alike. Numbers stay as they were written."""
+    decoder = json.JSONDecoder(
+        parse_float=str, parse_int=str, parse_constant=lambda _: None, object_pairs_hook=without_repeats
+    )
+    end, counted, line = 0, 0, 1
+    while match := re.compile(r"\S").search(text, end):
+        line, counted = line + text.count("\n", counted, match.start()), match.start()
+        try:
+            value, end = decoder.raw_decode(text, match.start())
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", error)
+            raise ScoreFlowError(f"{path}, line {getattr(error, 'lineno', line)}: invalid JSON ({cause}).") from None
+        yield from records(value, f"{path}, line {line}")
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise ValueError(f"the key '{key}' has two values")
+    return found
+
+
+def records(value: Any, where: str) -> Iterator[Row]:
+    """The records in a list, in {"data": [...]}, in an object keyed by id as DROP is, or in one plain object."""
+    if isinstance(value, dict) and not is_header(list(value)):
+        lists = [inner for inner in value.values() if isinstance(inner, list) and inner and isinstance(inner[0], dict)]
+        if value and all(isinstance(inner, dict) for inner in value.values()):
+            value = list(value.values())
+        elif len(lists) == 1 and is_header(list(lists[0][0])):
+            value = lists[0]
+    for number, record in enumerate(value if isinstance(value, list) else [value], 1):
+        place = f"{where}, item {number}" if isinstance(value, list) else where
+        if not isinstance(record, dict):
+            raise ScoreFlowError(f'{place}: expected an object such as {{"question": ..., "answer": ...}}.')
+        if record:
+            yield Row.of(place, record.items())
+
+
+def delimited_rows(path: Path, text: str) -> Iterator[Row]:
+    """The separator is the one under which some line is a header."""
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_BYTES))
+    top = text.split("\n", HEADER_LINES)[:HEADER_LINES]
+    for skipped, line in enumerate(top):
+        for separator in ",;\t|":
+            if is_header(next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])):
+                lines = split_lines(path, text.split("\n", skipped)[-1], separator, skipped)
+                return table_rows(f"{path}, line", lines, separator)
+    first = next((line for line in top if line.strip()), "")
+    raise ScoreFlowError(f"{path}, line {top.index(first) + 1}: found no header in {first[:80]!r}. {WANTED_COLUMNS}")
+
+
+def split_lines(path: Path, text: str, separator: str, skipped: int) -> Iterator[Line]:
+    # Spaces after a closing quote are harmless, but the strict reader would refuse them.
+    text = re.sub(rf'(?m)((?:^|(?<=[{separator}])) *"(?:[^"]|"")*+") +(?=[{separator}]|$)', r"\1", text)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = skipped + reader.line_num + 1
+    except csv.Error:
+        cause = (
+            'a quote is not closed at the end of its cell. Quote the whole cell, and write "" for a quote within it.'
+        )
+        raise ScoreFlowError(f"{path}, line {line}: {cause}") from None
+
+
+def table_rows(where: str, lines: Iterator[Line], separator: str = "") -> Iterator[Row]:
+    """The rows under the first line, which is the header."""
+    names = [column_name(cell) for cell in next(lines)[1]]
+    width = max(index for index, name in enumerate(names) if name) + 1
+    for number, cells in lines:
+        repeats_header = [column_name(cell) for cell in cells[:width]] == names[:width]
+        if repeats_header or not any(cell.strip() for cell in cells):
+            continue
+        row = Row.of(f"{where} {number}", zip(names, cells, strict=False), separator)
+        if separator and any(cell.strip() for cell in cells[width:]):
+            raise row.error(f"more cells than the header's {width}. Put quotes around a cell that holds {separator!r}.")
+        if separator and len(cells) < width and width > 2:
+            raise row.error(f"{len(cells)} cells under a header of {width}, so it is unclear which is missing.")
+        yield row
+
+
+def workbook_rows(path: Path, data: bytes) -> list[Row]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            check_size(path, sum(entry.file_size for entry in archive.infolist()))
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which do not matter here
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            tables = {sheet.title: rows for sheet in visible if (rows := sheet_rows(path, sheet))}
+    except ScoreFlowError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
+        raise ScoreFlowError(f"{path} is not a readable .xlsx workbook ({error}). Save it again.") from None
+    if len(tables) > 1:
+        raise ScoreFlowError(f"{path}: the sheets {', '.join(tables)} all hold tasks. Save each in its own file.")
+    if not tables:
+        raise ScoreFlowError(f"{path}: no visible sheet has a header with tasks under it. {WANTED_COLUMNS}")
+    return next(iter(tables.values()))
+
+
+def sheet_rows(path: Path, sheet: Any) -> list[Row]:
+    sheet.reset_dimensions()  # some writers record a wrong size, which would cut the sheet short
+    lines = ((number, [cell_text(cell) for cell in cells]) for number, cells in enumerate(sheet.iter_rows(), 1))
+    for line in islice(lines, HEADER_LINES):
+        if is_header(line[1]):
+            return limited(table_rows(f"{path}, sheet '{sheet.title}', row", chain([line], lines)))
+    return []
+
+
+def cell_text(cell: Any) -> str:
+    """The cell as its author sees it, but never rounded."""
+    value = cell.value
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if type(value) in (int, float) and "%" in re.sub(r'".*?"|\\.', "", cell.number_format):
+        return f"{value * 100:.15g}%"
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return "" if value is None else str(value).replace("_x000D_", "")
