@@ -1,0 +1,158 @@
+"""Set up .venv, then run the course.
+
+    python run.py [LESSON ...] [OPTIONS]   run lessons, and write a page of their results
+    python run.py lab                      open lesson 00 in JupyterLab
+    python run.py test [PYTEST ARGS]       ruff, mypy, the tests, and every lesson on the smoke profile
+    python run.py COMMAND ...              course, doctor, evaluate, optimize, solve or compare
+
+`python run.py course --help` lists the options.
+"""
+
+# Standard library only, and no syntax newer than Python 2.7's, so that an old Python gets a message.
+import hashlib
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+
+ROOT = os.path.dirname(os.path.abspath(__file__))
+VENV = os.path.join(ROOT, ".venv")
+COMMANDS = ("course", "doctor", "evaluate", "optimize", "solve", "compare")
+PLATFORMS = {"Linux": ("x86_64", "aarch64"), "Darwin": ("arm64",), "Windows": ("amd64",)}
+OLDEST, NEWEST = (3, 11), (3, 14)
+
+
+def unsupported(version, system, machine, bits):
+    """Why the requirements cannot be installed on this Python, or None."""
+    if not OLDEST <= tuple(version[:2]) <= NEWEST:
+        message = "scoreflow-lite needs Python %d.%d to %d.%d, and this is %d.%d. Run run.py with one of those."
+        return message % (OLDEST + NEWEST + tuple(version[:2]))
+    if bits != 64:
+        return "scoreflow-lite needs a 64-bit Python, and this one is %d-bit." % bits
+    if machine.lower() not in PLATFORMS.get(system, ()):
+        message = "scoreflow-lite runs on Linux, Apple silicon and x64 Windows. This Python is for %s on %s."
+        hint = " On Apple silicon, install an arm64 Python." if system == "Darwin" else ""
+        return message % (system, machine) + hint
+    return None
+
+
+def venv_python():
+    return os.path.join(VENV, *(("Scripts", "python.exe") if os.name == "nt" else ("bin", "python")))
+
+
+def output_of(command):
+    """What a command prints, or None if it is missing or fails."""
+    try:
+        return subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=120).decode(errors="replace")
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def read(path):
+    if not os.path.isfile(path):
+        return ""
+    with open(path, encoding="utf-8") as file:
+        return file.read()
+
+
+def cuda_build():
+    """The torch build for an NVIDIA card on Windows, where PyPI's has no CUDA. None anywhere else."""
+    query = ["nvidia-smi", "--query-gpu=driver_version,compute_cap", "--format=csv,noheader"]
+    card = platform.system() == "Windows" and re.match(r"(\d+)[\d.]*, *(\d+\.\d+)", output_of(query) or "")
+    if not card:
+        return None
+    # CUDA 13 needs driver 580 and a Turing card or newer.
+    return "cu130" if int(card.group(1)) >= 580 and float(card.group(2)) >= 7.5 else "cu126"
+
+
+def pip_arguments(build):
+    """The arguments of each `pip install`, in order."""
+    requirements = os.path.join(ROOT, "requirements.txt")
+    steps = [["-r", requirements], ["--no-deps", "-e", ROOT]]
+    if build:
+        torch = re.search(r"^torch==\S+", read(requirements), re.MULTILINE).group()
+        index = "https://download.pytorch.org/whl/" + build
+        steps.insert(0, ["--no-deps", torch + "+" + build, "--index-url", index])
+    return steps
+
+
+def set_up():
+    """The stamp is written last, so that an install which was cut short is taken up again."""
+    steps, stamp = pip_arguments(cuda_build()), os.path.join(VENV, "installed.sha256")
+    inputs = [steps] + [read(os.path.join(ROOT, name)) for name in ("requirements.txt", "pyproject.toml")]
+    digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
+    if read(stamp) == digest and output_of([venv_python(), "-c", ""]) is not None:
+        return
+    if os.path.exists(stamp):
+        os.remove(stamp)
+    if output_of([venv_python(), "-m", "pip", "--version"]) is None:
+        make_venv()
+    print("Installing the requirements into .venv. The first time takes some minutes.")
+    for arguments in steps:
+        if call([venv_python(), "-m", "pip", "install", "--disable-pip-version-check"] + arguments):
+            sys.exit("pip failed; its message is above. The same command tries again, and keeps what was installed.")
+    with open(stamp, "w", encoding="utf-8") as file:
+        file.write(digest)
+
+
+def make_venv():
+    if os.path.realpath(sys.prefix) == os.path.realpath(VENV):
+        sys.exit(".venv has no working pip. Deactivate it, then run this again.")
+    shutil.rmtree(VENV, ignore_errors=True)
+    if call([sys.executable, "-m", "venv", VENV]):
+        sys.exit("Python could not make .venv. On Debian and Ubuntu, install the package python3-venv.")
+
+
+def call(command, cwd=None, **variables):
+    """Run a command as if .venv were active, and return its exit status."""
+    path = os.path.dirname(venv_python()) + os.pathsep + os.environ.get("PATH", "")
+    # Without JUPYTER_PREFER_ENV_PATH, a user's own python3 kernel would shadow the one in .venv.
+    environment = dict(os.environ, PATH=path, JUPYTER_PREFER_ENV_PATH="1", **variables)
+    sys.stdout.flush()
+    # Ctrl-C reaches the child too. It decides when to stop, and may need time to save its work.
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        status = subprocess.call(command, cwd=cwd, env=environment)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    return status if status >= 0 else 128 - status
+
+
+def test(arguments):
+    module = [venv_python(), "-m"]
+    for check in (["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]):
+        status = call(module + check, cwd=ROOT)
+        if status:
+            return status
+    # As testpaths, the two folders give way to any file that the arguments name.
+    pytest = ["pytest", "--nbval-lax", "--nbval-current-env", "-o", "testpaths=tests notebooks"]
+    with tempfile.TemporaryDirectory(prefix="scoreflow-", ignore_cleanup_errors=True) as outputs:
+        return call(module + pytest + arguments, cwd=ROOT, SCOREFLOW_PROFILE="smoke", SCOREFLOW_OUTPUTS=outputs)
+
+
+def main(arguments):
+    # On Windows platform.machine() names the processor, not what this Python was built for.
+    machine = sysconfig.get_platform().replace("win-", "") if os.name == "nt" else platform.machine()
+    problem = unsupported(sys.version_info, platform.system(), machine, 64 if sys.maxsize > 2**32 else 32)
+    if problem:
+        sys.exit(problem)
+    command = arguments[0] if arguments else None
+    if command in ("-h", "--help"):
+        print(__doc__)
+        return 0
+    set_up()
+    if command == "test":
+        return test(arguments[1:])
+    if command == "lab":
+        lesson = os.path.join("notebooks", "00_start_here.ipynb")
+        return call([venv_python(), "-m", "jupyterlab", "--ServerApp.root_dir=.", lesson] + arguments[1:], cwd=ROOT)
+    return call([venv_python(), "-m", "scoreflow_lite"] + ([] if command in COMMANDS else ["course"]) + arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,145 @@
+"""run.py, with the commands that it would start recorded instead, and the files that it installs from."""
+
+import ast
+import importlib.util
+import shutil
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def script(tmp_path):
+    """A copy of run.py in a checkout of its own."""
+    for name in ("run.py", "requirements.txt", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    spec = importlib.util.spec_from_file_location("run", tmp_path / "run.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.fixture
+def run(script):
+    """Calls main, and returns the commands started. `run.failing` names a module that fails."""
+
+    def call(command, cwd=None, **variables):
+        started.append(" ".join(command[2:]))
+        run.variables = variables
+        if command[2] == "venv":
+            Path(script.venv_python()).parent.mkdir(parents=True)
+            Path(script.venv_python()).touch()
+        return int(command[2] == run.failing)
+
+    def run(*arguments):
+        started.clear()
+        run.status = script.main(list(arguments))
+        return list(started)
+
+    started, run.failing = [], None
+    script.call, script.output_of = call, lambda command: "" if Path(command[0]).exists() else None
+    return run
+
+
+def programs(commands):
+    return [command.split()[0] for command in commands]
+
+
+def test_it_parses_on_old_pythons_and_imports_only_the_standard_library():
+    nodes = list(ast.walk(ast.parse((ROOT / "run.py").read_text(encoding="utf-8"), feature_version=(3, 4))))
+    assert not any(isinstance(node, ast.JoinedStr) for node in nodes)
+    assert {
+        name.name for node in nodes if isinstance(node, ast.Import) for name in node.names
+    } <= sys.stdlib_module_names
+
+
+@pytest.mark.parametrize(
+    ("python", "message"),
+    [
+        (((3, 9, 1), "Linux", "x86_64", 64), "this is 3.9"),
+        (((3, 99), "Linux", "x86_64", 64), "this is 3.99"),
+        (((3, 12), "Windows", "win32", 32), "64-bit"),
+        (((3, 12), "Darwin", "x86_64", 64), "arm64 Python"),
+        (((3, 12), "FreeBSD", "amd64", 64), "FreeBSD"),
+    ],
+)
+def test_an_unsupported_python_is_told_why(script, python, message):
+    assert message in script.unsupported(*python)
+
+
+@pytest.mark.parametrize("platform", [("Linux", "aarch64"), ("Darwin", "arm64"), ("Windows", "AMD64")])
+def test_the_three_platforms_are_accepted(script, platform):
+    assert script.unsupported((3, 11, 7), *platform, 64) is None
+
+
+def test_it_installs_once_and_again_when_the_requirements_change(run, tmp_path):
+    assert programs(run()) == ["venv", "pip", "pip", "scoreflow_lite"]
+    assert programs(run()) == ["scoreflow_lite"]
+    (tmp_path / "requirements.txt").write_text("torch==9")
+    assert programs(run()) == ["pip", "pip", "scoreflow_lite"]
+
+
+def test_a_failed_install_is_taken_up_again(run):
+    run.failing = "pip"
+    with pytest.raises(SystemExit, match="pip failed"):
+        run()
+    run.failing = None
+    assert programs(run()) == ["pip", "pip", "scoreflow_lite"]
+
+
+def test_a_venv_without_its_python_is_made_again(script, run):
+    run()
+    Path(script.venv_python()).unlink()
+    assert programs(run()) == ["venv", "pip", "pip", "scoreflow_lite"]
+
+
+@pytest.mark.parametrize(
+    ("system", "card", "build"),
+    [
+        ("Windows", "581.29, 8.6\r\n", "cu130"),
+        ("Windows", "560.94, 8.6\r\n", "cu126"),
+        ("Windows", "581.29, 6.1\r\n", "cu126"),
+        ("Windows", None, None),
+        ("Linux", "581.29.01, 8.6\n", None),
+    ],
+)
+def test_windows_with_an_nvidia_card_gets_a_cuda_build_first(script, monkeypatch, system, card, build):
+    monkeypatch.setattr(script.platform, "system", lambda: system)
+    script.output_of = lambda command: card
+    first = script.pip_arguments(script.cuda_build())[0]
+    assert f"torch==2.13.0+{build}" in first if build else first[0] == "-r"
+
+
+def test_commands_pass_through_and_course_is_the_default(run):
+    assert run("--help") == []
+    run()
+    assert run("8", "--profile", "smoke") == ["scoreflow_lite course 8 --profile smoke"]
+    assert run("optimize", "aflow") == ["scoreflow_lite optimize aflow"]
+    assert programs(run("lab")) == ["jupyterlab"]
+
+
+def test_test_runs_every_check_and_stops_at_a_failure(run):
+    run()
+    commands = run("test", "-k", "pairs")
+    assert programs(commands) == ["ruff", "ruff", "mypy", "pytest"] and run.status == 0
+    assert "--nbval-lax" in commands[-1] and commands[-1].endswith("-k pairs")
+    assert run.variables["SCOREFLOW_PROFILE"] == "smoke" and not Path(run.variables["SCOREFLOW_OUTPUTS"]).exists()
+    run.failing = "mypy"
+    assert programs(run("test"))[-1] == "mypy" and run.status == 1
+
+
+def test_a_child_prefers_the_venvs_kernel_and_its_status_comes_back(script):
+    assert script.call([sys.executable, "-c", "import os; exit(2 + int(os.environ['JUPYTER_PREFER_ENV_PATH']))"]) == 3
+
+
+def test_every_dependency_is_pinned_within_its_range():
+    lines = (ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines()
+    pins = dict(line.split("==") for line in lines if line and not line.startswith("#"))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    for requirement in map(Requirement, project["dependencies"]):
+        assert pins[requirement.name] in requirement.specifier
