@@ -1,0 +1,217 @@
+"""An OpenAI-compatible server as the executor. A failure of the server is retried or raised, never returned."""
+
+import json
+import os
+import queue
+import random
+import re
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from ..errors import RunStopped, ScoreFlowError
+from .calls import Reply, Request
+
+ATTEMPTS = 20  # about 50 s of back-off; where 30% of requests fail, 3 calls in 10^11 run out
+FIRST_WAIT, LONGEST_WAIT = 0.1, 4.0
+MOST_WAITING = 300.0  # seconds for one call, when the server asks for them with Retry-After
+MOST_SILENCE = 60.0  # seconds without any answer from the server
+REPLY_TIMEOUT = 300.0  # a laptop's server works through the requests in flight one by one
+
+ADAPTATIONS = {"max_tokens": "max_completion_tokens", "temperature": None, "seed": None}  # None: leave it out
+REJECTED = re.compile(r"unsupported|not support|unexpected|unknown|unrecognized|not permitted|not allowed|only", re.I)
+NO_QUOTA = re.compile(r"insufficient[_ ](quota|balance|credit)|credit balance|billing_hard_limit", re.I)
+TOO_LONG = re.compile(r"context[_ ](length|size|window)|max[-_]model[-_]len|prompt is too long|model length", re.I)
+
+
+class ServerBackend:
+    """The key is OPENAI_API_KEY, and may be absent. `extra_body` is added to every request."""
+
+    def __init__(
+        self, model: str, base_url: str, *, concurrency: int = 8, extra_body: dict[str, Any] | None = None
+    ) -> None:
+        self.model, self.base_url, self.concurrency = model, checked_url(base_url), concurrency
+        self.extra_body = dict(extra_body or {})
+        key = os.environ.get("OPENAI_API_KEY", "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise ScoreFlowError("OPENAI_API_KEY holds characters that no key has. Copy it again.")
+        timeout = openai.Timeout(REPLY_TIMEOUT, connect=10)
+        self._client = openai.OpenAI(base_url=self.base_url, api_key=key or "no-key", max_retries=0, timeout=timeout)
+        self._rejected: frozenset[str] = frozenset()
+        self._last_answer = 0.0
+        self._lock = threading.Lock()
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {"model": self.model, "base_url": self.base_url, "extra_body": self.extra_body}
+
+    def complete(self, requests: Sequence[Request], seeds: Sequence[int]) -> Iterator[tuple[int, Reply]]:
+        """Yield (index, reply) as calls finish. A call is sent only while the caller keeps asking for replies."""
+        finished: queue.SimpleQueue[tuple[int, Reply | Exception | None]] = queue.SimpleQueue()
+        stop, failures = threading.Event(), []
+        sent = received = 0
+
+        def work(index: int) -> None:
+            try:
+                finished.put((index, self._call(requests[index], seeds[index], stop)))
+            except Exception as error:
+                stop.set()
+                finished.put((index, error))
+
+        try:
+            while received < (sent if stop.is_set() else len(requests)):
+                while sent < min(received + self.concurrency, len(requests)) and not stop.is_set():
+                    # A daemon, where a thread pool would hold up Ctrl-C until the server answers.
+                    threading.Thread(target=work, args=(sent,), daemon=True).start()
+                    sent += 1
+                try:
+                    index, outcome = finished.get(timeout=0.2)  # Windows cannot interrupt an endless wait
+                except queue.Empty:
+                    continue
+                received += 1
+                if isinstance(outcome, Reply):
+                    yield index, outcome
+                elif outcome:
+                    failures.append(outcome)
+        finally:
+            stop.set()
+        if failures:
+            raise failures[0] from None
+
+    def _call(self, request: Request, seed: int, stop: threading.Event) -> Reply | None:
+        """One reply, through any passing failures; None if the batch stops first."""
+        waited, silent_since = 0.0, None
+        for attempt in range(ATTEMPTS):
+            started = time.monotonic()
+            try:
+                return self._send(request, seed)
+            except openai.APIStatusError as error:
+                cause, asked = self._describe(error), retry_after(error.response.headers)
+            except openai.APIConnectionError as error:
+                cause, asked = self._scrub(f"{error} {error.__cause__ or ''}"), 0.0
+                silent_since = silent_since or (started if type(error) is openai.APITimeoutError else time.monotonic())
+                if time.monotonic() - max(silent_since, self._last_answer) > MOST_SILENCE:
+                    break
+            except ValueError as error:
+                cause, asked = self._scrub(str(error)), 0.0
+            wait = max(asked, min(FIRST_WAIT * 2**attempt, LONGEST_WAIT) * random.SystemRandom().uniform(0.5, 1))
+            if (waited := waited + wait) > MOST_WAITING:
+                cause += f" (it asks for a pause of {asked:.0f} s)"
+                break
+            if stop.wait(wait):
+                return None
+        raise RunStopped(
+            f"The server at {self.base_url} is not answering: {cause}\nOnce it is, the same command resumes the run."
+        )
+
+    def _send(self, request: Request, seed: int) -> Reply:
+        """Raises ScoreFlowError for what no retry can cure."""
+        rejected = self._rejected
+        fields = {"max_tokens": request.max_tokens, "temperature": request.temperature, "seed": seed % 2**31}
+        named = {ADAPTATIONS[name] if name in rejected else name: value for name, value in fields.items()}
+        messages: Any = [{"role": role, "content": text} for role, text in request.messages]
+        try:
+            response = self._client.chat.completions.with_raw_response.create(
+                model=self.model,
+                messages=messages,
+                extra_body={name: value for name, value in named.items() if name} | self.extra_body,
+            )
+        except openai.APIStatusError as error:
+            self._last_answer = time.monotonic()
+            if names := rejected_parameters(error) - rejected:
+                self._adapt(names)
+                return self._send(request, seed)
+            raise self._lasting_failure(error, request) or error from None
+        self._last_answer = time.monotonic()
+        if response.text.lstrip().startswith("<"):
+            raise ScoreFlowError(f"{self.base_url} answers with a web page. An API's base_url usually ends in /v1.")
+        return parse_reply(response.text)
+
+    def _adapt(self, names: set[str]) -> None:
+        with self._lock:
+            if "temperature" in names - self._rejected:
+                warnings.warn(f"{self.model} rejects the temperature, so it runs at its own default.", stacklevel=1)
+            self._rejected |= names
+
+    def _lasting_failure(self, error: openai.APIStatusError, request: Request) -> ScoreFlowError | None:
+        status, text = error.status_code, error.response.text
+        said = f"\nThe server at {self.base_url} said: {self._describe(error)}"
+        if status == 402 or NO_QUOTA.search(text):
+            return RunStopped(f"The account has no quota left. Once it has, the same command resumes the run.{said}")
+        if status != 429 and (status == 413 or TOO_LONG.search(text)):
+            size = sum(len(content) for _, content in request.messages)
+            return ScoreFlowError(
+                f"A prompt of {size:,} characters and a reply of {request.max_tokens:,} tokens do not fit the context "
+                f"of {self.model}. Shorten the tasks, lower reply_tokens, or give the model a longer context.{said}"
+            )
+        if status in (408, 409, 429) or status >= 500:
+            return None
+        if status in (401, 403):
+            return ScoreFlowError(f"The server refused the key. Check OPENAI_API_KEY.{said}")
+        hint = "Check the model's name, base_url (it usually ends in /v1) and any extra_body."
+        return ScoreFlowError(f"The server refused a request for the model '{self.model}'. {hint}{said}")
+
+    def _describe(self, error: openai.APIStatusError) -> str:
+        body = error.body if isinstance(error.body, dict) else {}
+        return self._scrub(f"{error.status_code} {body.get('message') or body.get('detail') or error.response.text}")
+
+    def _scrub(self, text: str) -> str:
+        """Servers quote the key that they refuse. A placeholder of a letter or two is no secret."""
+        key = self._client.api_key
+        return " ".join((text.replace(key, "[key]") if len(key) > 3 else text).split())[:600]
+
+
+def checked_url(base_url: str) -> str:
+    try:
+        parts = urlsplit(base_url.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or "@" in parts.netloc or parts.query:
+        raise ScoreFlowError("base_url must look like http://localhost:8000/v1. A key belongs in OPENAI_API_KEY.")
+    return parts.geturl().rstrip("/")
+
+
+def rejected_parameters(error: openai.APIStatusError) -> set[str]:
+    text = error.response.text
+    if error.status_code not in (400, 422) or not REJECTED.search(text) or TOO_LONG.search(text):
+        return set()
+    return {name for name in ADAPTATIONS if re.search(rf"\b{name}\b", text)}
+
+
+def retry_after(headers: Any) -> float:
+    """The seconds that the server asks us to wait, given as a number or as a date; 0 if it does not say."""
+    value = headers.get("retry-after", "0")
+    try:
+        return (
+            float(value)
+            if re.fullmatch(r"\d+(\.\d+)?", value)
+            else parsedate_to_datetime(value).timestamp() - time.time()
+        )
+    except ValueError:
+        return 0.0
+
+
+def parse_reply(text: str) -> Reply:
+    """Servers leave out almost any field. ValueError means that this is no completion at all, and is worth a retry."""
+    try:
+        body = json.loads(text)
+        choice = (body["choices"] or [{}])[0]
+        if body.get("error") or choice.get("finish_reason") == "error":
+            raise ValueError
+        content = (choice.get("message") or {}).get("content") or ""
+        if not isinstance(content, str):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        counts = [(body.get("usage") or {}).get(name) for name in ("prompt_tokens", "completion_tokens")]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ValueError(f"its reply is not a chat completion: {text}") from None
+    prompt_tokens, reply_tokens = (count if isinstance(count, int) else None for count in counts)
+    # JSON can carry half of a surrogate pair, which no file or database can store.
+    content = content.encode(errors="replace").decode()
+    return Reply(content, prompt_tokens, reply_tokens, cut=choice.get("finish_reason") == "length")
