@@ -103,7 +103,7 @@ def test_nbval_runs_a_lesson(tmp_path):
     subprocess.run([sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", lesson], check=True)
 
 
-def test_the_course_runs_a_lesson_and_ends_with_a_page(lessons, tmp_path, monkeypatch, capsys):
+def test_the_course_runs_a_lesson_and_ends_with_a_page(lessons, tmp_path, monkeypatch, capfd):
     shadow = tmp_path / "jupyter" / "kernels" / "python3"
     shadow.mkdir(parents=True)
     (shadow / "kernel.json").write_text(json.dumps({"argv": ["no-such-python"], "display_name": "Another"}))
@@ -122,7 +122,7 @@ def test_the_course_runs_a_lesson_and_ends_with_a_page(lessons, tmp_path, monkey
     assert text.count("data:image/png;base64,") == 1 and "an aside" not in text
     assert (tmp_path / "my {runs}" / "made.txt").exists()
     assert [path.name for path in page.parent.glob("*.ipynb")] == ["01_first.ipynb"]
-    assert len(capsys.readouterr().err.splitlines()) == 2
+    assert len(capfd.readouterr().err.splitlines()) == 2
 
 
 @pytest.mark.parametrize(

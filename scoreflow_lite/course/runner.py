@@ -68,6 +68,8 @@ def run_lesson(source: Path, target: Path, parameters: dict[str, Any], outputs: 
             kernel_name="python3",
             language="python",
             kernel_manager_class=own_kernel(outputs),
+            # Progress that a lesson writes to the terminal stays out of the saved notebook.
+            extra_arguments=["--IPKernelApp.capture_fd_output=False"],
             progress_bar=sys.stderr.isatty() and {"desc": "      cells", "leave": False},
         )
     except papermill.PapermillExecutionError as error:
@@ -81,12 +83,14 @@ def run_lesson(source: Path, target: Path, parameters: dict[str, Any], outputs: 
 
 def own_kernel(outputs: Path) -> type:
     """A kernel manager that starts this interpreter, whatever other `python3` kernel the user has installed."""
+    import zmq
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
 
     class OwnKernel(AsyncKernelManager):
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
+            self.transport_encryption = "auto" if zmq.has("curve") else "disabled"  # a kernel warns without it
             await super().start_kernel(**options, env=os.environ | {"SCOREFLOW_OUTPUTS": str(outputs)})
 
     return OwnKernel
