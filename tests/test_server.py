@@ -164,6 +164,11 @@ def test_odd_replies_are_read(server, body, reply):
     assert list(start(server.url)) == [(0, reply)]
 
 
+def test_a_prompt_with_a_broken_character_is_sent(server):
+    ((_, reply),) = ServerBackend("tiny", server.url).complete([Request((("user", "4\ud83d"),), 16, 0.5)], [0])
+    assert reply.text == "echo 4?"
+
+
 def test_calls_run_together_and_only_while_replies_are_wanted(server):
     together = threading.Barrier(3, timeout=30)
     server.intercept = lambda body: together.wait() and None

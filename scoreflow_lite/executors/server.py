@@ -115,7 +115,7 @@ class ServerBackend:
         rejected = self._rejected
         fields = {"max_tokens": request.max_tokens, "temperature": request.temperature, "seed": seed % 2**31}
         named = {ADAPTATIONS[name] if name in rejected else name: value for name, value in fields.items()}
-        messages: Any = [{"role": role, "content": text} for role, text in request.messages]
+        messages: Any = [{"role": role, "content": encodable(text)} for role, text in request.messages]
         try:
             response = self._client.chat.completions.with_raw_response.create(
                 model=self.model,
@@ -212,6 +212,9 @@ def parse_reply(text: str) -> Reply:
     except (ValueError, LookupError, TypeError, AttributeError):
         raise ValueError(f"its reply is not a chat completion: {text}") from None
     prompt_tokens, reply_tokens = (count if isinstance(count, int) else None for count in counts)
-    # JSON can carry half of a surrogate pair, which no file or database can store.
-    content = content.encode(errors="replace").decode()
-    return Reply(content, prompt_tokens, reply_tokens, cut=choice.get("finish_reason") == "length")
+    return Reply(encodable(content), prompt_tokens, reply_tokens, cut=choice.get("finish_reason") == "length")
+
+
+def encodable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which no request, file or database can."""
+    return text.encode(errors="replace").decode()
