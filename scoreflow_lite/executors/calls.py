@@ -26,6 +26,7 @@ class Reply:
     prompt_tokens: int | None = None
     reply_tokens: int | None = None
     cut: bool = False  # it ended at the length limit
+    error: str = ""  # why this prompt can never be answered, such as its length; only its own workflow fails
 
 
 class Backend(Protocol):

@@ -1,0 +1,52 @@
+"""Every finished call, in a SQLite file that several processes can share."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from ..errors import RunStopped, ScoreFlowError
+from .calls import Reply
+
+FORMAT = 1
+
+
+class CallCache:
+    """Maps the hash of a call to its reply. Prompts are not stored."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.path = Path(folder) / "calls.sqlite"
+        with self.errors():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.db = sqlite3.connect(self.path, timeout=120, isolation_level=None, check_same_thread=False)
+            version = self.db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT:
+                raise ScoreFlowError(f"{self.path} has format {version}, from a newer scoreflow-lite. Upgrade to use it.")
+            with suppress(sqlite3.OperationalError):  # another process may be switching it on at this moment
+                self.db.execute("PRAGMA journal_mode = WAL")
+            self.db.execute("PRAGMA synchronous = NORMAL")
+            if version == 0:
+                self.db.execute("CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, reply TEXT) WITHOUT ROWID")
+                self.db.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def get(self, key: str) -> Reply | None:
+        with self.errors():
+            row = self.db.execute("SELECT reply FROM calls WHERE key = ?", (key,)).fetchone()
+        return Reply(**json.loads(row[0])) if row else None
+
+    def put(self, key: str, reply: Reply) -> Reply:
+        """Store a reply and return the stored one: if another process was first, both go on with that."""
+        with self.errors():
+            self.db.execute("INSERT OR IGNORE INTO calls VALUES (?, ?)", (key, json.dumps(asdict(reply))))
+        return self.get(key) or reply
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.OperationalError) as error:
+            raise RunStopped(f"Cannot use the cache {self.path}: {error}. Fix that and run the same command.") from error
+        except sqlite3.DatabaseError as error:
+            raise ScoreFlowError(f"The cache {self.path} is damaged ({error}). Name another cache folder.") from error

@@ -1,0 +1,1 @@
+"""Local language models: one copy of loading and decoding, for every role."""

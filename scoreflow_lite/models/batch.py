@@ -1,0 +1,122 @@
+"""The attention state of a batch whose rows join and leave while it decodes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers.cache_utils import Cache, DynamicLayer
+
+from .loading import ChatModel
+from .packing import pack
+
+PREFILL_CHUNK = 512
+
+
+class Layer(DynamicLayer):
+    """One layer's preallocated keys and values, (rows, heads, positions, size). `plan` says which part a pass uses."""
+
+    def __init__(self, plan: dict[str, Any], rows: int, length: int) -> None:
+        super().__init__()
+        self.plan, self.rows, self.length = plan, rows, length
+        self.store: list[torch.Tensor] = []
+        self.tree: list[torch.Tensor] = []  # the keys and values of the prompts being read, (1, heads, nodes, size)
+
+    def update(self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        plan, new = self.plan, (keys, values)
+        self.store = self.store or [x.new_zeros(self.rows, x.shape[1], self.length, x.shape[3]) for x in new]
+        if "nodes" in plan:
+            self.tree = self.tree or [x.new_empty(1, x.shape[1], plan["nodes"], x.shape[3]) for x in new]
+            for kept, x in zip(self.tree, new, strict=True):
+                kept[:, :, plan["chunk"]] = x
+            return tuple(kept.index_select(2, plan["seen"]) for kept in self.tree)
+        for kept, x in zip(self.store, new, strict=True):
+            kept[plan["rows"], :, plan["positions"]] = x[:, :, 0]
+        return tuple(kept[: len(x), :, : plan["width"]] for kept in self.store)
+
+
+class Batch:
+    """Rows 0..n-1 are live. `logits` holds each one's prediction of its next token."""
+
+    def __init__(self, model: ChatModel, rows: int, length: int) -> None:
+        self.network, self.device = model.network, model.network.device
+        self.plan: dict[str, Any] = {}
+        self.layers = [Layer(self.plan, rows, length) for _ in range(model.config.num_hidden_layers)]
+        self.cache = Cache(layers=list(self.layers))
+        self.lengths: list[int] = []
+
+    def add(self, prompts: Sequence[Sequence[int]]) -> torch.Tensor:
+        """Read the prompts as one prefix tree, give each a row, and return their logits."""
+        tree = pack(prompts)
+        nodes, ends = len(tree.tokens), sorted({path[-1] for path in tree.paths})
+        logits = []
+        for start in range(0, nodes, PREFILL_CHUNK):
+            chunk = slice(start, min(start + PREFILL_CHUNK, nodes))
+            mask = tree.mask(chunk.start, chunk.stop)
+            seen = mask.any(0).nonzero()[:, 0]
+            keep = torch.tensor([end - start for end in ends if start <= end < chunk.stop], dtype=torch.long)
+            plan = {"nodes": nodes, "chunk": chunk, "seen": seen.to(self.device)}
+            inputs = tree.tokens[None, chunk], tree.positions[None, chunk], mask[None, None, :, seen]
+            logits.append(self.forward(plan, *inputs, keep.to(self.device))[0])
+        width = max(map(len, prompts))
+        paths = torch.tensor([path + [0] * (width - len(path)) for path in tree.paths], device=self.device)
+        rows = slice(len(self.lengths), len(self.lengths) + len(prompts))
+        for layer in self.layers:
+            for kept, read in zip(layer.store, layer.tree, strict=True):
+                kept[rows, :, :width] = read[0, :, paths].transpose(0, 1)
+            layer.tree = []
+        self.lengths += map(len, prompts)
+        return torch.cat(logits)[[ends.index(path[-1]) for path in tree.paths]]
+
+    def step(self, tokens: Sequence[int]) -> torch.Tensor:
+        """Append one token to every row, and return the logits."""
+        positions, width = torch.tensor(self.lengths), max(self.lengths) + 1
+        mask = torch.arange(width)[None, :] <= positions[:, None]
+        rows = torch.arange(len(tokens), device=self.device)
+        plan = {"rows": rows, "positions": positions.to(self.device), "width": width}
+        self.lengths = [length + 1 for length in self.lengths]
+        return self.forward(plan, torch.tensor(tokens)[:, None], positions[:, None], mask[:, None, None], 1)[:, 0]
+
+    def drop(self, row: int) -> None:
+        """Free a row by moving the last one into it."""
+        length, last = self.lengths.pop(), len(self.lengths)
+        if row != last:
+            self.lengths[row] = length
+            for layer in self.layers:
+                for kept in layer.store:
+                    kept[row, :, :length] = kept[last, :, :length]
+
+    def forward(
+        self, plan: dict[str, Any], ids: torch.Tensor, positions: torch.Tensor, mask: torch.Tensor, keep: Any
+    ) -> torch.Tensor:
+        self.plan.clear()
+        self.plan.update(plan)
+        logits: torch.Tensor = self.network(
+            input_ids=ids.to(self.device),
+            position_ids=positions.to(self.device),
+            attention_mask=mask.to(self.device),
+            cache=self.cache,
+            use_cache=True,
+            logits_to_keep=keep,
+        ).logits
+        return logits
+
+
+class SingleRow:
+    """The same three steps for architectures that need their own kind of cache."""
+
+    def __init__(self, model: ChatModel) -> None:
+        self.network = model.network
+        self.cache = None
+
+    def add(self, prompts: Sequence[Sequence[int]]) -> torch.Tensor:
+        return self.step(prompts[0])
+
+    def step(self, tokens: Sequence[int]) -> torch.Tensor:
+        ids = torch.tensor([tokens], device=self.network.device)
+        output = self.network(input_ids=ids, cache=self.cache, use_cache=True, logits_to_keep=1)
+        self.cache = output.cache
+        logits: torch.Tensor = output.logits[:, -1]
+        return logits
+
+    def drop(self, row: int) -> None:
+        self.cache = None

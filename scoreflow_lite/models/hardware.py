@@ -1,0 +1,46 @@
+"""Which device and arithmetic to use, and how much memory is free."""
+
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from ..errors import ScoreFlowError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str
+    dtype: torch.dtype
+
+
+def detect(device: str = "auto", dtype: str = "auto") -> Hardware:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if device == "auto":
+        device = next(name for name, found in present.items() if found)
+    if not present[device]:
+        raise ScoreFlowError(f"device is '{device}', but torch finds no such device. Run `scoreflow-lite doctor`.")
+    return Hardware(device, best_dtype(device) if dtype == "auto" else getattr(torch, dtype))
+
+
+def best_dtype(device: str) -> torch.dtype:
+    """bfloat16 only where the silicon has it: emulated, it is slower than the alternative."""
+    if device == "cuda":
+        # torch.cuda.is_bf16_supported() says yes on a T4, by emulation.
+        return torch.bfloat16 if torch.cuda.get_device_capability()[0] >= 8 else torch.float16
+    if device == "cpu" and any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16")):
+        return torch.bfloat16
+    return torch.float32
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        held_but_unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return int(torch.cuda.mem_get_info(device)[0] + held_but_unused)
+    return int(psutil.virtual_memory().available)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """CUDA has an exception for it; the CPU and Apple's GPU only have a message."""
+    text = str(error).lower()
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "out of memory" in text or "can't allocate" in text

@@ -1,0 +1,128 @@
+"""Loading a chat model, with its weights as they are or in 4-bit NF4."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub.utils import disable_progress_bars
+
+from ..errors import ScoreFlowError
+from ..progress import say
+from .hardware import Hardware, best_dtype
+
+
+@dataclass(frozen=True)
+class ChatModel:
+    """A network and its tokenizer."""
+
+    network: Any
+    tokenizer: Any
+
+    def encode(self, messages: Sequence[tuple[str, str]], prefill: str = "") -> list[int]:
+        """The ids of a conversation, up to where the model's reply goes on from `prefill`."""
+        turns = [{"role": role, "content": text} for role, text in messages]
+        text = self.tokenizer.apply_chat_template(
+            turns, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+        return self.tokenize(text + prefill)
+
+    def tokenize(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
+
+    def text(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(ids, skip_special_tokens=True))
+
+    @cached_property
+    def config(self) -> Any:
+        return self.network.config.get_text_config()
+
+    @cached_property
+    def context(self) -> int:
+        return int(getattr(self.config, "max_position_embeddings", 2**20))
+
+    @cached_property
+    def end_ids(self) -> set[int]:
+        listed = self.network.generation_config.eos_token_id or []
+        return {self.tokenizer.eos_token_id, *([listed] if isinstance(listed, int) else listed)}
+
+    @cached_property
+    def packs(self) -> bool:
+        """Whether one attention mask describes every layer. Sliding windows and recurrent layers go row by row."""
+        kinds = getattr(self.config, "layer_types", None)
+        full = set(kinds) == {"full_attention"} if kinds else not getattr(self.config, "sliding_window", None)
+        return full and self.config._attn_implementation == "sdpa"
+
+    @cached_property
+    def grammar_tokenizer(self) -> Any:
+        import llguidance.hf
+
+        return llguidance.hf.from_tokenizer(self.tokenizer, n_vocab=self.config.vocab_size)
+
+
+def load_model(name: str, hardware: Hardware, quantize: bool = False) -> ChatModel:
+    """A model from the Hugging Face hub or a folder. Where NF4 does not work, it says so and loads plain weights."""
+    transformers.logging.set_verbosity_error()
+    if not os.isatty(2):
+        disable_progress_bars()
+    transformers.logging.disable_progress_bar()
+    options: dict[str, Any] = {"dtype": hardware.dtype, "device_map": {"": hardware.device}}
+    if quantize and (problem := nf4_problem(hardware)):
+        say(f"4-bit weights do not work here ({problem}). Using plain LoRA, which needs more memory.")
+    elif quantize:
+        options["quantization_config"] = transformers.BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=hardware.dtype
+        )
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        network = transformers.AutoModelForCausalLM.from_pretrained(name, **options)
+    except (OSError, ValueError) as error:
+        raise ScoreFlowError(
+            f"Cannot load the model '{name}': {str(error).splitlines()[0]} "
+            "Check the name and the connection; a model on a server needs base_url."
+        ) from error
+    if not tokenizer.chat_template:
+        raise ScoreFlowError(f"'{name}' has no chat template. Choose an instruction-tuned model.")
+    for module in network.modules():
+        # bitsandbytes repacks 4-bit weights at the first CPU forward pass in eval mode; later gradients are then wrong.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            setattr(module, "support_avx512bf16_for_cpu", False)  # noqa: B010
+    return ChatModel(network.requires_grad_(False), tokenizer)
+
+
+def nf4_problem(hardware: Hardware) -> str | None:
+    """Why a real 4-bit forward and backward pass fails on this machine, or None."""
+    try:
+        from bitsandbytes.nn import Linear4bit
+
+        layer = Linear4bit(64, 64, bias=False, compute_dtype=hardware.dtype, quant_type="nf4").to(hardware.device)
+        with torch.enable_grad():
+            layer(torch.ones(2, 64, dtype=hardware.dtype, device=hardware.device, requires_grad=True)).sum().backward()
+    except Exception as error:  # a missing or mismatched native library can raise anything
+        return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    return None
+
+
+class PrepackedLinear(torch.nn.Module):
+    """A frozen linear layer whose weights are laid out once for the CPU's bfloat16 kernels, not at every call."""
+
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        super().__init__()
+        self.packed, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 64), layer.bias
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
+
+
+def prepack(model: ChatModel) -> ChatModel:
+    """Speed up a model that will never be trained, where the CPU allows it."""
+    network = model.network
+    if network.device.type == "cpu" and network.dtype == best_dtype("cpu") == torch.bfloat16:
+        for parent in list(network.modules()):
+            for name, layer in parent.named_children():
+                if type(layer) is torch.nn.Linear:
+                    setattr(parent, name, PrepackedLinear(layer))
+    return model

@@ -1,0 +1,48 @@
+"""Progress with the time remaining: a bar for a person, a few plain lines for a log."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+SECONDS_BETWEEN_LINES = 60
+
+
+def say(message: str) -> None:
+    """Tell the user what is happening. Results go to standard output; so that lessons read well, this does too."""
+    if os.environ.get("RANK", "0") == "0":
+        tqdm.write(message)
+        sys.stdout.flush()
+
+
+def in_notebook() -> bool:
+    return "ipykernel" in sys.modules
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[], object]]:
+    """Yields a function to call after each of `total` steps. SCOREFLOW_PROGRESS=off silences it."""
+    if os.environ.get("SCOREFLOW_PROGRESS") == "off" or os.environ.get("RANK", "0") != "0":
+        yield lambda: None
+    elif sys.stderr.isatty() or (in_notebook() and "JPY_SESSION_NAME" in os.environ):
+        from tqdm.auto import tqdm as bar_for_this_screen
+
+        with bar_for_this_screen(total=total, desc=label, leave=False, delay=1) as bar:
+            yield bar.update
+    else:
+        started = last_line = time.monotonic()
+        done = 0
+
+        def step() -> None:
+            nonlocal done, last_line
+            done, now = done + 1, time.monotonic()
+            if now - last_line > SECONDS_BETWEEN_LINES and done < total:
+                last_line, left = now, (now - started) * (total - done) / done
+                # A headless notebook's outputs are kept, so its lines go to the terminal that started it.
+                stream = sys.__stderr__ if in_notebook() else sys.stderr
+                print(f"  {label}: {done}/{total}, about {tqdm.format_interval(left)} left", file=stream, flush=True)
+
+        yield step

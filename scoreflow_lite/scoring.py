@@ -1,0 +1,115 @@
+"""A workflow's score on a task: the mean grade of independent runs."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from numbers import Real
+from statistics import fmean
+
+from .errors import ScoreFlowError
+from .executors.executor import Executor, open_executor
+from .progress import say
+from .settings import Settings
+from .tasks import Task, grade
+from .workflows.operators import Operator, operators_for
+from .workflows.runner import Trace, run_workflows
+
+Grader = Callable[[Task, str], float]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One workflow on one task, over all its repeats. A run that failed has the grade 0."""
+
+    task: Task
+    workflow: str
+    grades: tuple[float, ...]
+    traces: tuple[Trace, ...] = field(repr=False)
+
+    @property
+    def score(self) -> float:
+        return fmean(self.grades)
+
+    @property
+    def error(self) -> str | None:
+        return next((trace.error for trace in self.traces if trace.error), None)
+
+    @property
+    def calls(self) -> float:
+        """Executor calls a run, cached or not."""
+        return fmean(len(trace.replies) for trace in self.traces)
+
+    @property
+    def tokens(self) -> float | None:
+        counts = [trace.tokens for trace in self.traces]
+        return None if None in counts else fmean(count or 0 for count in counts)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """What every method shares: the operators, the extractor, the executor with its cache, and the grader."""
+
+    settings: Settings
+    family: str  # math, qa, code or mixed
+    operators: Mapping[str, Operator]
+    executor: Executor
+    grader: Grader = grade
+    grades: dict[tuple[Task, str], float] = field(default_factory=dict, repr=False)
+
+    def score(self, jobs: Sequence[tuple[str, Task]], repeats: int | None = None) -> list[Scored]:
+        """Score each (workflow, task), with `settings.repeats` runs unless told otherwise."""
+        n = repeats or self.settings.repeats
+        runs = [(workflow, task, repeat) for workflow, task in jobs for repeat in range(n)]
+        traces = run_workflows(runs, self.executor, self.operators, self.settings)
+        self.count(traces, n)
+        outputs = [(task, None if t.error else t.output) for (_, task, _), t in zip(runs, traces, strict=True)]
+        new = [(task, text) for task, text in dict.fromkeys(outputs) if text is not None and (task, text) not in self.grades]
+        # A user's grader need not be safe to call from two threads.
+        with ThreadPoolExecutor(2 if self.grader is grade else 1) as threads:
+            self.grades.update(zip(new, threads.map(lambda item: self.checked_grade(*item), new), strict=True))
+        grades = [0.0 if text is None else self.grades[task, text] for task, text in outputs]
+        return [
+            Scored(task, workflow, tuple(grades[i * n : i * n + n]), tuple(traces[i * n : i * n + n]))
+            for i, (workflow, task) in enumerate(jobs)
+        ]
+
+    def value(self, scored: Scored) -> float:
+        """What methods maximize: the score less the price of its tokens, kept in [0, 1]."""
+        if not self.settings.token_price:
+            return scored.score
+        if scored.tokens is None:
+            raise ScoreFlowError("token_price needs token counts, and this server reports none.")
+        return max(0.0, scored.score - self.settings.token_price * scored.tokens / 1000)
+
+    def checked_grade(self, task: Task, output: str) -> float:
+        value = self.grader(task, output)
+        if not isinstance(value, Real) or math.isnan(value) or not 0 <= float(value) <= 1:
+            raise ScoreFlowError(f"The grader gave {value!r} on task {task.id}. A grade is a number from 0 to 1.")
+        return float(value)
+
+    def count(self, traces: list[Trace], repeats: int) -> None:
+        counts = self.executor.meter.counts
+        counts["operator_calls"] += sum(len(trace.replies) for trace in traces)
+        counts.update(note for trace in traces for step in trace.steps for note in step.notes)
+        texts = [tuple(reply.text for reply in trace.replies) for trace in traces]
+        runs = [texts[i : i + repeats] for i in range(0, len(texts), repeats) if texts[i]]
+        warning = "all repeats were identical"
+        if repeats > 1 and len(set(texts)) >= 8 and all(len(set(run)) == 1 for run in runs) and not counts[warning]:
+            counts[warning] = 1
+            say(
+                "Warning: all repeats were identical, so they add nothing and pass/fail scores turn Score-DPO into "
+                "DPO. Raise executor_temperature; `transformers serve` also needs do_sample in extra_body."
+            )
+
+
+def family_of(tasks: Sequence[Task]) -> str:
+    families = {task.family for task in tasks}
+    return families.pop() if len(families) == 1 else "mixed"
+
+
+def open_scorer(
+    settings: Settings, family: str = "mixed", grader: Grader | None = None, extra_operators: Sequence[Operator] = ()
+) -> Scorer:
+    operators = operators_for(family, settings.operators, extra_operators)
+    return Scorer(settings, family, operators, open_executor(settings), grader or grade)

@@ -1,0 +1,1 @@
+"""Workflows: their operators, their grammar, and running them."""

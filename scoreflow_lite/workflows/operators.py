@@ -1,0 +1,181 @@
+"""The seven operators, and the answer extractor that follows every workflow.
+
+An operator is a generator function. It gets the visible task and the workflow's arguments, yields a prompt to receive
+the executor's reply, and returns text. Its docstring is what the generator model reads about it.
+"""
+
+import inspect
+import re
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
+from string import ascii_uppercase
+from typing import Any
+
+from ..errors import ScoreFlowError
+from ..settings import suggest
+from ..tasks import Task, find_answer
+from . import prompts
+from .interpreter import WorkflowError
+from .prompts import Ask, fenced
+
+ATTEMPTS = 3
+END_OF_CODE = ("\n```",)
+
+
+@dataclass(frozen=True)
+class Program:
+    """Yield this to run code in the sandbox. The `ProgramResult` comes back."""
+
+    code: str
+
+
+@dataclass(frozen=True)
+class Tests:
+    """Yield this to test a solution in the sandbox. The reason for a failure comes back, or None."""
+
+    task: Task
+    code: str
+    tests: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """Yield this to put a remark in the trace. The run's summary counts each remark."""
+
+    text: str
+
+
+Steps = Generator[Ask | str | Program | Tests | Note, Any, str]
+Operator = Callable[..., Steps]
+
+
+def custom(task: Task, instruction: str = "") -> Steps:
+    """solves the problem as instructed"""
+    if task.family == "code":
+        return (yield from code_generate(task, instruction))
+    reply: str = yield Ask(f"{task.problem}\n{instruction}", prompts.SOLVE, prompts.SOLVE_EXAMPLES[task.family])
+    return reply
+
+
+def answer_generate(task: Task) -> Steps:
+    """finds the relevant fact, then answers"""
+    reply: str = yield Ask(task.problem, prompts.EVIDENCE, prompts.EVIDENCE_EXAMPLES)
+    return reply
+
+
+def programmer(task: Task, analysis: str = "") -> Steps:
+    """writes and runs a program to get the answer"""
+    text = f"{task.problem}\nNotes: {analysis}" if analysis else task.problem
+    ask = first = Ask(text, prompts.PROGRAM, prompts.PROGRAM_EXAMPLES[task.family], "```python", END_OF_CODE)
+    for _ in range(ATTEMPTS):
+        code = code_in((yield ask))
+        result = yield Program(code)
+        if not result.error and result.output.strip():
+            return f"{fenced(code)}\nAnswer: {result.output.strip().splitlines()[-1][:500]}"
+        error = result.error or "it printed nothing"
+        retry = f"{text}\nThe last program failed ({error}). Write another."
+        ask = replace(first, text=retry)
+    return f"Error: {error}"
+
+
+def review(task: Task, pre_solution: str) -> Steps:
+    """checks and corrects a solution"""
+    if task.family == "code":
+        return (yield from code_generate(task, f"Correct this if it is wrong:\n{pre_solution}"))
+    reply: str = yield Ask(
+        f"{task.problem}\nProposed: {pre_solution}", prompts.REVIEW, prompts.REVIEW_EXAMPLES[task.family]
+    )
+    return reply
+
+
+def sc_ensemble(task: Task, solutions: list[str]) -> Steps:
+    """picks the most consistent solution"""
+    if not 1 <= len(solutions) <= len(ascii_uppercase):
+        raise WorkflowError(f"sc_ensemble takes 1 to 26 solutions, not {len(solutions)}")
+    answers = [find_answer(task, solution) or solution for solution in solutions]
+    if len(set(answers)) == 1:
+        return solutions[0]
+    letters = ascii_uppercase[: len(solutions)]
+    listed = "\n".join(f"{letter}: {solution}" for letter, solution in zip(letters, solutions, strict=True))
+    text, grammar = f"{task.problem}\n{listed}\nWhich letter?", f"start: /[{letters}]/"
+    choice = read_choice((yield Ask(text, prompts.CHOOSE, prompts.CHOOSE_EXAMPLES, grammar=grammar)), letters)
+    if choice is None:
+        yield Note("sc_ensemble fell back to a vote")
+        choice = answers.index(Counter(answers).most_common(1)[0][0])
+    return solutions[choice]
+
+
+def code_generate(task: Task, instruction: str = "") -> Steps:
+    """writes a Python function as instructed"""
+    reply = yield Ask(f"{task.problem}\n{instruction}", prompts.WRITE, prompts.WRITE_EXAMPLES, "```python", END_OF_CODE)
+    return fenced(code_in(reply))
+
+
+def test(task: Task, solution: str) -> Steps:
+    """runs the public tests and repairs the code"""
+    if not task.public_tests:
+        yield Note("nothing was tested")
+        return f"# Nothing was tested: this task has no public tests.\n{solution}"
+    for attempt in range(1, ATTEMPTS + 1):
+        code = code_in(solution)
+        failure = yield Tests(task, code, "\n".join(task.public_tests))
+        if failure is None:
+            return solution
+        if attempt < ATTEMPTS:
+            solution = yield from code_generate(task, f"This failed ({failure}):\n{fenced(code)}\nWrite a correct one.")
+    return f"# Error: {failure.splitlines()[0]}\n{solution}"
+
+
+def extract(task: Task, output: str) -> Steps:
+    """Text whose answer the grader can find: the output itself, or else the executor's reading of it."""
+    if task.family == "code" or not output.strip() or find_answer(task, output) is not None:
+        return output
+    text = f"{task.problem}\nSolution: {output}"
+    reply: str = yield Ask(text, prompts.EXTRACT, prompts.EXTRACT_EXAMPLES[task.family], "Answer:", ("\n",))
+    return reply
+
+
+def code_in(text: str) -> str:
+    """The first fenced block, closed or not, or else the whole text."""
+    block = re.search(r"```[\w+]*[ \t]*\n?(.*?)(?:```|\Z)", text, re.DOTALL)
+    return (block[1] if block else text).strip("\n").rstrip()
+
+
+def read_choice(reply: str, letters: str) -> int | None:
+    """Reads 'B', 'b.', '**B**' and 'The best is (B)'. In a sentence, 'A' and 'I' may be words, so they need a cue."""
+    alone = re.fullmatch(r"\W*([A-Za-z])\W*", reply) or re.match(r"\W*([A-Z])[.:)]", reply)
+    cued = re.findall(r"(?i:answer|solution|option|choice|letter|choose|is)\W+([A-Z])\b", reply)
+    named = {alone[1].upper()} if alone else set(cued or re.findall(r"\b[B-H]\b", reply)) & set(letters)
+    return letters.index(choice) if len(named) == 1 and (choice := named.pop()) in letters else None
+
+
+OPERATORS: dict[str, Operator] = {
+    op.__name__: op for op in (custom, answer_generate, programmer, code_generate, review, test, sc_ensemble)
+}
+BY_FAMILY = {
+    "math": ("custom", "programmer", "review", "sc_ensemble"),
+    "qa": ("custom", "answer_generate", "review", "sc_ensemble"),
+    "code": ("code_generate", "test", "sc_ensemble"),
+}
+
+
+def operators_for(family: str, names: str | None = None, extra: Sequence[Operator] = ()) -> dict[str, Operator]:
+    """The named operators, or else the family's (all seven for a mixed set), and the user's own."""
+    for operator in extra:
+        if not (inspect.isgeneratorfunction(operator) and operator.__doc__ and parameters(operator) is not None):
+            name = getattr(operator, "__name__", operator)
+            raise ScoreFlowError(f"The operator {name} must be a function of (task, ...) that yields, with a docstring.")
+    own = {operator.__name__: operator for operator in extra}
+    known = OPERATORS | own
+    wanted = [name.strip() for name in names.split(",")] if names else BY_FAMILY.get(family, OPERATORS)
+    for name in wanted:
+        if name not in known:
+            raise ScoreFlowError(f"There is no operator named '{name}'.{suggest(name, list(known))}")
+    return {name: known[name] for name in wanted} | own
+
+
+def parameters(operator: Operator) -> list[str] | None:
+    """The names that a workflow passes, which follow `task`; None if there is not even that."""
+    names = list(inspect.signature(operator).parameters)
+    return names[1:] if names else None

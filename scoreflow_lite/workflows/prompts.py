@@ -1,0 +1,78 @@
+"""What the operators say to the executor. Small models copy a worked example better than they follow a rule."""
+
+from dataclasses import dataclass
+
+STEPS, DIRECT = "Think step by step.", "Give only the answer."
+PLAIN_CODE, CAREFUL_CODE = "Keep it short.", "Mind the edge cases."
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A prompt, as an operator yields it. The last three fields only guide a local model."""
+
+    text: str
+    system: str = ""
+    examples: tuple[tuple[str, str], ...] = ()  # earlier (prompt, reply) turns
+    prefill: str = ""
+    stop: tuple[str, ...] = ()
+    grammar: str = ""
+
+    def messages(self) -> tuple[tuple[str, str], ...]:
+        turns = [("system", self.system)] if self.system else []
+        for prompt, reply in self.examples:
+            turns += [("user", prompt), ("assistant", reply)]
+        return (*turns, ("user", self.text))
+
+
+def fenced(code: str) -> str:
+    return f"```python\n{code}\n```"
+
+
+SUM = "A crate holds 12 jars. Ida buys 3 crates and breaks 5 jars. How many whole jars are left?"
+SUM_STEPS = "She buys 3 * 12 = 36 jars. 36 - 5 = 31 are left.\nAnswer: 31"
+STORY = "The mill is run by Ida. The forge is run by Abel. Who runs the forge?"
+FUNCTION = "Write a function `halves(values)` that returns half of each number.\nassert halves([2, 8]) == [1, 4]"
+FUNCTION_CODE = "def halves(values):\n    return [v / 2 for v in values]"
+
+SOLVE = "Solve the problem. End with a line 'Answer: ...' that holds only the answer."
+SOLVE_EXAMPLES = {
+    "math": ((f"How many days are in two weeks?\n{DIRECT}", "Answer: 14"), (f"{SUM}\n{STEPS}", SUM_STEPS)),
+    "qa": (
+        (f"{STORY}\n{DIRECT}", "Answer: Abel"),
+        (f"What is frozen water called?\n{STEPS}", "When water freezes, it turns into ice.\nAnswer: ice"),
+    ),
+}
+
+EVIDENCE = "State the fact that answers the question. End with a line 'Answer: ...' that holds as few words as possible."
+EVIDENCE_EXAMPLES = (
+    (STORY, "The forge is run by Abel.\nAnswer: Abel"),
+    ("What is frozen water called?", "Frozen water is called ice.\nAnswer: ice"),
+)
+
+PROGRAM = "Write a Python program that prints the answer and nothing else."
+PROGRAM_EXAMPLES = {
+    "math": ((SUM, fenced("print(3 * 12 - 5)")),),
+    "qa": (('What is "mill" in capital letters?', fenced('text = "mill"\nprint(text.upper())')),),
+    "code": ((FUNCTION, fenced(f"{FUNCTION_CODE}\nprint(halves([2, 8]))")),),
+}
+
+WRITE = "Write the Python function. Reply with its code only."
+WRITE_EXAMPLES = ((f"{FUNCTION}\n{PLAIN_CODE}", fenced(FUNCTION_CODE)),)
+
+REVIEW = "Check the proposed solution. Keep it if it is right, and correct it if not. End with a line 'Answer: ...'."
+REVIEW_EXAMPLES = {
+    "math": ((f"{SUM}\nProposed: 3 * 12 - 5\nAnswer: 31", "3 * 12 = 36 and 36 - 5 = 31, so it is right.\nAnswer: 31"),),
+    "qa": (
+        (f"{STORY}\nProposed: Answer: Ida", "Wrong: the forge is run by Abel.\nAnswer: Abel"),
+        ("What is frozen water called?\nProposed: Answer: ice", "Right: frozen water is ice.\nAnswer: ice"),
+    ),
+}
+
+CHOOSE = "Choose the solution whose answer most of the solutions share. Reply with its letter only."
+CHOOSE_EXAMPLES = (("What is 6 + 7?\nA: Answer: 12\nB: Answer: 13\nC: Answer: 13\nWhich letter?", "B"),)
+
+EXTRACT = "Copy the final answer out of the solution, in as few words as possible. Do not solve the problem yourself."
+EXTRACT_EXAMPLES = {
+    "math": (("How many jars are left?\nSolution: Of her 36 jars, 31 are left after 5 break.", "Answer: 31"),),
+    "qa": (("Who runs the forge?\nSolution: It says that Abel is the one who runs it.", "Answer: Abel"),),
+}

@@ -1,0 +1,181 @@
+"""Running many workflows side by side, so that the executor answers their calls in batches."""
+
+import inspect
+import os
+from collections import Counter
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from ..executors.calls import Reply, Request
+from ..executors.executor import Executor
+from ..sandbox import run_program
+from ..settings import Settings
+from ..tasks import Task, run_tests
+from .interpreter import Interpreter, Paused, WorkflowError, open_pool
+from .operators import Note, Operator, Program, Steps, Tests, extract
+from .prompts import Ask
+
+MOST_OPERATOR_CALLS = 24
+MOST_CHARACTERS = 50_000  # in one call's arguments, or in the output
+WAVE = 4096  # executions held in memory at once
+
+
+@dataclass
+class Step:
+    """One operator call, and the executor calls inside it."""
+
+    operator: str
+    arguments: dict[str, Any]
+    line: int  # in the workflow's source; 0 for the extractor
+    result: str = ""
+    calls: list[tuple[Request, Reply]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Trace:
+    """One execution of one workflow on one task."""
+
+    workflow: str
+    task: Task
+    repeat: int = 0
+    steps: list[Step] = field(default_factory=list)
+    output: str = ""  # after the extractor: the text that is graded
+    error: str | None = None
+
+    @property
+    def replies(self) -> list[Reply]:
+        return [reply for step in self.steps for _, reply in step.calls]
+
+    @property
+    def tokens(self) -> int | None:
+        counts = [count for reply in self.replies for count in (reply.prompt_tokens, reply.reply_tokens)]
+        return None if None in counts else sum(filter(None, counts))
+
+
+def run_workflows(
+    jobs: Sequence[tuple[str, Task, int]], executor: Executor, operators: Mapping[str, Operator], settings: Settings
+) -> list[Trace]:
+    """Run each (workflow, task, repeat). In a round, every execution runs up to its next call; then all are answered."""
+    traces = [Trace(workflow, task.visible(), repeat) for workflow, task, repeat in jobs]
+    with open_pool() as pool, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
+        interpreter = Interpreter(pool, operators)
+        for start in range(0, len(traces), WAVE):
+            live = [execute(trace, interpreter, operators, settings) for trace in traces[start : start + WAVE]]
+            answers: dict[Any, Any] = dict.fromkeys(live)
+            while answers:
+                wants = {run: want for run, answer in answers.items() if (want := advance(run, answer))}
+                # Programs go first, so that the executions that waited for one join the same batch of requests.
+                while programs := list({want for want in wants.values() if not isinstance(want, Request)}):
+                    results = dict(zip(programs, threads.map(run_sandboxed, programs), strict=True))
+                    wants = {run: advance(run, results[w]) if w in results else w for run, w in wants.items()}
+                    wants = {run: want for run, want in wants.items() if want}
+                answers = dict(zip(wants, executor.ask(list(wants.values())), strict=True))
+    return traces
+
+
+def advance(execution: Generator[Any, Any, None], answer: Any) -> Any:
+    try:
+        return execution.send(answer)
+    except StopIteration:
+        return None
+
+
+@lru_cache(maxsize=4096)
+def run_sandboxed(want: Program | Tests) -> Any:
+    return run_program(want.code) if isinstance(want, Program) else run_tests(want.task, want.code, want.tests)
+
+
+def execute(
+    trace: Trace, interpreter: Interpreter, operators: Mapping[str, Operator], settings: Settings
+) -> Generator[Any, Any, None]:
+    """One execution. It yields what it needs from outside, and fills in its trace."""
+    asked: Counter[Ask] = Counter()
+
+    def perform(step: Step, steps: Steps) -> Generator[Any, Any, str]:
+        trace.steps.append(step)
+        answer = None
+        while True:
+            try:
+                want = steps.send(answer)
+            except StopIteration as stop:
+                step.result = str(stop.value)
+                return step.result
+            if isinstance(want, Note):
+                step.notes.append(want.text)
+            elif isinstance(want, Program | Tests):
+                answer = yield want
+            else:
+                ask = want if isinstance(want, Ask) else Ask(str(want))
+                # The same prompt twice in one execution is a second sample; in another workflow it is the same call.
+                draw = (settings.seed, trace.repeat, asked[ask])
+                asked[ask] += 1
+                limits = settings.reply_tokens, settings.executor_temperature
+                request = Request(ask.messages(), *limits, draw, ask.prefill, ask.stop, ask.grammar)
+                reply = yield request
+                step.calls.append((request, reply))
+                if reply.error:
+                    raise WorkflowError(reply.error)
+                answer = reply.text
+
+    try:
+        state = interpreter.start(trace.workflow, trace.task.problem, f"{settings.seed} {trace.repeat}")
+        while isinstance(state, Paused):
+            step = begin_step(state, trace.workflow, operators, len(trace.steps))
+            result = yield from perform(step, operators[step.operator](trace.task, **step.arguments))
+            state = interpreter.resume(state, result)
+        output = checked_output(state.output)
+        trace.output = yield from perform(Step("extract", {"output": output}, 0), extract(trace.task, output))
+    except WorkflowError as error:
+        trace.error = str(error)
+
+
+def begin_step(call: Paused, source: str, operators: Mapping[str, Operator], calls_so_far: int) -> Step:
+    """Check a workflow's call, since the arguments come from a model."""
+    if calls_so_far >= MOST_OPERATOR_CALLS:
+        raise WorkflowError(f"the workflow made more than {MOST_OPERATOR_CALLS} operator calls")
+    try:
+        bound = inspect.signature(operators[call.operator]).bind(None, *call.args, **call.kwargs)
+    except TypeError as error:
+        raise WorkflowError(f"TypeError: {call.operator}: {error}") from None
+    arguments = dict(list(bound.arguments.items())[1:])
+    for name, value in arguments.items():
+        texts = value if name == "solutions" else [value]
+        if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+            wanted = "a list of texts" if name == "solutions" else "text"
+            raise WorkflowError(f"TypeError: {call.operator} needs {wanted} for {name}")
+        if sum(map(len, texts)) > MOST_CHARACTERS:
+            raise WorkflowError(f"{call.operator} was given more than {MOST_CHARACTERS} characters")
+    return Step(call.operator, arguments, line=source.encode()[: call.offset].count(b"\n") + 1)
+
+
+def checked_output(output: Any) -> str:
+    if not isinstance(output, str):
+        raise WorkflowError(f"the workflow returned {type(output).__name__}, not text")
+    if len(output) > MOST_CHARACTERS:
+        raise WorkflowError(f"the workflow returned more than {MOST_CHARACTERS} characters")
+    return output
+
+
+def dry_run(jobs: Sequence[tuple[str, str]], operators: Mapping[str, Operator]) -> list[str | None]:
+    """Why each (workflow, problem) fails when every operator returns a placeholder, or None. It costs no call."""
+
+    def fault(source: str, problem: str) -> str | None:
+        calls = 0
+        try:
+            state = interpreter.start(source, problem, "")
+            while isinstance(state, Paused):
+                begin_step(state, source, operators, calls)
+                state, calls = interpreter.resume(state, "Answer: 1"), calls + 1
+            checked_output(state.output)
+        except WorkflowError as error:
+            return str(error)
+        return None if calls else "the workflow calls no operator"
+
+    with open_pool() as pool:
+        interpreter = Interpreter(pool, operators)
+        faults = {job: fault(*job) for job in set(jobs)}
+    return [faults[job] for job in jobs]
