@@ -113,7 +113,6 @@ def test_retry_after_is_honoured_up_to_a_limit(server):
         (Response(400, {"detail": "Pinned to another."}), ScoreFlowError, "model 'tiny'.*400 Pinned to another"),
         (refusal(429, "Check your plan.", code="insufficient_quota"), RunStopped, "no quota.*Check your plan"),
         (refusal(402, "Pay first."), RunStopped, "no quota.*Pay first"),
-        (refusal(400, "The context length is only 8; lower max_tokens."), ScoreFlowError, "do not fit the context"),
         (Response(200, "<html>Welcome</html>"), ScoreFlowError, "web page"),
     ],
 )
@@ -123,6 +122,14 @@ def test_a_lasting_failure_stops_at_once_with_its_cause(server, response, kind, 
         list(start(server.url, 5, concurrency=1))
     assert caught.type is kind and len(server.requests) == 1
     assert KEY not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_prompt_past_the_context_fails_alone(server):
+    too_long = refusal(400, "The context length is only 8; lower max_tokens.")
+    server.intercept = lambda body: too_long if prompt(body) == 0 else None
+    replies = dict(start(server.url, 2, concurrency=1))
+    assert "do not fit the context" in replies[0].error and "only 8" in replies[0].error
+    assert replies[1] == Reply("echo 1", 1, 2) and all("max_tokens" in body for body in server.requests)
 
 
 def test_rejected_parameters_are_adapted_once(server):

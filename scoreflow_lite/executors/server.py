@@ -124,10 +124,13 @@ class ServerBackend:
             )
         except openai.APIStatusError as error:
             self._last_answer = time.monotonic()
+            if is_too_long(error):
+                cause = f"a prompt and {request.max_tokens} reply_tokens do not fit the context of {self.model}"
+                return Reply("", 0, 0, error=f"{cause}; the server said: {self._describe(error)}")
             if names := rejected_parameters(error) - rejected:
                 self._adapt(names)
                 return self._send(request, seed)
-            raise self._lasting_failure(error, request) or error from None
+            raise self._lasting_failure(error) or error from None
         self._last_answer = time.monotonic()
         if response.text.lstrip().startswith("<"):
             raise ScoreFlowError(f"{self.base_url} answers with a web page. An API's base_url usually ends in /v1.")
@@ -139,17 +142,11 @@ class ServerBackend:
                 warnings.warn(f"{self.model} rejects the temperature, so it runs at its own default.", stacklevel=1)
             self._rejected |= names
 
-    def _lasting_failure(self, error: openai.APIStatusError, request: Request) -> ScoreFlowError | None:
+    def _lasting_failure(self, error: openai.APIStatusError) -> ScoreFlowError | None:
         status, text = error.status_code, error.response.text
         said = f"\nThe server at {self.base_url} said: {self._describe(error)}"
         if status == 402 or NO_QUOTA.search(text):
             return RunStopped(f"The account has no quota left. Once it has, the same command resumes the run.{said}")
-        if status != 429 and (status == 413 or TOO_LONG.search(text)):
-            size = sum(len(content) for _, content in request.messages)
-            return ScoreFlowError(
-                f"A prompt of {size:,} characters and a reply of {request.max_tokens:,} tokens do not fit the context "
-                f"of {self.model}. Shorten the tasks, lower reply_tokens, or give the model a longer context.{said}"
-            )
         if status in (408, 409, 429) or status >= 500:
             return None
         if status in (401, 403):
@@ -178,9 +175,13 @@ def checked_url(base_url: str) -> str:
     return parts.geturl().rstrip("/")
 
 
+def is_too_long(error: openai.APIStatusError) -> bool:
+    return error.status_code == 413 or (error.status_code in (400, 422) and bool(TOO_LONG.search(error.response.text)))
+
+
 def rejected_parameters(error: openai.APIStatusError) -> set[str]:
     text = error.response.text
-    if error.status_code not in (400, 422) or not REJECTED.search(text) or TOO_LONG.search(text):
+    if error.status_code not in (400, 422) or not REJECTED.search(text):
         return set()
     return {name for name in ADAPTATIONS if re.search(rf"\b{name}\b", text)}
 
