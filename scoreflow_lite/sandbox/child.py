@@ -43,7 +43,7 @@ def guard() -> None:
         if folders is not readable or not os.path.normcase(os.path.abspath(os.fsdecode(path))).startswith(installed):
             raise PermissionError("a program may not touch files outside its folder")
 
-    def audit(event: str, args: tuple) -> None:  # type: ignore[type-arg,unused-ignore]
+    def audit(event: str, args: tuple) -> None:
         if event == "open":
             check(args[0], writable if args[2] & WRITING else readable)
         elif event in ("os.listdir", "os.scandir"):
@@ -65,8 +65,6 @@ def guard() -> None:
 
 
 def describe(error: BaseException, source: str) -> str:
-    if isinstance(error, SystemExit):
-        return ""
     text = f"{error.msg} (line {error.lineno})" if isinstance(error, SyntaxError) else str(error)
     trace = error.__traceback__
     while trace and trace.tb_next:
@@ -77,15 +75,17 @@ def describe(error: BaseException, source: str) -> str:
 
 
 def run(source: str) -> str:
-    """Return "ok" if the program ran to its end, nothing if it exited, and otherwise its error."""
+    """Return "ok" if the program ran to its end, nothing if it exited, and otherwise "!" and its error."""
     module = sys.modules["__main__"] = type(sys)("__main__")
     vars(builtins).update(exit=sys.exit, quit=sys.exit)  # the `site` module, skipped for speed, would add these
     if "random" in source:
         __import__("random").seed(0)
     try:
         exec(compile(source, "<program>", "exec"), vars(module))
+    except SystemExit:
+        return ""
     except BaseException as error:
-        return describe(error, source)
+        return "!" + describe(error, source)
     return "ok"
 
 

@@ -81,7 +81,9 @@ def folder_size(folder: str) -> int:
 def report(child: subprocess.Popen[bytes]) -> str | None:
     assert child.stderr
     text = child.stderr.read().decode("utf-8", "replace")
-    return None if text == "ok" else text or EXITED
+    if text and text != "ok" and not text.startswith("!"):
+        raise OSError(f"Python did not start: {text[-300:]}")
+    return None if text == "ok" else text[1:] or EXITED
 
 
 def kept_output(stdout: IO[bytes]) -> str:

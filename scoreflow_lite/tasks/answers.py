@@ -13,12 +13,13 @@ MARKERS = (
     re.compile(r"####[ \t]*(?=(-?\$?[\d.,/]+[ \t]*$|.+\Z))", re.M),
     re.compile(
         r"(?:\banswer\**[ \t]?(?::|=)|\banswer(?: to [^.\n]{1,40}?)? is\b:?|^[#* ]{0,8}(?:final )?answer\**$)"
-        r"[\s*]{0,20}(?=(.+))",
+        r"[\s*]{0,20}(?=(.{1,1000}))",
         re.I | re.M,
     ),
     re.compile(r"^A:[ \t]*(?=(.+)\Z)", re.M),
 )
 AFTERTHOUGHT = re.compile(r"\. +(?:This|That|It|He|She|They|We|I|Because|Explanation)\b(?!\.)|,? because ")
+REASONING = re.compile(r"^(?:\d{1,2}[.)] |step \d|first,|let'?s? )|\d ?[-+*/x×] ?\$?[\d.,]{1,20} ?=|:\s*$", re.I)
 FENCE = re.compile(r"(?:```|~~~)[`~]*(?:[\w+]*[ \t]*$|python3? )?", re.M)
 CODE_START = re.compile(r"^(?:(?:async )?def \w+ *\(|class \w+[:(]|import \w|from [\w.]+ import |@\w|\w+ = )", re.M)
 PROSE = re.compile(rf"^(?!(?:{'|'.join(keyword.kwlist)})\b)(?:[A-Za-z']+,? [A-Za-z`]|[A-Z]\w*[:.!]$|\*\*)", re.M)
@@ -54,11 +55,20 @@ def statements(text: str) -> list[str]:
     """The passages that claim to be the answer, best first."""
     found = [box] if (box := last_boxed(text)) else []
     for marker in MARKERS:
-        found += [AFTERTHOUGHT.split(match)[0] for match in marker.findall(text)[:-6:-1]]
+        matches = list(marker.finditer(text))[:-6:-1]
+        found += [AFTERTHOUGHT.split(match[1])[0] for match in matches if not opens_reasoning(match, text)]
     words = re.sub(r"\\[a-zA-Z]+|\{[^{}]*\}|[-+*/^=&]", "", text).split()
     if "\n" not in text and len(words) <= SHORT and not text.endswith(":"):
         found.append(text)
     return found
+
+
+def opens_reasoning(match: re.Match[str], text: str) -> bool:
+    """Small models often write "Answer:" and only then start to work the problem out."""
+    if match.end(1) == len(text) or " is" in match[0]:
+        return False
+    statement = AFTERTHOUGHT.split(match[1])[0]
+    return len(statement.split()) > 2 * SHORT or bool(REASONING.search(statement))
 
 
 def last_boxed(text: str) -> str | None:
@@ -91,7 +101,7 @@ def tidy(statement: str, metric: str) -> str:
     if metric != "math":
         return re.sub(r"^\\text(?:bf)?\{(.*)\}$", r"\1", text)
     formula = re.search(r"(?<!\\)\$+(.+?)(?<!\\)\$|\\\((.+?)\\\)", text[:2000])
-    if formula and formula[0].count("$") == text.count("$") and text.count("\\(") < 2:
+    if formula and not re.match(r"\$?,? ?(?:and |or )?(?:\$.|\\\()", text[formula.end() :]):  # not one of a list
         return (formula[1] or formula[2]).strip()
     return "" if text in ("\\[", "$$") else text
 

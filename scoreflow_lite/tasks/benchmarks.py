@@ -23,15 +23,22 @@ def recognize(row: Row) -> Reader | None:
         return mbpp
     if row.has("passage", "qa_pairs") or row.has("passage", "answers_spans") or row.has("context", "ref_text"):
         return drop
-    if row.has("question", "answer") and isinstance(row.fields.get("context"), list | dict):
+    if row.has("question", "answer") and is_articles(row.fields.get("context")):
         return hotpotqa
     if row.has("problem") and re.search(r"\\(?:boxed|fbox)", str(row.fields.get("solution"))):
         return math
-    if row.has("question", "answer", "cot") or (row.has("question") and "#### " in str(row.fields.get("answer"))):
+    _, mark, last = str(row.fields.get("answer")).rpartition("####")
+    if row.has("question") and (mark or row.has("cot")) and as_number(last) is not None:
         return gsm8k
     if row.has("entry_point", "test") and not row.has("prompt"):
         raise row.error("this file holds tests but no problems. Give the benchmark's problem file instead.")
     return None
+
+
+def is_articles(context: Any) -> bool:
+    if isinstance(context, list):
+        return bool(context) and isinstance(context[0], list)
+    return isinstance(context, dict) and "sentences" in context
 
 
 def digest(text: str) -> str:

@@ -4,7 +4,7 @@ import ast
 import re
 
 # In these problems an example contradicts the graded tests, so it would steer a repair towards a wrong solution.
-WRONG_EXAMPLES: set[str] = set()
+WRONG_EXAMPLES = {"HumanEval/47", "HumanEval/116", "HumanEval/130", "HumanEval/148"}
 GIVES = r"\s*(?:# *)?(?:=+>|-+>|➞|==?|should return|returns?:?|\n)\s*"
 
 

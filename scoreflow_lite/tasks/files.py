@@ -6,17 +6,18 @@ import datetime
 import gzip
 import io
 import json
+import logging
 import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from ..errors import ScoreFlowError
-from .rows import MOST_TASKS, WANTED_COLUMNS, Row, column_name, is_header
+from .rows import MOST_TASKS, WANTED_COLUMNS, Row, is_header
 
 MOST_BYTES = 256 * 2**20
 HEADER_LINES = 50  # how far down a header may stand
@@ -83,25 +84,26 @@ def decode(path: Path, data: bytes) -> str:
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
-        if encoding == "utf-8" and (text := legacy_text(data)):
-            return text
+        if encoding == "utf-8" and (legacy := legacy_encoding(data)):
+            logging.getLogger(__name__).warning("%s is not UTF-8, and was read as %s.", path, legacy)
+            return data.decode(legacy)
         line = data[: error.start].count(b"\n") + 1
         raise ScoreFlowError(f"{path}, line {line}: the encoding is damaged or unclear. Save it as UTF-8.") from None
 
 
-def legacy_text(data: bytes) -> str | None:
-    """The text of a file from before UTF-8, or None where any choice would be a guess."""
+def legacy_encoding(data: bytes) -> str | None:
+    """The encoding of a file from before UTF-8, or None where no choice is convincing."""
     as_utf8 = data.decode("utf-8", "replace")
     if len(re.findall(r"[^\x00-\x7f\ufffd]", as_utf8)) >= as_utf8.count("\ufffd"):
         return None  # mostly UTF-8, so it is damaged or mixed
     western = data.decode("cp1252", "replace")
     if not GARBLED.search(western) and not re.search("[ÂÃ][\xa0-\xbf]|â€", western):
-        return western
+        return "cp1252"
     from charset_normalizer import from_bytes
 
     candidates = ["cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "big5", "cp949", "mac_roman"]
     best = from_bytes(data, cp_isolation=candidates).best()
-    return str(best) if best and best.chaos < 0.05 and best.coherence >= 0.3 else None
+    return best.encoding if best and best.chaos < 0.05 and best.coherence >= 0.3 else None
 
 
 def json_rows(path: Path, text: str) -> Iterator[Row]:
@@ -153,39 +155,38 @@ def delimited_rows(path: Path, text: str) -> Iterator[Row]:
             if is_header(next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])):
                 lines = split_lines(path, text.split("\n", skipped)[-1], separator, skipped)
                 return table_rows(f"{path}, line", lines, separator)
-    first = next((line for line in top if line.strip()), "")
-    raise ScoreFlowError(f"{path}, line {top.index(first) + 1}: found no header in {first[:80]!r}. {WANTED_COLUMNS}")
+    raise ScoreFlowError(
+        f"{path}: no header in the first {HEADER_LINES} lines, from {top[0][:60]!r} on. {WANTED_COLUMNS}"
+    )
 
 
 def split_lines(path: Path, text: str, separator: str, skipped: int) -> Iterator[Line]:
     # Spaces after a closing quote are harmless, but the strict reader would refuse them.
-    text = re.sub(rf'(?m)((?:^|(?<=[{separator}])) *"(?:[^"]|"")*+") +(?=[{separator}]|$)', r"\1", text)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    tidied = re.sub(rf'(?m)((?:^|(?<=[{separator}])) *+"(?:[^"]++|"")*+") +(?=[{separator}]|$)', r"\1", text)
+    reader = csv.reader(io.StringIO(tidied), delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 1
     try:
         for cells in reader:
             yield line, cells
             line = skipped + reader.line_num + 1
     except csv.Error:
-        cause = (
-            'a quote is not closed at the end of its cell. Quote the whole cell, and write "" for a quote within it.'
-        )
-        raise ScoreFlowError(f"{path}, line {line}: {cause}") from None
+        if separator != "\t":
+            cause = "a quote does not close at the end of its cell. Quote the whole cell, and double the quotes in it."
+            raise ScoreFlowError(f"{path}, line {line}: {cause}") from None
+        # Many TSV files know no quoting, so there a quote is just a character.
+        yield from enumerate((rest.split("\t") for rest in text.split("\n")[line - skipped - 1 :]), line)
 
 
 def table_rows(where: str, lines: Iterator[Line], separator: str = "") -> Iterator[Row]:
     """The rows under the first line, which is the header."""
-    names = [column_name(cell) for cell in next(lines)[1]]
-    width = max(index for index, name in enumerate(names) if name) + 1
+    header = next(lines)[1]
+    width = max(index for index, cell in enumerate(header) if cell.strip()) + 1
     for number, cells in lines:
-        repeats_header = [column_name(cell) for cell in cells[:width]] == names[:width]
-        if repeats_header or not any(cell.strip() for cell in cells):
+        if cells == header or not any(cell.strip() for cell in cells):
             continue
-        row = Row.of(f"{where} {number}", zip(names, cells, strict=False), separator)
+        row = Row.of(f"{where} {number}", zip_longest(header[:width], cells[:width]), separator)
         if separator and any(cell.strip() for cell in cells[width:]):
             raise row.error(f"more cells than the header's {width}. Put quotes around a cell that holds {separator!r}.")
-        if separator and len(cells) < width and width > 2:
-            raise row.error(f"{len(cells)} cells under a header of {width}, so it is unclear which is missing.")
         yield row
 
 

@@ -1,5 +1,6 @@
 """Grading a reply by rule. No model is ever asked."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -28,7 +29,9 @@ def grade(task: Task, output: str) -> float:
     metric = metric_of(task)
     if metric != "code" and metric not in COMPARISONS:
         raise ScoreFlowError(f"Task {task.id} has the metric '{metric}'. Use {', '.join(COMPARISONS)} or code.")
-    answer = find_answer(replace(task, metric=metric), output) or last_resort(without_thoughts(output), metric)
+    answer = find_answer(replace(task, metric=metric), output) or last_resort(
+        without_thoughts(output), metric, task.problem
+    )
     if not answer.strip():
         return 0.0
     if metric == "code":
@@ -38,12 +41,21 @@ def grade(task: Task, output: str) -> float:
     return max(float(COMPARISONS[metric](answer, reference)) for reference in (task.answer, *task.alternatives))
 
 
-def last_resort(text: str, metric: str) -> str:
-    """What is graded when a reply states no answer: its last number, or all of it."""
+def last_resort(text: str, metric: str, problem: str) -> str:
+    """What is graded when a reply states no answer: its concluding number, or all of it."""
     prose = sum(word.isalpha() and len(word) > 1 for word in text.split()) > 1
     if metric == "number" or (metric == "math" and prose):
-        return "".join(numbers_in(text)[-1:])
+        return concluding_number(text, problem)
     return text.strip()
+
+
+def concluding_number(text: str, problem: str) -> str:
+    """The last number, but in "so she earns 120 in 2 weeks" not a 2 that only repeats the problem."""
+    given = set(numbers_in(problem))
+    for clause in reversed(re.split(r"\n|[.!?] |=", text)):
+        if numbers := numbers_in(clause):
+            return ([number for number in numbers if number not in given] or numbers)[-1]
+    return ""
 
 
 def run_tests(task: Task, code: str, tests: str) -> str | None:

@@ -42,13 +42,29 @@ def hub_rows(name: str) -> list[Row]:
 def download(name: str, config: str | None) -> list[dict[str, Any]]:
     import datasets
 
-    benchmark = BENCHMARKS[name]
+    benchmark, was_offline = BENCHMARKS[name], datasets.config.HF_HUB_OFFLINE
+    outage = None if was_offline else hub_failure(benchmark.repository)
+    # Offline, datasets turns to its cache at once. Otherwise it first retries for half a minute or more.
+    datasets.config.HF_HUB_OFFLINE = was_offline or outage is not None
     try:
         splits = datasets.load_dataset(benchmark.repository, config)
     except Exception as error:  # datasets raises a different type for each way in which the hub can fail
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        cause = str(outage or error).strip().partition("\n")[0]
         raise ScoreFlowError(
-            f"Could not get {name} ({benchmark.repository}) from the Hugging Face hub: {cause}\n"
+            f"Could not get {name} ({benchmark.repository}) from the Hugging Face hub or its cache: {cause}\n"
             "Check the connection, or give the path of your own copy, or use 'starter', which needs no download."
         ) from None
+    finally:
+        datasets.config.HF_HUB_OFFLINE = was_offline
     return [record for split in benchmark.splits if split in splits for record in splits[split]]
+
+
+def hub_failure(repository: str) -> Exception | None:
+    import datasets
+    from huggingface_hub import HfApi
+
+    try:
+        HfApi(endpoint=datasets.config.HF_ENDPOINT).dataset_info(repository, timeout=10)
+    except Exception as error:
+        return error
+    return None

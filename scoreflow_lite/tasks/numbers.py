@@ -6,7 +6,7 @@ from fractions import Fraction
 # The bounds on length keep a runaway reply from becoming a huge computation.
 DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,200})(?:\.\d{1,200})?|(?<![\w.])\.\d{1,200})"
 NUMBER = re.compile(rf"(?:(?<![\w)])-)?(?:\d{{1,9}} (?=\d+/\d))?{DECIMAL}(?:[eE][-+]?\d{{1,3}}\b|/{DECIMAL})?")
-WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()
+WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
 
 
 def plain(text: str) -> str:

@@ -40,8 +40,9 @@ def hotpotqa_f1(found: str, reference: str) -> float:
 def drop_f1(found: str, reference: str) -> float:
     """DROP's F1 over the best one-to-one pairing of spans. Listing extra guesses lowers it."""
     references = reference.split(SPAN_SEPARATOR)
+    # DROP's numbers have no sign of a unit, and its metric would read "4.4%" as 44.
+    readings = [[found], [re.sub(r"(?<=\d)%|\$(?=\d)", "", found)]]
     # DROP takes a list of spans, but a reply is text: where a list is wanted, it is also read as one.
-    readings = [[found]]
     if len(references) > 1:
         readings += [re.split(pattern, found) for pattern in (r"[;|\n]", r"[;|\n]|,? and |, ")]
     return max(paired_f1([span for span in spans if span.strip()] or [""], references) for spans in readings)

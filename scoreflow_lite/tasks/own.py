@@ -14,6 +14,8 @@ SIGN, UNIT = r"[-+−]?[$€£¥]? ?-?", r"\s?[%€$£]?"
 DECIMAL_COMMA = re.compile(rf"{SIGN}(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d+(?:[eE][-+]?\d+)?)?{UNIT}")
 DECIMAL_POINT = re.compile(rf"{SIGN}(?:\d*|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d+(?:[eE][-+]?\d+)?)?{UNIT}")
 SPACED = re.compile(rf"{SIGN}\d{{1,3}}(?:[\s'’]\d{{3}})+(?:[.,]\d+)?{UNIT}")
+FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
+NOT_QUITE_A_NUMBER = re.compile(r"(?i)\([$€£]?[\d.,]+\)|[\d.,]+-|nan|-?inf|n/?a|null|-")
 
 
 def own_tasks(rows: list[Row], name: str) -> list[Task]:
@@ -24,21 +26,33 @@ def own_tasks(rows: list[Row], name: str) -> list[Task]:
         own_task(row, f"{name}/{row.text('id') or number}", [with_point(text, comma) for text in texts])
         for number, (row, texts) in enumerate(zip(rows, answers, strict=True), 1)
     ]
+    refuse_spreadsheet_habits(rows, tasks)
     family = "math" if all(task.metric != "f1" and task.group == task.id for task in tasks) else "qa"
     return [replace(task, family=family, kind=name) for task in tasks]
 
 
 def own_task(row: Row, task_id: str, answers: list[str]) -> Task:
     column = find_column(row, QUESTION, "question")
-    problem, passage = filled(row, column, row.text(column)), row.text("context", "passage")
+    problem = filled(row, column, row.text(column))
+    passage = "\n".join(row.texts("context") + row.texts("passage")).strip()
     problem = (f"Passage: {passage}\nQuestion: {problem}" if passage else problem) + choices(row)
     if (split := SPLITS.get(row.text("split").lower())) is None:
         raise row.error(f"the split is '{row.text('split')}'. Use train, validation or test, or leave it empty.")
-    metric = "math" if re.search(r"\\(?:[dt]?frac|sqrt|pi)(?![a-z])", answers[0]) else "f1"
+    metric = "math" if re.search(r"\\(?:[dt]?frac|sqrt|pi)(?![a-z])|\w\^[\w{]", answers[0]) else "f1"
     if all(as_number(answer) is not None for answer in answers):
         metric = "number"
     group = digest(passage) if passage else ""
     return Task(task_id, "qa", problem, answers[0], group, metric=metric, alternatives=(*answers[1:],), split=split)
+
+
+def refuse_spreadsheet_habits(rows: list[Row], tasks: list[Task]) -> None:
+    """In a column of numbers, (7) or n/a would be graded as words, and a total would become a task."""
+    odd = [(row, task) for row, task in zip(rows, tasks, strict=True) if NOT_QUITE_A_NUMBER.fullmatch(task.answer)]
+    if odd and 2 * sum(task.metric == "number" for task in tasks) > len(tasks) - len(odd):
+        row, task = odd[0]
+        raise row.error(f"the answer {task.answer} stands among numbers. Write it like 7 or -7, or remove the row.")
+    if tasks and re.fullmatch(r"(?i)(?:(?:grand )?totals?|sum):?", tasks[-1].problem):
+        raise rows[-1].error(f"'{tasks[-1].problem}' looks like a summary row, not a question. Remove it.")
 
 
 def find_column(row: Row, groups: tuple[tuple[str, ...], ...], role: str) -> str:
@@ -63,23 +77,20 @@ def filled(row: Row, column: str, text: str) -> str:
 def answers_of(row: Row) -> list[str]:
     """A JSON list holds several answers, of which any is right."""
     column = find_column(row, ANSWER, "answer")
-    value = row.fields[column]
-    values = value if isinstance(value, list) and value else [value or row.text(column)]
-    texts = [filled(row, column, row.as_text(column, item)) for item in values]
+    texts = [filled(row, column, text) for text in row.texts(column) or [""]]
     # ="007" is how an export keeps a spreadsheet from reformatting a value.
-    texts = [re.sub(r'^="(.+)"$', r"\1", text) for text in texts]
+    texts = [re.sub(r'^="(.+)"$', r"\1", text).translate(FULL_WIDTH) for text in texts]
     return [re.sub(r"[\s'’]", "", text) if SPACED.fullmatch(text) else text for text in texts]
 
 
 def choices(row: Row) -> str:
     """The options of a multiple-choice question, without which it could not be answered."""
-    options = row.fields.get("choices") or row.fields.get("options") or []
-    if not options and row.has("a", "b"):
+    options = row.texts("choices" if row.has("choices") else "options")
+    if row.has("a", "b"):
         options = [row.text(letter) for letter in "abcdefgh"]
-    if not isinstance(options, list):
-        return f"\nOptions: {row.as_text('options', options)}"
-    texts = [row.as_text("options", option) for option in options]
-    return "".join(f"\n{chr(ord('A') + index)}. {text}" for index, text in enumerate(texts) if text)
+    if len(options) == 1 and options[0]:
+        return f"\nOptions: {options[0]}"
+    return "".join(f"\n{chr(ord('A') + index)}. {text}" for index, text in enumerate(options) if text)
 
 
 def uses_decimal_comma(answers: list[tuple[Row, str]]) -> bool:

@@ -1,5 +1,6 @@
 """A row of a task file, and the usual names of its columns."""
 
+import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ ANSWER = (
 WANTED_COLUMNS = (
     "Name one column 'question' (or problem, prompt, input) and one 'answer' (or target, solution, output)."
 )
+INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\u200b\ufeff")
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,23 @@ class Row:
         """The first of these fields that holds anything."""
         return next((text for name in names if (text := self.as_text(name, self.fields.get(name)))), "")
 
+    def texts(self, name: str) -> list[str]:
+        """A field that may hold one text or a list of them."""
+        value = self.fields.get(name)
+        return [self.as_text(name, item) for item in (value if isinstance(value, list) else [value])]
+
     def as_text(self, name: str, value: Any) -> str:
         if isinstance(value, list | dict):
             raise self.error(f"'{name}' must be text or a number, not a list or an object.")
-        return "" if value is None else str(value).replace("\r\n", "\n").strip().strip("\u200b").strip()
+        return "" if value is None else str(value).replace("\r\n", "\n").translate(INVISIBLE).strip()
 
     def error(self, cause: str) -> ScoreFlowError:
         return ScoreFlowError(f"{self.where}: {cause}")
 
 
+@functools.lru_cache(maxsize=256)
 def column_name(cell: str) -> str:
-    """ "Correct Answer:", "correctAnswer" and "correct_answer" are one name."""
+    """One name for 'Correct Answer:', 'correctAnswer' and 'correct_answer'."""
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]{2})", "_", cell).lower()).strip("_")
 
 

@@ -7,7 +7,6 @@ they need signals, which neither threads nor Windows have.
 import re
 
 from ..sandbox import Worker
-from .numbers import as_number, same_number
 
 WORKER = Worker(
     """
@@ -27,13 +26,23 @@ LONGEST = 1000
 
 def same_math(found: str, reference: str) -> bool:
     a, b = (re.sub(r"\s|\\[!,]|\\left|\\right", "", text) for text in (found, reference))
-    if not a or len(a) > LONGEST:
+    if not a or max(len(found), len(reference)) > LONGEST:
         return False
     if a == b:
         return True
     # math-verify drops a base, so that 52_8 would equal 52_9. Leaving out the base that was asked for is fine.
     if len({match[2] for text in (a, b) if (match := BASE.search(text))}) > 1:
         return False
-    if re.fullmatch(r"-?\d+ -?\d+", f"{a} {b}") and as_number(found) is not None:
-        return same_number(found, reference)
-    return bool(WORKER.call(found, reference))
+    if re.fullmatch(r"-?\d+ -?\d+", f"{found} {reference}"):  # spares most runs the worker's slow start
+        return int(found) == int(reference)
+    return bool(WORKER.call(as_latex(found), as_latex(reference)))
+
+
+def as_latex(text: str) -> str:
+    """Programs print sympy's notation, such as 2*sqrt(3)*pi**2."""
+    text = re.sub(r"\*\*(?:\(([^()]*)\)|(\w+))", r"^{\1\2}", text)
+    # math-verify takes the i of "2i" and the i of "2 i" for different symbols.
+    text = re.sub(r"(?<=\d)[ *]+[iI]\b|\bI\b", "i", text)
+    for _ in range(text.count("sqrt(")):  # from the innermost outwards
+        text = re.sub(r"(?<!\\)sqrt\(([^()]*)\)", r"\\sqrt{\1}", text)
+    return re.sub(r"(?<![\\a-zA-Z])oo\b", r"\\infty", re.sub(r"(?<![\\a-zA-Z])pi\b", r"\\pi", text))
