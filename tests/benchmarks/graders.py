@@ -31,7 +31,7 @@ def references(path: Path, step: int = 1) -> Iterator[tuple[Task, str]]:
         task = tasks[index]
         texts = [task.answer, *task.alternatives]
         if task.kind in ("gsm8k", "math"):
-            texts.append(rows[index].get("solution") or rows[index].get("cot") or rows[index]["answer"])
+            texts.append(rows[index].get("solution") or rows[index]["answer"])
         yield from ((task, text) for text in texts)
 
 
@@ -50,7 +50,7 @@ def labelled(name: str) -> Iterator[Case]:
             yield from ((task, output["solution"], float(output["is_correct"])) for output in outputs)
         else:
             expected = str(row["expected_output"])
-            first, *others = [last_boxed(expected) or ""] if name == "math" else expected.split("|")
+            first, *others = [last_boxed(expected) or ""] if name == "math" else expected.replace("; ", " ").split("|")
             task = Task(f"line {number}", "qa", "", first, metric=name, alternatives=tuple(others))
             yield task, str(row["prediction"]), row["score"]
 
@@ -67,6 +67,16 @@ def check_references() -> None:
             print(f"  {len(public)} have public tests; the reference fails them in {failed or 'none'}")
         for task, text in wrong if "--show" in sys.argv else []:
             print(f"  {task.id}: wanted {task.answer[-60:]!r} in {text[-100:]!r}")
+
+
+def check_reasoning() -> None:
+    """AFlow's `cot` is GSM8K's solution without the line that states the answer, so only the fallback can read it."""
+    paths = sorted(DATA.glob("gsm8k/aflow_*"))
+    cases = [(task, row["cot"]) for path in paths for task, row in zip(load_tasks(path), records(path), strict=True)]
+    wrong = [(task, text) for task, text in cases if grade(task, text) != 1]
+    print(f"gsm8k reasoning without its final line: {len(cases) - len(wrong)} of {len(cases)} score 1")
+    for task, text in wrong if "--show" in sys.argv else []:
+        print(f"  {task.id}: wanted {task.answer} in {text[-100:]!r}")
 
 
 def check_labels() -> None:
@@ -91,5 +101,6 @@ def check_labels() -> None:
 if __name__ == "__main__":
     if "references" in sys.argv or "labels" not in sys.argv:
         check_references()
+        check_reasoning()
     if "labels" in sys.argv or "references" not in sys.argv:
         check_labels()

@@ -1,0 +1,238 @@
+"""Finding answers, and each benchmark's metric."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scoreflow_lite.errors import ScoreFlowError
+from scoreflow_lite.tasks import Task, find_answer, grade, run_tests, symbolic
+from scoreflow_lite.tasks.overlap import drop_f1, f1, hotpotqa_f1
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+DOUBLE = Task("d", "code", "Double x.", "", entry_point="double", hidden_tests="assert double(2) == 4")
+SOLUTION = "def double(x):\n    return 2 * x"
+
+
+def task(answer, metric="", family="math", **fields):
+    return Task("t", family, "What does she have after 3 days?", answer, metric=metric, **fields)
+
+
+@pytest.mark.parametrize(
+    ("output", "found"),
+    [
+        ("So she pays $29.00.\n#### 29", "29"),
+        ("The answer is $29.00.", "29.00"),
+        ("**Final Answer:** 1,200", "1,200"),
+        ("### Final Answer\n18.", "18"),
+        ("The answer is 18 eggs in 2 days.\nI checked it 3 times.", "18"),
+        ("Answer: 9 * 2 = 18", "18"),
+        ("The answer is 5. No, wait.\nThe answer is 6.", "6"),
+        ("It is \\boxed{\\frac{3}{4}}, as step 2 shows.", "3/4"),
+        ("2 + 2 = 4\nA: -$4", "-4"),
+        ("Answer: seven", "7"),
+        ("18.0\n", "18.0"),
+        ("<think>The answer is 5.</think>6", "6"),
+        ("The answer is 5.</think>\n6", "6"),
+        ("<think>The answer is 5.", None),
+        ("She has 4 apples and buys 5 more, which makes 9.", None),
+        ("Answer: 18 or 19", None),
+        ("Answer: 3 + 4 = 7\n7 * 2 = 14", None),
+        ("Answer:\n1. Add them up.\n2. That gives 14.", None),
+        ("#### Step 1\nAdd 3 and 4 to get the total", None),
+        ("", None),
+    ],
+)
+def test_stated_numbers(output, found):
+    assert find_answer(task("", "number"), output) == found
+
+
+@pytest.mark.parametrize(
+    ("output", "found"),
+    [
+        ("Oslo", "Oslo"),
+        ("Let me see.\nAnswer: **St. Louis**.", "St. Louis"),
+        ("The answer is Oslo. It is the capital.", "Oslo"),
+        ("The answer is Oslo because the passage says so.", "Oslo"),
+        ("The capital of that country has long been Oslo.", None),
+    ],
+)
+def test_stated_phrases(output, found):
+    assert find_answer(task("", "f1", "qa"), output) == found
+
+
+@pytest.mark.parametrize(
+    ("metric", "answer", "output", "score"),
+    [
+        ("number", "29", "$29.00", 1),
+        ("number", "1200", "In all, she then has 1,200.", 1),
+        ("number", "120", "So she has 60 * 2 = 120 coins after 3 days.", 1),
+        ("number", "0.3", "0.30000000000000004", 1),
+        ("number", "1.5", "1 1/2", 1),
+        ("number", "18", "-18", 0),
+        ("number", "18", "1.8", 0),
+        ("number", "1000000001", "1000000000", 0),
+        ("number", "0.0000001", "0", 0),
+        ("number", "1", "1/0", 0),
+        ("number", "5", "<think>5</think>", 0),
+        ("math", "\\frac{1}{2}", "So \\boxed{\\dfrac12}.", 1),
+        ("math", "\\frac{1}{2}", "The answer is $0.5$.", 1),
+        ("math", "\\frac{1}{2}", "The answer is $\\frac12$, as $x = 2$ shows.", 1),
+        ("math", "1, 2", "The answer is $2$ and $1$.", 1),
+        ("math", "1", "The answer is $1$ or $2$.", 0),
+        ("math", "1+2i", "1 + 2*I", 1),
+        ("math", "30^\\circ", "30", 1),
+        ("math", "2\\sqrt{2}", "2*sqrt(2)", 1),
+        ("math", "\\frac{\\pi}{2}", "pi/2", 1),
+        ("math", "x^2+1", "x**2 + 1", 1),
+        ("math", "(1, \\infty)", "\\boxed{\\left(1,\\infty\\right)}", 1),
+        ("math", "(1, 2]", "\\boxed{[1, 2]}", 0),
+        ("math", "52_8", "\\boxed{52_{8}}", 1),
+        ("math", "52_8", "\\boxed{52_9}", 0),
+        ("math", "52_8", "\\boxed{528}", 0),
+        ("math", "2\\sqrt{2}", "\\boxed{2}", 0),
+        ("drop", "4.4", "44", 0),
+        ("drop", "44", "4.4", 0),
+        ("drop", "4.4", "4.40%", 1),
+        ("drop", "3", "1 | 2 | 3", 0.5),
+        ("drop", "12 yards", "13 yards", 0),
+        ("drop", "Ann Lee; Bo", "Bo and Ann Lee", 1),
+        ("drop", "Ann Lee; Bo", "Bo", 0.5),
+        ("drop", "Ann Lee; Bo", "Bo; Cy; Di; Ann Lee", 0.5),
+        ("hotpotqa", "no", "No.", 1),
+        ("hotpotqa", "no", "no it was not", 0),
+        ("hotpotqa", "the Blue Nile", "Nile", 2 / 3),
+        ("f1", "Zürich", "“Zu\u0308rich”", 1),
+        ("f1", "A", "Answer: (a)", 1),
+        ("f1", "A", "the", 0),
+        ("", "7", "7.0", 1),
+        ("", "\\frac{1}{4}", "0.25", 1),
+    ],
+)
+def test_metrics(metric, answer, output, score):
+    assert grade(task(answer, metric), output) == pytest.approx(score)
+
+
+def test_any_alternative_is_right():
+    assert grade(task("USA", "f1", alternatives=("United States",)), "the United States") == 1
+
+
+def test_a_task_that_cannot_be_graded_is_an_error():
+    with pytest.raises(ScoreFlowError, match="bleu"):
+        grade(task("a", "bleu"), "a")
+    with pytest.raises(ScoreFlowError, match="no tests"):
+        grade(replace(DOUBLE, hidden_tests=""), SOLUTION)
+
+
+def test_math_works_off_the_main_thread_and_survives_a_huge_answer(monkeypatch, tmp_path):
+    monkeypatch.setattr(symbolic.WORKER, "timeout", 2.0)
+    touch = f"__import__('pathlib').Path({str(tmp_path / 'made')!r}).touch()"
+    outputs = ["0.5", "9^{9^{9^{9}}}", touch, "\\frac{2}{4}"]
+    with ThreadPoolExecutor(2) as pool:
+        scores = list(pool.map(lambda text: grade(task("\\frac12"), f"\\boxed{{{text}}}"), outputs))
+    assert scores == [1, 0, 0, 1] and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        SOLUTION,
+        f"Here it is:\n```python\n{SOLUTION}\n```\nUse it so:\n```python\ndouble(1)\n```",
+        f"```python\n{SOLUTION}",
+        f"{SOLUTION}\n```\nThat is all.",
+        f"Here it is:\n\n{SOLUTION}\n\nThis function doubles x.",
+        f"```\ndef double(x): pass\n```\nOr better:\n```py\n{SOLUTION}```",
+        f"{SOLUTION}\n<think>\n```python\ndef double(x): pass\n```",
+    ],
+)
+def test_code_is_found(output):
+    assert find_answer(DOUBLE.visible(), output) == SOLUTION
+
+
+def test_prose_is_not_code():
+    assert find_answer(DOUBLE, "Multiply it by two.") is None
+    assert grade(DOUBLE, "Multiply it by two.") == 0
+
+
+@pytest.mark.parametrize(
+    ("code", "score"),
+    [
+        (SOLUTION, 1),
+        (f"from __future__ import annotations\n{SOLUTION}", 1),
+        (f"{SOLUTION}\nif __name__ == '__main__':\n    input()", 1),
+        ("def double(x): return x", 0),
+        ("def double(x): raise SystemExit(0)", 0),
+        ("def double(x): pass\nprint('passed')\nexit(0)", 0),
+        ("def double(x):\n    import os; os._exit(0)", 0),
+        ("def double(x): pass\nif False:", 0),
+    ],
+)
+def test_only_finishing_the_tests_passes(code, score):
+    assert grade(DOUBLE, code) == score
+
+
+def test_code_gets_its_context():
+    prompt = 'import math\ndef two(): return 2\n\ndef double(x):\n    """Twice x."""\n'
+    with_prompt = replace(DOUBLE, setup=prompt)
+    assert grade(with_prompt, "def double(x):\n    return math.floor(two() * x)") == 1
+    assert grade(with_prompt, "    def inner(): return two()\n    return inner() * x") == 1
+
+
+def test_a_failure_names_the_assertion():
+    tests = "assert double(0) == 0\nassert double(2) == 4"
+    assert run_tests(DOUBLE, "def double(x): return x", tests) == "AssertionError: assert double(2) == 4"
+
+
+@pytest.mark.parametrize(
+    "piece", ["9", " ", "{", "\\boxed{", "answer is ", "Answer: 1\n", "#", "`", "$", "1,", "\n", "a"]
+)
+def test_a_runaway_reply_is_graded_quickly(piece):
+    started = time.process_time()
+    for metric in ("number", "f1", "drop"):
+        grade(task("5", metric), piece * 20_000 + "!")
+    find_answer(DOUBLE, piece * 20_000 + "!")
+    assert time.process_time() - started < 2
+
+
+FRAGMENTS = ["Answer:", "the answer is ", "####", "\\boxed{", "}", "<think>", "</think>", "\n", " ", *"-/.,$=e019%;"]
+replies = st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=4), max_size=12).map("".join)
+phrases = st.lists(st.sampled_from(["red", "fox", "Oslo", "12", "4.4", "river"]), min_size=1, max_size=4).map(" ".join)
+
+
+@seeded
+@given(replies, replies, st.sampled_from(["number", "f1", "drop", "hotpotqa"]))
+def test_any_reply_scores_between_0_and_1_and_is_read_blind(output, answer, metric):
+    assert 0 <= grade(task(answer, metric), output) <= 1
+    assert find_answer(task(answer, metric), output) == find_answer(task("", metric), output)
+
+
+@seeded
+@given(
+    st.integers(-(10**12), 10**12),
+    st.sampled_from(["{}", "{:,}", "${:,}.00", "{}.", "\\boxed{{{}}}"]),
+    st.sampled_from(["{}", "2 + 2 = 4\n#### {}", "The answer is {}\nSee step 2.", "<think>Answer: 1</think>{}"]),
+)
+def test_a_number_is_right_in_any_spelling_and_its_neighbour_is_wrong(number, spelling, frame):
+    output = frame.format(spelling.format(number))
+    assert (grade(task(str(number)), output), grade(task(str(number + 1)), output)) == (1, 0)
+
+
+@seeded
+@given(phrases, phrases)
+def test_overlap_scores(a, b):
+    for metric in (f1, hotpotqa_f1, drop_f1):
+        assert metric(a, a) == metric(f"The {a.upper()}", a) == 1
+        assert metric(f"{a} extra", a) < 1
+    assert f1(a, b) == f1(b, a)
+    assert drop_f1(f"{a}; {b}", f"{b}; {a}") == 1
+
+
+@settings(seeded, max_examples=20)
+@given(st.integers(1, 50), st.integers(2, 50), st.integers(2, 9))
+def test_equal_fractions_are_equal(top, bottom, factor):
+    reference = task(f"\\frac{{{top}}}{{{bottom}}}", "math")
+    assert grade(reference, f"\\boxed{{\\dfrac{{{top * factor}}}{{{bottom * factor}}}}}") == 1
+    assert grade(reference, f"\\boxed{{\\dfrac{{{top + 1}}}{{{bottom}}}}}") == 0
