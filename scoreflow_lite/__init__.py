@@ -1,0 +1,25 @@
+"""ScoreFlow at the size of one consumer GPU, or none. The names listed here are the stable interface."""
+
+import importlib
+from typing import Any
+
+# Imported on first use, so that `import scoreflow_lite` is quick and never loads torch.
+_HOMES = {
+    "Settings": "settings",
+    "ScoreFlowError": "errors",
+    "Task": "tasks",
+    "load_tasks": "tasks",
+    "grade": "tasks",
+    "evaluate": "commands",
+    "optimize": "commands",
+    "solve": "commands",
+    "open_run": "runs",
+    "score_dpo_loss": "learning.losses",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

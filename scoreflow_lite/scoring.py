@@ -64,7 +64,11 @@ class Scorer:
         traces = run_workflows(runs, self.executor, self.operators, self.settings)
         self.count(traces, n)
         outputs = [(task, None if t.error else t.output) for (_, task, _), t in zip(runs, traces, strict=True)]
-        new = [(task, text) for task, text in dict.fromkeys(outputs) if text is not None and (task, text) not in self.grades]
+        new = [
+            (task, text)
+            for task, text in dict.fromkeys(outputs)
+            if text is not None and (task, text) not in self.grades
+        ]
         # A user's grader need not be safe to call from two threads.
         with ThreadPoolExecutor(2 if self.grader is grade else 1) as threads:
             self.grades.update(zip(new, threads.map(lambda item: self.checked_grade(*item), new), strict=True))

@@ -25,7 +25,7 @@ PROFILES: dict[str, dict[str, Any]] = {
     "cpu": {},
     "gpu": dict(
         generator=LARGE, executor=LARGE, difficulty=3, n_train=96, n_validation=96, n_test=240,
-        reply_tokens=320, free_text=True, learning_rate=1e-4, rounds=20,
+        reply_tokens=320, workflow_tokens=256, free_text=True, learning_rate=1e-4, rounds=20,
     ),
     "paper": dict(
         generator="meta-llama/Llama-3.1-8B-Instruct", executor="gpt-4o-mini", base_url="https://api.openai.com/v1",
@@ -51,14 +51,15 @@ class Settings:
     tasks: str = option("starter", "'starter', a benchmark's name or a file; join several with commas")
     difficulty: int = option(2, "how hard the starter tasks are", low=1, high=3)
     n_train: int | None = option(36, "most training tasks; none means all", low=1)
-    n_validation: int | None = option(48, "most validation tasks; none means all", low=1)
+    n_validation: int | None = option(54, "most validation tasks; none means all", low=1)
     n_test: int | None = option(144, "most test tasks; none means all", low=1)
+    split: str = option("all", "the tasks that `evaluate` scores", choices=("all", "train", "validation", "test"))
     operators: str | None = option(None, "the operators on offer, joined by commas; by default the task family's")
 
     executor: str = option(MEDIUM, "the model that runs the operators")
     base_url: str | None = option(None, "an OpenAI-compatible server for the executor; the key is OPENAI_API_KEY")
-    executor_temperature: float = option(0.5, "above 0, repeats are independent samples", high=2)
-    reply_tokens: int = option(128, "the longest reply of the executor", low=1)
+    executor_temperature: float = option(0.3, "above 0, repeats are independent samples", high=2)
+    reply_tokens: int = option(96, "the longest reply of the executor", low=1)
     extra_body: str | None = option(None, "extra fields for each request to the server, as a JSON object")
     concurrency: int = option(8, "requests in flight to the server", low=1, high=1024)
     price_in: float | None = option(None, "dollars per million prompt tokens")
@@ -82,7 +83,7 @@ class Settings:
     test_temperature: float = option(0.2, "the generator's temperature on every other task", high=2)
     top_p: float = option(1.0, "the generator's nucleus", low=0.01, high=1)
     explore: float = option(0.25, "the share of the k samples that the reference model draws", high=1)
-    workflow_tokens: int = option(200, "the longest workflow", low=16)
+    workflow_tokens: int = option(128, "the longest workflow", low=16)
     redraws: int = option(2, "times that an invalid workflow is drawn again")
     reject_template: bool = option(False, "redraw copies of the template, as the authors' code does")
 

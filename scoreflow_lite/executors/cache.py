@@ -23,7 +23,9 @@ class CallCache:
             self.db = sqlite3.connect(self.path, timeout=120, isolation_level=None, check_same_thread=False)
             version = self.db.execute("PRAGMA user_version").fetchone()[0]
             if version > FORMAT:
-                raise ScoreFlowError(f"{self.path} has format {version}, from a newer scoreflow-lite. Upgrade to use it.")
+                raise ScoreFlowError(
+                    f"{self.path} has format {version}, from a newer scoreflow-lite. Upgrade to use it."
+                )
             with suppress(sqlite3.OperationalError):  # another process may be switching it on at this moment
                 self.db.execute("PRAGMA journal_mode = WAL")
             self.db.execute("PRAGMA synchronous = NORMAL")
@@ -47,6 +49,8 @@ class CallCache:
         try:
             yield
         except (OSError, sqlite3.OperationalError) as error:
-            raise RunStopped(f"Cannot use the cache {self.path}: {error}. Fix that and run the same command.") from error
+            raise RunStopped(
+                f"Cannot use the cache {self.path}: {error}. Fix that and run the same command."
+            ) from error
         except sqlite3.DatabaseError as error:
             raise ScoreFlowError(f"The cache {self.path} is damaged ({error}). Name another cache folder.") from error

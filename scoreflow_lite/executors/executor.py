@@ -45,7 +45,16 @@ class Executor:
     def key(self, request: Request) -> str:
         """Part of the cache's format: changing what goes in here would orphan every stored call."""
         r = request
-        call = [self.backend.identity, r.messages, r.max_tokens, float(r.temperature), r.draw, r.prefill, r.stop, r.grammar]
+        call = [
+            self.backend.identity,
+            r.messages,
+            r.max_tokens,
+            float(r.temperature),
+            r.draw,
+            r.prefill,
+            r.stop,
+            r.grammar,
+        ]
         return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -63,7 +72,9 @@ def open_executor(settings: Settings, meter: Meter | None = None) -> Executor:
         from .server import ServerBackend
 
         extra = json.loads(settings.extra_body) if settings.extra_body else None
-        backend = ServerBackend(settings.executor, settings.base_url, concurrency=settings.concurrency, extra_body=extra)
+        backend = ServerBackend(
+            settings.executor, settings.base_url, concurrency=settings.concurrency, extra_body=extra
+        )
     else:
         backend, prices = LocalBackend(settings.executor, settings.device, settings.dtype), prices or (0.0, 0.0)
     return Executor(backend, CallCache(settings.cache or outputs_folder() / "cache"), meter or Meter(settings), prices)

@@ -40,7 +40,10 @@ class LocalBackend:
             prompt = model.encode(request.messages, request.prefill)
             room = min(request.max_tokens, model.context - len(prompt))
             if room < 1:
-                yield place, Reply("", 0, 0, error=f"a prompt has {len(prompt)} tokens; the model holds {model.context}")
+                yield (
+                    place,
+                    Reply("", 0, 0, error=f"a prompt has {len(prompt)} tokens; the model holds {model.context}"),
+                )
                 continue
             jobs.append(Job(prompt, room, request.temperature, seed, grammar=request.grammar, stop=request.stop))
             places.append(place)

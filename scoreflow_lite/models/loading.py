@@ -1,6 +1,6 @@
 """Loading a chat model, with its weights as they are or in 4-bit NF4."""
 
-import os
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub.utils import disable_progress_bars
 
 from ..errors import ScoreFlowError
 from ..progress import say
@@ -66,9 +65,8 @@ class ChatModel:
 def load_model(name: str, hardware: Hardware, quantize: bool = False) -> ChatModel:
     """A model from the Hugging Face hub or a folder. Where NF4 does not work, it says so and loads plain weights."""
     transformers.logging.set_verbosity_error()
-    if not os.isatty(2):
-        disable_progress_bars()
     transformers.logging.disable_progress_bar()
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it warns of an optional kernel that we never use
     options: dict[str, Any] = {"dtype": hardware.dtype, "device_map": {"": hardware.device}}
     if quantize and (problem := nf4_problem(hardware)):
         say(f"4-bit weights do not work here ({problem}). Using plain LoRA, which needs more memory.")

@@ -165,7 +165,9 @@ def operators_for(family: str, names: str | None = None, extra: Sequence[Operato
     for operator in extra:
         if not (inspect.isgeneratorfunction(operator) and operator.__doc__ and parameters(operator) is not None):
             name = getattr(operator, "__name__", operator)
-            raise ScoreFlowError(f"The operator {name} must be a function of (task, ...) that yields, with a docstring.")
+            raise ScoreFlowError(
+                f"The operator {name} must be a function of (task, ...) that yields, with a docstring."
+            )
     own = {operator.__name__: operator for operator in extra}
     known = OPERATORS | own
     wanted = [name.strip() for name in names.split(",")] if names else BY_FAMILY.get(family, OPERATORS)

@@ -28,22 +28,25 @@ def fenced(code: str) -> str:
     return f"```python\n{code}\n```"
 
 
-SUM = "A crate holds 12 jars. Ida buys 3 crates and breaks 5 jars. How many whole jars are left?"
-SUM_STEPS = "She buys 3 * 12 = 36 jars. 36 - 5 = 31 are left.\nAnswer: 31"
+SUM = "Ida has 3 dozen jars and gets 5 more. How many jars does she have?"
+SUM_STEPS = "One dozen is 12 jars. 3 * 12 = 36, and 36 + 5 = 41.\nAnswer: 41"
+STATED = "The mill has 7 doors and the barn has 2. How many doors has the mill?"
 STORY = "The mill is run by Ida. The forge is run by Abel. Who runs the forge?"
 FUNCTION = "Write a function `halves(values)` that returns half of each number.\nassert halves([2, 8]) == [1, 4]"
 FUNCTION_CODE = "def halves(values):\n    return [v / 2 for v in values]"
 
 SOLVE = "Solve the problem. End with a line 'Answer: ...' that holds only the answer."
 SOLVE_EXAMPLES = {
-    "math": ((f"How many days are in two weeks?\n{DIRECT}", "Answer: 14"), (f"{SUM}\n{STEPS}", SUM_STEPS)),
+    "math": ((f"{STATED}\n{DIRECT}", "Answer: 7"), (f"{SUM}\n{STEPS}", SUM_STEPS)),
     "qa": (
         (f"{STORY}\n{DIRECT}", "Answer: Abel"),
         (f"What is frozen water called?\n{STEPS}", "When water freezes, it turns into ice.\nAnswer: ice"),
     ),
 }
 
-EVIDENCE = "State the fact that answers the question. End with a line 'Answer: ...' that holds as few words as possible."
+EVIDENCE = (
+    "State the fact that answers the question. End with a line 'Answer: ...' that holds as few words as possible."
+)
 EVIDENCE_EXAMPLES = (
     (STORY, "The forge is run by Abel.\nAnswer: Abel"),
     ("What is frozen water called?", "Frozen water is called ice.\nAnswer: ice"),
@@ -51,8 +54,8 @@ EVIDENCE_EXAMPLES = (
 
 PROGRAM = "Write a Python program that prints the answer and nothing else."
 PROGRAM_EXAMPLES = {
-    "math": ((SUM, fenced("print(3 * 12 - 5)")),),
-    "qa": (('What is "mill" in capital letters?', fenced('text = "mill"\nprint(text.upper())')),),
+    "math": ((STATED, fenced("print(7)")), (SUM, fenced("print(3 * 12 + 5)"))),
+    "qa": ((STORY, fenced('print("Abel")')), ('What is "mill" in capitals?', fenced('print("mill".upper())'))),
     "code": ((FUNCTION, fenced(f"{FUNCTION_CODE}\nprint(halves([2, 8]))")),),
 }
 
@@ -61,7 +64,7 @@ WRITE_EXAMPLES = ((f"{FUNCTION}\n{PLAIN_CODE}", fenced(FUNCTION_CODE)),)
 
 REVIEW = "Check the proposed solution. Keep it if it is right, and correct it if not. End with a line 'Answer: ...'."
 REVIEW_EXAMPLES = {
-    "math": ((f"{SUM}\nProposed: 3 * 12 - 5\nAnswer: 31", "3 * 12 = 36 and 36 - 5 = 31, so it is right.\nAnswer: 31"),),
+    "math": ((f"{SUM}\nProposed: Answer: 41", "3 * 12 + 5 = 41, so it is right.\nAnswer: 41"),),
     "qa": (
         (f"{STORY}\nProposed: Answer: Ida", "Wrong: the forge is run by Abel.\nAnswer: Abel"),
         ("What is frozen water called?\nProposed: Answer: ice", "Right: frozen water is ice.\nAnswer: ice"),
@@ -73,6 +76,6 @@ CHOOSE_EXAMPLES = (("What is 6 + 7?\nA: Answer: 12\nB: Answer: 13\nC: Answer: 13
 
 EXTRACT = "Copy the final answer out of the solution, in as few words as possible. Do not solve the problem yourself."
 EXTRACT_EXAMPLES = {
-    "math": (("How many jars are left?\nSolution: Of her 36 jars, 31 are left after 5 break.", "Answer: 31"),),
+    "math": ((f"{SUM}\nSolution: She has 41 jars, up from 36.", "Answer: 41"),),
     "qa": (("Who runs the forge?\nSolution: It says that Abel is the one who runs it.", "Answer: Abel"),),
 }

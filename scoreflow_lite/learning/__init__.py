@@ -1,0 +1,1 @@
+"""Training the generator: sampling, pairs, losses and the trainer."""

@@ -1,0 +1,144 @@
+"""Run folders: claiming one, writing to it safely, and reading it back."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from .errors import RunStopped, ScoreFlowError
+from .settings import Settings, outputs_folder
+
+FORMAT = 1
+# These change where and how fast a run goes, not what it finds, so a run may resume with other values.
+FREE_SETTINGS = ("profile", "out", "cache", "device", "concurrency", "max_calls", "max_tokens", "max_dollars")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    folder: Path
+    summary: dict[str, Any]
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**self.summary["settings"])
+
+    @property
+    def results(self) -> list[dict[str, Any]]:
+        return self.rows("results")
+
+    def rows(self, name: str) -> list[dict[str, Any]]:
+        """The lines of NAME.jsonl: results, start_results, history, samples, training or traces."""
+        path = self.folder / f"{name}.jsonl"
+        return read(path) if path.exists() else []
+
+
+def open_run(folder: str | os.PathLike[str]) -> Run:
+    path = Path(folder) / "summary.json"
+    if not path.is_file():
+        unfinished = (path.parent / "run.json").exists()
+        cause = (
+            "has not finished; run its command again" if unfinished else "is not a run folder: it has no summary.json"
+        )
+        raise ScoreFlowError(f"{folder} {cause}.")
+    return Run(path.parent, read_versioned(path))
+
+
+@contextmanager
+def claim(method: str, settings: Settings, inputs: dict[str, Any]) -> Iterator[Path]:
+    """The folder of this run, new or to be resumed, and locked. `inputs` fingerprints what the settings only name."""
+    chosen = {name: value for name, value in asdict(settings).items() if name not in FREE_SETTINGS}
+    identity = {"method": method, "settings": chosen, "inputs": inputs}
+    folder = Path(
+        settings.out or outputs_folder() / "runs" / f"{method}-seed{settings.seed}-{fingerprint(identity)[:8]}"
+    )
+    if not is_main_process():
+        yield folder
+        return
+    record, lock = folder / "run.json", FileLock(folder / ".lock")
+    try:
+        if folder.exists() and not record.exists() and any(not p.name.startswith(".") for p in folder.iterdir()):
+            raise ScoreFlowError(f"{folder} holds other files and is not a run folder. Name a new or empty one.")
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise ScoreFlowError(f"Another process is working in {folder}. Wait for it, or name another folder.") from None
+    except OSError as error:
+        raise ScoreFlowError(f"Cannot use {folder} as a run folder: {error.strerror}.") from error
+    try:
+        if record.exists():
+            check_same(folder, read_versioned(record), identity)
+        else:
+            write(record, {"format": FORMAT, **identity})
+        yield folder
+    finally:
+        lock.release()
+
+
+def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    before = asdict(Settings()) | stored["settings"]  # a setting that is newer than the folder had its default there
+    changes = [
+        f"{name} was {before[name]}, not {now}" for name, now in wanted["settings"].items() if before[name] != now
+    ]
+    changes += [f"the {name} changed" for name, now in wanted["inputs"].items() if stored["inputs"].get(name) != now]
+    if stored["method"] != wanted["method"]:
+        changes = [f"its method was {stored['method']}"]
+    if changes:
+        raise ScoreFlowError(f"{folder} holds another run: {'; '.join(changes)}. Name another folder with `out`.")
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def is_main_process() -> bool:
+    """Under `accelerate launch` every process runs the loop, and only the first writes."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+def write(path: Path, value: dict[str, Any] | Iterable[dict[str, Any]]) -> None:
+    """A dict as JSON, or rows as JSON Lines."""
+    lines = [json.dumps(value, indent=1)] if isinstance(value, dict) else map(json.dumps, value)
+    write_bytes(path, "".join(f"{line}\n" for line in lines).encode())
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    """The file is whole or absent, whenever the process dies."""
+    if not is_main_process():
+        return
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise RunStopped(f"Cannot write {path}: {error.strerror}. Fix that and run the same command.") from error
+
+
+def read(path: Path) -> Any:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return [json.loads(line) for line in text.splitlines() if line] if path.suffix == ".jsonl" else json.loads(text)
+    except (OSError, ValueError) as error:
+        raise ScoreFlowError(f"Cannot read {path}: {error}") from error
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    value = read(path)
+    if not isinstance(value, dict) or not isinstance(value.get("format"), int):
+        raise ScoreFlowError(f"{path} was not written by scoreflow-lite: it has no format number.")
+    if value["format"] > FORMAT:
+        raise ScoreFlowError(f"{path} has format {value['format']}, from a newer scoreflow-lite. Upgrade to open it.")
+    return value

@@ -1,0 +1,33 @@
+"""95% intervals by the bootstrap. Tasks that share a wording or a passage are resampled together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+RESAMPLES = 4000
+FEWEST_GROUPS = 5
+
+
+def interval(values: Sequence[float], groups: Sequence[str], low: float = 0.0) -> tuple[float, float]:
+    """For the mean of `values`, which lie between `low` and 1. With under five groups it is that whole range."""
+    _, member = np.unique(np.asarray(groups), return_inverse=True)
+    sums, sizes = np.bincount(member, weights=values), np.bincount(member)
+    n = len(sizes)
+    if n < FEWEST_GROUPS:
+        return low, 1.0
+    if min(values) == max(values):  # the bootstrap would claim certainty; by the rule of three, 3 / n could differ
+        return values[0] + (low - values[0]) * 3 / n, values[0] + (1 - values[0]) * 3 / n
+    rng = np.random.default_rng(0)
+    means = [sums[drawn].sum() / sizes[drawn].sum() for drawn in (rng.integers(n, size=n) for _ in range(RESAMPLES))]
+    lower, upper = np.quantile(means, [0.025, 0.975])
+    return float(lower), float(upper)
+
+
+def paired_interval(a: Sequence[float], b: Sequence[float], groups: Sequence[str]) -> tuple[float, float]:
+    """For the mean of a - b, where both were scored on the same tasks."""
+    return interval([x - y for x, y in zip(a, b, strict=True)], groups, low=-1.0)
+
+
+def verdict(difference: Sequence[float]) -> str:
+    """What the interval of a difference supports."""
+    return "better" if difference[0] > 0 else "worse" if difference[1] < 0 else "inconclusive"

@@ -1,0 +1,99 @@
+"""The workflows that a small model may write: a first answer, then up to two blocks that improve it.
+
+One table of rules gives both the constraint for decoding and the random workflows of the warm start. Listing an
+alternative twice makes it twice as likely in a random workflow, and changes nothing else.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from ..errors import ScoreFlowError
+from . import prompts
+from .operators import Operator, parameters
+
+HEAD, TAIL = "def workflow():\n", "    return answer"
+FREE_TEXT = "/[A-Z][A-Za-z ,.]{5,90}/"
+MENUS = {"advice": [prompts.STEPS, prompts.DIRECT], "code_advice": [prompts.PLAIN_CODE, prompts.CAREFUL_CODE]}
+CONDITIONS = ['"Error" in answer', "len(answer) > 200", '"assert" in problem', "any(c.isdigit() for c in problem)"]
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """In an alternative, <name> stands for the rule of that name."""
+
+    rules: Mapping[str, Sequence[str]]
+    free_text: bool = False
+
+    def sample(self, rng: Random, text: str = "<workflow>") -> str:
+        """Fill in each rule at random."""
+        return re.sub(r"<(\w+)>", lambda name: self.sample(rng, rng.choice(self.rules[name[1]])), text)
+
+    def expand(self, text: str) -> list[str]:
+        """Every way to fill in the rules, with instructions from the menu."""
+        options = [
+            [done for choice in dict.fromkeys(self.rules[part]) for done in self.expand(choice)] if i % 2 else [part]
+            for i, part in enumerate(re.split(r"<(\w+)>", text))
+        ]
+        return list(dict.fromkeys(map("".join, itertools.product(*options))))
+
+    def lark(self, text: str = "<workflow>") -> str:
+        """The same language for llguidance. It has no recursion, so every rule can be a terminal, which is fastest."""
+
+        def sequence(alternative: str) -> str:
+            parts = enumerate(re.split(r"<(\w+)>", alternative))
+            return " ".join(part.upper() if i % 2 else json.dumps(part) for i, part in parts if part)
+
+        lines = ["start: TEXT", f"TEXT: {sequence(text)}"]
+        for name, alternatives in self.rules.items():
+            free = self.free_text and name in MENUS
+            lines.append(
+                f"{name.upper()}: " + (FREE_TEXT if free else " | ".join(map(sequence, dict.fromkeys(alternatives))))
+            )
+        return "\n".join(lines)
+
+
+def grammar_for(operators: Mapping[str, Operator], free_text: bool = False) -> Grammar:
+    """An operator's parameter says where it fits, so a user's own operator needs no rule of its own."""
+    solve, refine, combine = [], [], []
+    for name, operator in operators.items():
+        match parameters(operator):
+            case []:
+                solve.append(f"{name}()")
+            case ["instruction"]:
+                solve += [f'{name}("<code_advice>")'] if name == "code_generate" else [f'{name}("<advice>")'] * 2
+            case ["analysis"]:
+                solve.append(f"{name}()")
+                refine.append(f"{name}(answer)")
+            case ["solutions"]:
+                combine.append(f"{name}([answer] + [<solve> for _ in range(2)])")
+            case [_]:
+                refine.append(f"{name}(answer)")
+            case _:
+                raise ScoreFlowError(f"The operator {name} has several parameters after `task`; it may have one.")
+    if not solve:
+        raise ScoreFlowError(f"None of the operators {', '.join(operators)} can give a first answer. Add custom.")
+    loop = f"    for _ in range(2):\n        answer = {'<refine>' if refine else '<solve>'}\n"
+    rules = {
+        "workflow": [f"{HEAD}<first>{'<block>' * n}{TAIL}" for n in (0, 0, 0, 1, 1, 2)],
+        "first": ["    answer = <solve>\n"],
+        "block": ["<sequence>", "<sequence>", "<conditional>", "<conditional>", "<loop>"],
+        "sequence": [f"    answer = {call}\n" for call in refine + combine or ["<solve>"]],
+        "loop": [loop, f'{loop}        if "Error" not in answer:\n            break\n'],
+        "conditional": [
+            f"    if <condition>:\n        answer = {call}\n" for call in ["<solve>"] + ["<refine>"] * bool(refine)
+        ],
+        "condition": CONDITIONS,
+        "solve": solve,
+        "refine": refine,
+        **MENUS,
+    }
+    return Grammar({name: alternatives for name, alternatives in rules.items() if alternatives}, free_text)
+
+
+def assemble(blocks: Sequence[str]) -> str:
+    """A workflow from indented blocks, each ending in a newline."""
+    return HEAD + "".join(blocks) + TAIL
