@@ -1,0 +1,44 @@
+"""Stand-ins for real models, for tests only."""
+
+from dataclasses import dataclass, field, replace
+
+from scoreflow_lite.executors.calls import Reply
+from scoreflow_lite.scoring import open_scorer
+from scoreflow_lite.settings import SMALL
+
+
+@dataclass
+class ScriptedBackend:
+    """Answers each request with `script(request)`, and keeps the requests."""
+
+    script: object
+    requests: list = field(default_factory=list)
+    identity: dict = field(default_factory=lambda: {"model": "scripted"})
+
+    def complete(self, requests, seeds):
+        for place, request in enumerate(requests):
+            self.requests.append(request)
+            text = self.script(request)
+            yield place, Reply(text, sum(len(turn.split()) for _, turn in request.messages), len(text.split()))
+
+
+def scripted_scorer(script, settings, family="mixed", **options):
+    scorer = open_scorer(settings, family, **options)
+    return replace(scorer, executor=replace(scorer.executor, backend=ScriptedBackend(script)))
+
+
+def build_tiny_model(architecture, folder, **changes):
+    """A two-layer random network with SmolLM2's tokenizer, saved as a model folder."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(SMALL)
+    config = AutoConfig.for_model(
+        architecture, vocab_size=len(tokenizer), hidden_size=64, intermediate_size=128, num_hidden_layers=2,
+        num_attention_heads=4, num_key_value_heads=2, max_position_embeddings=4096, initializer_range=0.1,
+        bos_token_id=tokenizer.bos_token_id, eos_token_id=tokenizer.eos_token_id, pad_token_id=None, **changes,
+    )  # fmt: skip
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
