@@ -28,8 +28,7 @@ def fenced(code: str) -> str:
     return f"```python\n{code}\n```"
 
 
-SUM = "Ida has 3 dozen jars and gets 5 more. How many jars does she have?"
-SUM_STEPS = "One dozen is 12 jars. 3 * 12 = 36, and 36 + 5 = 41.\nAnswer: 41"
+SUM = "Ida fills 4 crates with 12 jars each and has 5 spare jars. How many jars does she have?"
 STATED = "The mill has 7 doors and the barn has 2. How many doors has the mill?"
 STORY = "The mill is run by Ida. The forge is run by Abel. Who runs the forge?"
 FUNCTION = "Write a function `halves(values)` that returns half of each number.\nassert halves([2, 8]) == [1, 4]"
@@ -37,10 +36,13 @@ FUNCTION_CODE = "def halves(values):\n    return [v / 2 for v in values]"
 
 SOLVE = "Solve the problem. End with a line 'Answer: ...' that holds only the answer."
 SOLVE_EXAMPLES = {
-    "math": ((f"{STATED}\n{DIRECT}", "Answer: 7"), (f"{SUM}\n{STEPS}", SUM_STEPS)),
+    "math": (
+        (f"How many eggs are in 3 dozen?\n{STEPS}", "One dozen is 12 eggs. 3 * 12 = 36.\nAnswer: 36"),
+        (f"{STATED}\n{DIRECT}", "Answer: 7"),
+    ),
     "qa": (
-        (f"{STORY}\n{DIRECT}", "Answer: Abel"),
         (f"What is frozen water called?\n{STEPS}", "When water freezes, it turns into ice.\nAnswer: ice"),
+        (f"{STORY}\n{DIRECT}", "Answer: Abel"),
     ),
 }
 
@@ -54,8 +56,14 @@ EVIDENCE_EXAMPLES = (
 
 PROGRAM = "Write a Python program that prints the answer and nothing else."
 PROGRAM_EXAMPLES = {
-    "math": ((STATED, fenced("print(7)")), (SUM, fenced("print(3 * 12 + 5)"))),
-    "qa": ((STORY, fenced('print("Abel")')), ('What is "mill" in capitals?', fenced('print("mill".upper())'))),
+    "math": (
+        (STATED, fenced("mill_doors = 7\nprint(mill_doors)")),
+        (SUM, fenced("crates = 4\njars_per_crate = 12\nspare = 5\nprint(crates * jars_per_crate + spare)")),
+    ),
+    "qa": (
+        ('What is the third letter of "mill"?', fenced('text = "mill"\nanswer = text[2]\nprint(answer)')),
+        (STORY, fenced('print("Abel")')),
+    ),
     "code": ((FUNCTION, fenced(f"{FUNCTION_CODE}\nprint(halves([2, 8]))")),),
 }
 
@@ -64,7 +72,7 @@ WRITE_EXAMPLES = ((f"{FUNCTION}\n{PLAIN_CODE}", fenced(FUNCTION_CODE)),)
 
 REVIEW = "Check the proposed solution. Keep it if it is right, and correct it if not. End with a line 'Answer: ...'."
 REVIEW_EXAMPLES = {
-    "math": ((f"{SUM}\nProposed: Answer: 41", "3 * 12 + 5 = 41, so it is right.\nAnswer: 41"),),
+    "math": ((f"{SUM}\nProposed: Answer: 53", "4 * 12 + 5 = 53, so it is right.\nAnswer: 53"),),
     "qa": (
         (f"{STORY}\nProposed: Answer: Ida", "Wrong: the forge is run by Abel.\nAnswer: Abel"),
         ("What is frozen water called?\nProposed: Answer: ice", "Right: frozen water is ice.\nAnswer: ice"),
@@ -76,6 +84,6 @@ CHOOSE_EXAMPLES = (("What is 6 + 7?\nA: Answer: 12\nB: Answer: 13\nC: Answer: 13
 
 EXTRACT = "Copy the final answer out of the solution, in as few words as possible. Do not solve the problem yourself."
 EXTRACT_EXAMPLES = {
-    "math": ((f"{SUM}\nSolution: She has 41 jars, up from 36.", "Answer: 41"),),
+    "math": ((f"{SUM}\nSolution: She has 53 jars, 48 of them in crates.", "Answer: 53"),),
     "qa": (("Who runs the forge?\nSolution: It says that Abel is the one who runs it.", "Answer: Abel"),),
 }
