@@ -13,7 +13,7 @@ import torch
 
 from ..errors import ScoreFlowError
 from ..models.decoding import Job, decode
-from ..models.hardware import detect
+from ..models.hardware import for_training
 from ..models.loading import ChatModel, load_model
 from ..models.packing import pack
 from ..progress import progress
@@ -51,10 +51,7 @@ class Generator:
         self.settings, self.operators = settings, operators
         self.template = template_for(operators)
         self.grammar = grammar_for(operators, settings.free_text)
-        hardware = detect(settings.device, settings.dtype)
-        if hardware.dtype == torch.float16 and settings.dtype == "auto":
-            hardware = replace(hardware, dtype=torch.float32)  # gradients overflow or vanish in float16
-        base = load_model(settings.generator, hardware, settings.quantize)
+        base = load_model(settings.generator, for_training(settings.device, settings.dtype), settings.quantize)
         targets: Any = (
             settings.lora_targets if settings.lora_targets == "all-linear" else settings.lora_targets.split(",")
         )

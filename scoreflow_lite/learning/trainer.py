@@ -55,8 +55,9 @@ class GroupTrainer(SFTTrainer):
 def train(generator: Generator, terms: Sequence[Term], settings: Settings) -> list[Measures]:
     """Update the adapter, and return what was measured on each term. Out of memory, it starts over with checkpointing."""
     before, network = generator.weights(), generator.network
-    tokens = max(len(pack([[*term.prompt, *ids] for ids in term.workflows]).tokens) for term in terms)
-    tight = activation_bytes(generator.model.config, tokens, network.dtype.itemsize) > free_bytes(network.device) / 2
+    sizes = [(len(term.prompt), len(pack(term.workflows).tokens)) for term in terms]
+    needed = max(activation_bytes(generator.model.config, p + w, w, network.dtype.itemsize) for p, w in sizes)
+    tight = needed > 0.7 * free_bytes(network.device)
     for checkpointing in (True,) if tight else (False, True):
         try:
             return run_trainer(generator, terms, settings, checkpointing)
@@ -73,18 +74,20 @@ def train(generator: Generator, terms: Sequence[Term], settings: Settings) -> li
 
 def run_trainer(generator: Generator, terms: Sequence[Term], settings: Settings, checkpointing: bool) -> list[Measures]:
     processes = int(os.environ.get("WORLD_SIZE", 1))
-    if settings.batch_size % processes:
+    if settings.batch_size > 1 and settings.batch_size % processes:
         raise ScoreFlowError(f"batch_size must be a multiple of the {processes} processes.")
     rng, order = Random(settings.seed), []
     for _ in range(settings.epochs):
         order += rng.sample(range(len(terms)), len(terms))
     order += [FILLER] * (-len(order) % settings.batch_size)
+    if settings.batch_size == 1:  # one term cannot be shared out, so every process repeats it
+        order = [index for index in order for _ in range(processes)]
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     logging.getLogger("trl").setLevel(logging.ERROR)  # it warns about text columns, which these rows do not have
     with tempfile.TemporaryDirectory() as scratch, progress("training", len(order) // processes) as step:
         config = SFTConfig(
             output_dir=scratch, learning_rate=settings.learning_rate, lr_scheduler_type="linear", num_train_epochs=1,
-            per_device_train_batch_size=1, gradient_accumulation_steps=settings.batch_size // processes,
+            per_device_train_batch_size=1, gradient_accumulation_steps=max(1, settings.batch_size // processes),
             train_sampling_strategy="sequential", seed=settings.seed, activation_checkpointing=checkpointing,
             bf16=False, use_cpu=generator.network.device.type == "cpu", ddp_find_unused_parameters=False,
             dataset_kwargs={"skip_prepare_dataset": True}, remove_unused_columns=False, dataloader_pin_memory=False,
@@ -109,9 +112,7 @@ def warm_start(generator: Generator, tasks: Sequence[Task]) -> list[Measures]:
     if by_step:
         workflows = [(step, generator.grammar.sample(rng)) for step in by_step for _ in range(WARM_START_WORKFLOWS)]
         groups = merge([Sample(step, source, 0, generator.ids_of(source)) for step, source in workflows])
-        schedule = replace(
-            settings, learning_rate=WARM_START_RATE, epochs=1, batch_size=int(os.environ.get("WORLD_SIZE", 1))
-        )
+        schedule = replace(settings, learning_rate=WARM_START_RATE, epochs=1, batch_size=1)
         measures = train(generator, imitation_terms(generator, groups, by_step), schedule)
     generator.reference = generator.weights()
     return measures

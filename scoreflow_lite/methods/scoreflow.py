@@ -198,7 +198,7 @@ def warm_started(scorer: Scorer, tasks: Sequence[Task]) -> Generator:
         s.lora_rank,
         s.lora_alpha,
     ]
-    recipe += [s.lora_targets, generator.grammar.rules, describe(scorer.operators), environ.get("WORLD_SIZE")]
+    recipe += [s.lora_targets, generator.grammar.rules, describe(scorer.operators)]
     key = runs.fingerprint([recipe, [task.problem for task in tasks[: s.warm_start_steps]]])
     path = Path(s.cache or outputs_folder() / "cache") / "warm-starts" / f"{key}.safetensors"
     if path.exists():

@@ -15,6 +15,7 @@ from ..errors import ScoreFlowError
 from .batch import Batch, SingleRow
 from .hardware import free_bytes, is_out_of_memory
 from .loading import ChatModel
+from .memory import cache_bytes_per_token
 
 MOST_ROWS = {"cpu": 64, "mps": 32, "cuda": 256}
 MOST_CPU_CACHE_BYTES = 1.5e9
@@ -65,12 +66,6 @@ def decode(model: ChatModel, jobs: Sequence[Job]) -> Iterator[Row]:
             rows //= 2
 
 
-def cache_bytes_per_token(config: Any, dtype: torch.dtype) -> int:
-    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-    size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    return int(2 * config.num_hidden_layers * heads * size * dtype.itemsize)
-
-
 def rows_that_fit(model: ChatModel, length: int) -> int:
     if not model.packs:
         return 1
@@ -78,7 +73,7 @@ def rows_that_fit(model: ChatModel, length: int) -> int:
     room = free_bytes(device) / 2  # the other half is for prompts being read, and activations
     if device.type == "cpu":
         room = min(room, MOST_CPU_CACHE_BYTES)
-    row = length * cache_bytes_per_token(model.config, model.network.dtype)
+    row = length * cache_bytes_per_token(model.config, model.network.dtype.itemsize)
     return max(1, min(MOST_ROWS[device.type], int(room // row)))
 
 

@@ -1,5 +1,6 @@
 """Which device and arithmetic to use, and how much memory is free."""
 
+import os
 from dataclasses import dataclass
 
 import psutil
@@ -20,7 +21,15 @@ def detect(device: str = "auto", dtype: str = "auto") -> Hardware:
         device = next(name for name, found in present.items() if found)
     if not present[device]:
         raise ScoreFlowError(f"device is '{device}', but torch finds no such device. Run `scoreflow-lite doctor`.")
+    if device == "cuda" and "LOCAL_RANK" in os.environ:  # under `accelerate launch`, each process has its own card
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     return Hardware(device, best_dtype(device) if dtype == "auto" else getattr(torch, dtype))
+
+
+def for_training(device: str = "auto", dtype: str = "auto") -> Hardware:
+    """As `detect`, but float16 is never chosen: gradients overflow or vanish in it."""
+    found = detect(device, dtype)
+    return Hardware(found.device, torch.float32) if found.dtype == torch.float16 and dtype == "auto" else found
 
 
 def best_dtype(device: str) -> torch.dtype:

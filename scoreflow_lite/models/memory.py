@@ -1,7 +1,92 @@
-"""Memory estimates."""
+"""How much memory a run needs, worked out from the models' configurations without loading their weights."""
 
 from typing import Any
 
+import torch
+import transformers
 
-def activation_bytes(config: Any, tokens: int, itemsize: int) -> int:
-    return int(tokens * config.num_hidden_layers * (config.hidden_size * 40 + config.intermediate_size * 10))
+from ..errors import ScoreFlowError
+from ..settings import Settings
+from .hardware import detect, for_training
+
+NF4_BYTES = 0.5 + 4 / 64  # four bits a weight, and one float32 scale for each block of 64
+PROMPT_TOKENS = 512  # a long starter task or a GSM8K one; HotpotQA needs about four times as many
+FEWEST_ROWS = 8
+RUNTIME_BYTES = 0.8e9  # an allowance for the CUDA context and the allocator's slack
+
+
+def skeleton(config: Any) -> Any:
+    with torch.device("meta"):
+        return transformers.AutoModelForCausalLM.from_config(config)
+
+
+def linear_layers(network: Any) -> dict[str, torch.nn.Linear]:
+    """The layers that are quantized and can take an adapter: every linear one but the output head."""
+    head = network.get_output_embeddings()
+    return {name: m for name, m in network.named_modules() if isinstance(m, torch.nn.Linear) and m is not head}
+
+
+def weight_bytes(config: Any, itemsize: int, nf4: bool) -> int:
+    network = skeleton(config)
+    quantized = sum(layer.weight.numel() for layer in linear_layers(network).values()) if nf4 else 0
+    return int((network.num_parameters() - quantized) * itemsize + quantized * NF4_BYTES)
+
+
+def adapter_bytes(config: Any, settings: Settings) -> int:
+    """The adapter, its gradient and Adam's two moments, all in float32."""
+    targets = settings.lora_targets.split(",")
+    layers = linear_layers(skeleton(config)).items()
+    adapted = [layer for name, layer in layers if targets == ["all-linear"] or name.split(".")[-1] in targets]
+    return 4 * 4 * settings.lora_rank * sum(layer.in_features + layer.out_features for layer in adapted)
+
+
+def activation_bytes(config: Any, tokens: int, scored: int, itemsize: int, checkpointing: bool = False) -> int:
+    """The peak of one training pass over `tokens`, of which `scored` get logits, with an adapter on every layer."""
+    width, inner = config.hidden_size, getattr(config, "intermediate_size", 4 * config.hidden_size)
+    norms, attention, mlp = 2 * 4 * width, (4 * width + tokens) * itemsize, 3 * inner * itemsize
+    adapter_inputs = 4 * ((2 if itemsize == 4 else 6) * width + inner)  # each cast to float32 makes a copy
+    layer = tokens * (norms + attention + mlp + adapter_inputs)
+    logits = 3 * 4 * scored * config.vocab_size  # the log-softmax, and the gradients after and before it
+    if checkpointing:  # only each layer's input is kept, and a layer is recomputed once the logits are gone
+        return int(config.num_hidden_layers * tokens * width * itemsize + max(layer, logits))
+    return int(config.num_hidden_layers * layer + logits)
+
+
+def cache_bytes_per_token(config: Any, itemsize: int) -> int:
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    return int(2 * config.num_hidden_layers * heads * size * itemsize)
+
+
+def estimate(settings: Settings) -> list[dict[str, Any]]:
+    """Gigabytes by part. The last row is the least that the run needs; with more, it uses larger batches."""
+    frozen = detect(settings.device, settings.dtype).dtype.itemsize
+    trained = for_training(settings.device, settings.dtype).dtype.itemsize
+    generator = read_config(settings.generator)
+    workflows = 2 if settings.sampled_pairs else settings.k * (settings.iterations if settings.keep_history else 1)
+    scored = workflows * settings.workflow_tokens // 4  # a workflow is far shorter than the limit, and shares its start
+    held = {
+        "generator weights": weight_bytes(generator, trained, settings.quantize),
+        "adapter and optimizer": adapter_bytes(generator, settings),
+    }
+    row = (PROMPT_TOKENS + settings.workflow_tokens) * cache_bytes_per_token(generator, trained)
+    if not settings.base_url:
+        executor = read_config(settings.executor)
+        held["executor weights"] = weight_bytes(executor, frozen, False)
+        row = max(row, (PROMPT_TOKENS + settings.reply_tokens) * cache_bytes_per_token(executor, frozen))
+    held["runtime allowance"] = int(RUNTIME_BYTES)
+    plain, thrifty = (activation_bytes(generator, PROMPT_TOKENS + scored, scored, trained, on) for on in (False, True))
+    parts = held | {
+        "training pass": plain,
+        "training pass, with checkpointing": thrifty,
+        f"decoding {FEWEST_ROWS} rows": FEWEST_ROWS * row,
+        "least total": sum(held.values()) + max(thrifty, FEWEST_ROWS * row),
+    }
+    return [{"part": part, "GB": size / 1e9} for part, size in parts.items()]
+
+
+def read_config(name: str) -> Any:
+    try:
+        return transformers.AutoConfig.from_pretrained(name).get_text_config()
+    except (OSError, ValueError) as error:
+        raise ScoreFlowError(f"Cannot read the configuration of '{name}': {str(error).splitlines()[0]}") from error

@@ -1,0 +1,171 @@
+"""Decoding, the choice of device and arithmetic, and the memory estimate."""
+
+from collections import Counter
+from dataclasses import replace
+from random import Random
+
+import pytest
+import torch
+from scripted import build_tiny_model
+from tensor_memory import TensorMemory
+from transformers import LlamaConfig
+
+from scoreflow_lite import ScoreFlowError, Settings, doctor, load_tasks
+from scoreflow_lite.learning.generator import Generator
+from scoreflow_lite.models import batch, decoding, hardware, loading, memory
+from scoreflow_lite.models.decoding import Job, Row, choose, decode
+from scoreflow_lite.models.hardware import Hardware
+from scoreflow_lite.models.packing import pack
+from scoreflow_lite.workflows.operators import OPERATORS
+
+CPU = Hardware("cpu", torch.float32)
+
+
+def make_jobs(temperature=0.0):
+    rng = Random(0)
+    prompts = [
+        list(range(10, 10 + rng.randint(1, 30))) + rng.sample(range(99, 999), rng.randint(0, 20)) for _ in range(9)
+    ]
+    return [Job(prompt, rng.randint(1, 10), temperature, seed) for seed, prompt in enumerate(prompts + prompts[:1])]
+
+
+def replies(model, jobs):
+    return [row.ids for row in sorted(decode(model, jobs), key=lambda row: row.index)]
+
+
+@pytest.mark.parametrize(("kind", "changes"), [("llama", {}), ("qwen2", {}), ("mistral", {"sliding_window": 8})])
+def test_greedy_text_equals_generate_while_rows_join_and_leave(kind, changes, tmp_path, monkeypatch):
+    monkeypatch.setitem(decoding.MOST_ROWS, "cpu", 4)
+    monkeypatch.setattr(batch, "PREFILL_CHUNK", 16)
+    model, jobs = loading.load_model(build_tiny_model(kind, tmp_path, **changes), CPU), make_jobs()
+    expected = [
+        model.network.generate(torch.tensor([job.prompt]), max_new_tokens=job.max_tokens, do_sample=False)[0].tolist()
+        for job in jobs
+    ]
+    assert [job.prompt + ids for job, ids in zip(jobs, replies(model, jobs), strict=True)] == expected
+
+
+def test_a_rows_draws_do_not_depend_on_its_neighbours(tiny_llama):
+    model, jobs = loading.load_model(tiny_llama, CPU), make_jobs(temperature=0.1)
+    together = replies(model, jobs)
+    assert together == [replies(model, [job])[0] for job in jobs]
+    assert together != replies(model, [replace(job, seed=job.seed + 100) for job in jobs])
+
+
+@pytest.mark.parametrize(
+    ("temperature", "top_p", "expected"),
+    [(1, 1, [0.6, 0.3, 0.1]), (0.5, 1, [36 / 46, 9 / 46, 1 / 46]), (1, 0.8, [2 / 3, 1 / 3, 0])],
+)
+def test_tokens_are_drawn_with_the_right_probabilities(temperature, top_p, expected):
+    rows = [Row(i, Job([1], 1, temperature, top_p=top_p), Random(i), None) for i in range(4000)]
+    counts = Counter(choose(torch.tensor([[0.6, 0.3, 0.1]]).log().repeat(4000, 1), rows))
+    assert [counts[token] / 4000 for token in range(3)] == pytest.approx(expected, abs=0.025)
+
+
+def test_out_of_memory_halves_the_batch_and_loses_nothing(tiny_llama, monkeypatch):
+    model, jobs = loading.load_model(tiny_llama, CPU), make_jobs()
+    expected, step = replies(model, jobs), batch.Batch.step
+
+    def cramped(self, tokens):
+        if len(tokens) > 2:
+            raise torch.OutOfMemoryError
+        return step(self, tokens)
+
+    monkeypatch.setattr(batch.Batch, "step", cramped)
+    assert replies(model, jobs) == expected
+
+
+def test_the_batch_is_sized_from_free_memory(tiny_llama, monkeypatch):
+    monkeypatch.setattr(decoding, "free_bytes", lambda device: 2 * 3 * 100 * 512)
+    assert decoding.rows_that_fit(loading.load_model(tiny_llama, CPU), length=100) == 3
+
+
+def test_a_pack_shares_beginnings_and_hides_other_branches():
+    tree = pack([[7, 8, 1], [7, 8, 2]])
+    assert (tree.tokens.tolist(), tree.positions.tolist()) == ([7, 8, 1, 2], [0, 1, 2, 2])
+    assert tree.mask(2, 4).int().tolist() == [[1, 1, 1, 0], [1, 1, 0, 1]]
+
+
+def test_prepacking_keeps_the_logits(tiny_qwen):
+    model, ids = loading.load_model(tiny_qwen, hardware.detect("cpu")), torch.arange(10, 40)[None]
+    before = model.network(ids).logits
+    torch.testing.assert_close(loading.prepack(model).network(ids).logits, before, atol=0.05, rtol=0.05)
+
+
+def pretend(monkeypatch, capability=None, apple=False, cpu_flags=()):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: capability is not None)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: apple)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(cpu_flags, True))
+
+
+@pytest.mark.parametrize(
+    ("machine", "device", "frozen", "trained"),
+    [
+        pytest.param({"capability": (7, 5)}, "cuda", torch.float16, torch.float32, id="T4"),
+        pytest.param({"capability": (8, 6)}, "cuda", torch.bfloat16, torch.bfloat16, id="RTX 3060"),
+        pytest.param({"apple": True}, "mps", torch.float32, torch.float32, id="Apple silicon"),
+        pytest.param({"cpu_flags": ["avx2"]}, "cpu", torch.float32, torch.float32, id="laptop"),
+        pytest.param({"cpu_flags": ["avx512_bf16"]}, "cpu", torch.bfloat16, torch.bfloat16, id="server"),
+    ],
+)
+def test_device_and_arithmetic(monkeypatch, machine, device, frozen, trained):
+    pretend(monkeypatch, **machine)
+    assert (hardware.detect(), hardware.for_training()) == (Hardware(device, frozen), Hardware(device, trained))
+
+
+def test_a_missing_device_or_model_is_named(monkeypatch, tmp_path):
+    pretend(monkeypatch)
+    with pytest.raises(ScoreFlowError, match="cuda"):
+        hardware.detect("cuda")
+    with pytest.raises(ScoreFlowError, match="Cannot load the model"):
+        loading.load_model(str(tmp_path), CPU)
+
+
+def test_without_4_bit_it_falls_back_and_says_so(tiny_llama, monkeypatch, capsys):
+    monkeypatch.setattr(loading, "nf4_problem", lambda hardware: "no kernel")
+    model = loading.load_model(tiny_llama, CPU, quantize=True)
+    assert {p.dtype for p in model.network.parameters()} == {torch.float32}
+    assert "plain LoRA" in capsys.readouterr().out
+
+
+def test_doctor_notices_an_idle_gpu(monkeypatch):
+    pretend(monkeypatch)
+    monkeypatch.setattr(doctor.shutil, "which", lambda name: name)
+    assert "sits idle" in doctor.advice(CPU)[0]
+
+
+def test_doctor_trains_for_real_and_fails_when_training_does_nothing(tiny_llama, monkeypatch, capsys):
+    monkeypatch.setattr(doctor, "SMALL", tiny_llama)
+    settings = Settings(generator=tiny_llama, executor=tiny_llama, workflow_tokens=400)
+    assert doctor.doctor(settings)
+    monkeypatch.setattr(doctor, "train", lambda *args: None)
+    assert not doctor.doctor(settings)
+    assert "Fix: Training does not work" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("capability", [(7, 5), (8, 6)])
+def test_by_the_estimate_the_profiles_fit_their_cards(monkeypatch, capability):
+    pretend(monkeypatch, capability)
+    assert 4 < memory.estimate(Settings.create(profile="gpu"))[-1]["GB"] < 8
+    llama_8b = LlamaConfig(
+        vocab_size=128256, hidden_size=4096, intermediate_size=14336, num_hidden_layers=32, num_key_value_heads=8
+    )
+    monkeypatch.setattr(memory, "read_config", lambda name: llama_8b)
+    assert 6 < memory.estimate(Settings.create(profile="paper"))[-1]["GB"] < 16
+
+
+def test_the_estimate_matches_measured_tensors_on_the_real_generator():
+    generator = Generator(Settings(device="cpu"), OPERATORS)
+    rng, config, itemsize = Random(0), generator.model.config, generator.network.dtype.itemsize
+    prompt = generator.prompt(load_tasks("starter")[0])
+    workflows = [generator.ids_of(generator.grammar.sample(rng)) for _ in range(8)]
+    with TensorMemory() as measured:
+        generator.log_probs(prompt, workflows).sum().backward()
+    scored = len(pack(workflows).tokens)
+    assert memory.activation_bytes(config, len(prompt) + scored, scored, itemsize) == pytest.approx(
+        measured.peak, rel=0.25
+    )
+    assert memory.weight_bytes(config, itemsize, True) == pytest.approx(
+        TensorMemory.weights(generator.network), rel=0.05
+    )
