@@ -1,0 +1,129 @@
+"""The model that proposes workflows in a search, and what it is told.
+
+A local model answers under a grammar that leaves out what has been tried. A model on a server writes freely.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from ..executors.calls import Request
+from ..executors.executor import open_optimizer
+from ..executors.local import LocalBackend
+from ..scoring import Scored
+from ..workflows.grammar import Grammar
+from ..workflows.prompts import Ask, fenced
+from ..workflows.quality import workflow_in
+from ..workflows.templates import describe
+from .blocks import apply_edit, blocks_of, edit_forms, is_edit_at, numbered
+from .search import RANDOM_TRIES, Node, Search, worst_run
+
+ATTEMPTS = 4
+FAILURES_SHOWN = 3
+TEMPERATURE = 1.0
+SERVER_TOKENS = 2048
+
+ROLE = (
+    "You improve a workflow: Python code that solves any task like those shown by calling operators. Each operator "
+    "sees the task and returns text; the code can read the task in `problem`. Quote no task. The operators:\n"
+)
+WHOLE = "Reply with one sentence on your idea, then the whole `def workflow():` in a code block."
+ONE_EDIT = (
+    "Reply with one edit: 'Remove block N.', or else 'Replace block N:', 'Add before block N:' or 'Add after block N:' "
+    "followed by the new block. A block is a sequence, a loop or a conditional that ends by setting `answer`."
+)
+
+
+class Optimizer:
+    def __init__(self, search: Search) -> None:
+        self.search, self.operators = search, search.scorer.operators
+        self.model = open_optimizer(search.settings, search.scorer.executor)
+        self.local = isinstance(self.model.backend, LocalBackend)
+        self.grammar = search.grammar
+        self.proposals = 0
+
+    def edit(self, parent: Node, failures: Sequence[Scored], target: int | None = None, **more: object) -> None:
+        """Add a child that makes one change to `parent`: anywhere, or at the block `target`."""
+        blocks, tried = blocks_of(parent.workflow), [node for node in self.search.nodes if node.parent == parent.step]
+        whole = target is None and not (self.local and blocks)
+        shown = self.search.rng.sample(list(failures), min(FAILURES_SHOWN, len(failures)))
+        lines = [f"This workflow scores {parent.score:.2f}:", fenced(parent.workflow) if whole else numbered(blocks)]
+        lines += [f"Tried already, and scored {node.score:.2f}: {node.change}" for node in tried]
+        lines += [self.failure(each) for each in shown]
+        where = "to an operator, an instruction or the control flow" if target is None else f"at block {target + 1}"
+        lines.append(f"Make one change {where}.")
+        forms = edit_forms(blocks, range(len(blocks)) if target is None else [target]) or ["<workflow>"]
+
+        def read(reply: str) -> str | None:
+            workflow = workflow_in(reply) if "def workflow" in reply else apply_edit(blocks, reply)
+            return workflow if workflow and (target is None or is_edit_at(blocks, target, workflow)) else None
+
+        known = [reply for form in forms if blocks for reply in self.grammar.expand(form)]
+        known = [reply for reply in known if (workflow := read(reply)) and not self.search.is_new(workflow)]
+        ask = Ask("\n".join(lines), self.system(WHOLE if whole else ONE_EDIT), () if whole else self.example())
+        self.propose(ask, forms, known, read, parent, **more)
+
+    def invent(self) -> None:
+        """Add a workflow written after seeing every earlier one with its score."""
+        archive = sorted(self.search.nodes, key=lambda node: node.score)
+        lines = [f"This workflow scores {node.score:.2f}:\n{fenced(node.workflow)}" for node in archive]
+        lines += [f"A task: {self.clip(task.problem)}" for task in self.search.train[:FAILURES_SHOWN]]
+        text = "\n".join([*lines, "Write a new workflow, unlike these, that will score higher."])
+        ask = Ask(text, self.system("Reply with its code only." if self.local else WHOLE))
+        self.propose(ask, ["<workflow>"], [node.workflow for node in archive], workflow_in, None)
+
+    def propose(
+        self, ask: Ask, forms: list[str], known: list[str], read: Callable[[str], str | None], parent: Node | None,
+        **more: object,
+    ) -> None:  # fmt: skip
+        """Add the first new and valid proposal. After `ATTEMPTS` failures, a random one keeps the search moving."""
+        self.proposals += 1
+        grammar = replace(self.grammar, rules={**self.grammar.rules, "reply": forms})
+        for attempt, reply in enumerate(self.replies(ask, grammar, known)):
+            if (workflow := read(reply)) and self.search.admits(workflow):
+                if attempt >= ATTEMPTS:
+                    self.model.meter.counts["a random proposal stood in for the optimizer's"] += 1
+                author = "optimizer" if attempt < ATTEMPTS else "random"
+                self.search.add(workflow, parent, author=author, **more)
+                return
+
+    def replies(self, ask: Ask, grammar: Grammar, known: list[str]) -> Iterator[str]:
+        def request(attempt: int) -> Request:
+            # The menu's instructions suit the operators' worked examples, so a small model tries those first.
+            free = self.search.settings.free_text or len(self.operators) == 1 or attempt >= ATTEMPTS // 2
+            lark = replace(grammar, free_text=free).lark("<reply>")
+            if known:
+                lark = lark.replace("start: TEXT", f"start: NEW\nNEW: TEXT & ~({' | '.join(map(json.dumps, known))})")
+            return self.request(replace(ask, grammar=lark), TEMPERATURE, self.proposals, attempt)
+
+        # A local batch takes hardly longer than one call; a server charges for each, so its retries wait.
+        for attempts in [range(ATTEMPTS)] if self.local else [range(1), range(1, ATTEMPTS)]:
+            yield from (reply.text for reply in self.model.ask([request(attempt) for attempt in attempts]))
+        yield from (grammar.sample(self.search.rng, "<reply>") for _ in range(RANDOM_TRIES))
+
+    def request(self, ask: Ask, temperature: float, *draw: int) -> Request:
+        settings = self.search.settings
+        tokens = max(settings.workflow_tokens, 0 if self.local else SERVER_TOKENS)
+        return Request(ask.messages(), tokens, temperature, (settings.seed, *draw), grammar=ask.grammar * self.local)
+
+    def system(self, answer_with: str) -> str:
+        return f"{ROLE}{describe(self.operators)}\n{answer_with}"
+
+    def example(self) -> tuple[tuple[str, str], ...]:
+        """A worked edit that uses only the operators on offer."""
+        first, *others = self.grammar.expand("<first>")
+        better = next((block for block in others if "programmer" in block), (others or [first])[0])
+        failure = "Task: What is 318 * 47?\nExpected: 14946\nGot: Answer: 14226"
+        text = f"This workflow scores 0.20:\n{numbered([first])}\n{failure}\nMake one change at block 1."
+        return ((text, f"Replace block 1:\n{better}"),)
+
+    def failure(self, scored: Scored, got: str = "") -> str:
+        """A failed task as a model sees it. `got` replaces the output of its worst run."""
+        trace = worst_run(scored)
+        got = got or f"Got: {self.clip(trace.error or trace.output)}"
+        return f"Task: {self.clip(scored.task.problem)}\nExpected: {self.clip(scored.task.answer)}\n{got}"
+
+    def clip(self, text: str) -> str:
+        """Keep both ends: a question or an answer usually comes last."""
+        half = 160 if self.local else 1500
+        return text if len(text) <= 2 * half else f"{text[:half]} ... {text[-half:]}"

@@ -1,0 +1,122 @@
+"""What the searches for one workflow share: scoring on train, choosing on validation, and stopping at the budget."""
+
+import difflib
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from statistics import fmean
+from typing import Any
+
+from ..executors.meter import BudgetSpent
+from ..progress import say
+from ..scoring import Scored, Scorer
+from ..tasks import Task
+from ..workflows.grammar import TAIL, grammar_for
+from ..workflows.quality import canonical, faults
+from ..workflows.runner import Trace
+from ..workflows.templates import template_for
+from .outcome import Outcome, always, calls_spent, validate
+
+TOP = 3
+RANDOM_TRIES = 50
+ALL_ROUNDS = "all rounds were run"
+
+
+@dataclass(frozen=True)
+class Node:
+    """A workflow that has been scored on the training tasks."""
+
+    step: int
+    workflow: str
+    score: float
+    parent: int | None
+    change: str
+    scored: Sequence[Scored] = field(repr=False)
+
+    @property
+    def failures(self) -> list[Scored]:
+        return [each for each in self.scored if each.score < 1]
+
+
+@dataclass
+class Search:
+    """Every draw is seeded and every call is cached, so an interrupted search resumes by running again."""
+
+    scorer: Scorer
+    train: Sequence[Task]
+    validation: Sequence[Task]
+    nodes: list[Node] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)  # a row a node
+
+    def __post_init__(self) -> None:
+        self.settings = self.scorer.settings
+        self.grammar = grammar_for(self.scorer.operators)
+        self.template = self.grammar.expand(template_for(self.scorer.operators))[0]  # with its instruction filled in
+        self.rng = Random(f"search {self.settings.seed}")
+
+    def run(self, explore: Callable[["Search"], str]) -> Outcome:
+        """`explore` adds nodes and says why it stopped. The result is the best of those that were validated."""
+        try:
+            stopped = explore(self)
+            self.validate(self.top())
+        except BudgetSpent:
+            stopped = "the budget was spent"
+        validated = [row for row in self.history if row["validation_score"] is not None]
+        if len(validated) < 2 and stopped == "the budget was spent":
+            stopped = f"the budget of {self.settings.budget} calls was too small to improve on the template"
+        template = {"workflow": self.template, "step": 0}
+        best = max(validated, key=lambda row: (row["validation_score"], row["train_score"]), default=template)
+        say(f"Stopped: {stopped}. Workflow {best['step']} is chosen.")
+        details = {"workflow": best["workflow"], "best_step": best["step"], "stopped": stopped}
+        return Outcome(always(self.template), always(best["workflow"]), self.history, details)
+
+    def add(self, workflow: str, parent: Node | None = None, **more: Any) -> Node:
+        """Score a workflow. A new leader is validated at once, since the budget may end at any call."""
+        scored = self.scorer.score([(workflow, task) for task in self.train])
+        score, origin = fmean(map(self.scorer.value, scored)), parent.step if parent else None
+        change = describe_change(parent.workflow if parent else "", workflow)
+        node = Node(len(self.nodes), workflow, score, origin, change, scored)
+        leads = all(score > other.score for other in self.nodes)
+        self.nodes.append(node)
+        row = {"step": node.step, "parent": origin, "change": change, "workflow": workflow, "train_score": score}
+        self.history.append(row | {"validation_score": None, "calls": calls_spent(self.scorer)} | more)
+        if leads:
+            self.validate([node])
+        line = f"workflow {node.step}: train {score:.3f}"
+        line += f", validation {self.history[-1]['validation_score']:.3f}" if leads else ""
+        say(f"{line}; {f'from {origin}, ' if parent else ''}{change if len(change) <= 70 else change[:67] + '...'}")
+        return node
+
+    def validate(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if (row := self.history[node.step])["validation_score"] is None:
+                row |= validate(self.scorer, always(node.workflow), self.validation)
+
+    def top(self) -> list[Node]:
+        return sorted(self.nodes, key=lambda node: -node.score)[:TOP]
+
+    def is_new(self, workflow: str) -> bool:
+        return canonical(workflow) not in {canonical(node.workflow) for node in self.nodes}
+
+    def admits(self, workflow: str) -> bool:
+        """Whether it is new and meets the quality condition on every training task. This costs no call."""
+        jobs = [(workflow, task.problem) for task in self.train]
+        return self.is_new(workflow) and not any(faults(jobs, self.scorer.operators))
+
+
+def selection_probabilities(scores: Sequence[float], alpha: float = 0.4, mix: float = 0.2) -> list[float]:
+    """AFlow's soft mixed selection, with its paper's constants. `alpha` applies to scores on a scale of 0 to 100."""
+    weights = [math.exp(alpha * 100 * (score - max(scores))) for score in scores]
+    return [mix / len(scores) + (1 - mix) * weight / sum(weights) for weight in weights]
+
+
+def describe_change(before: str, after: str) -> str:
+    """The lines that came (+) and went (-). It is read from the code, since a model's own account may be wrong."""
+    old, new = ([line.strip() for line in text.splitlines()[1:] if line != TAIL] for text in (before, after))
+    lines = list(difflib.ndiff(old, new))
+    return " ".join(line for sign in "+-" for line in lines if line[0] == sign)
+
+
+def worst_run(scored: Scored) -> Trace:
+    return scored.traces[scored.grades.index(min(scored.grades))]
