@@ -1,0 +1,128 @@
+"""The comparison and its figures, over runs against a scripted server; and the baselines on each family."""
+
+import re
+
+import pytest
+from scripted import scripted_scorer
+from scripted_server import ScriptedServer
+
+from scoreflow_lite import ScoreFlowError, Settings, Task, evaluate, load_tasks, optimize
+from scoreflow_lite.cli import main
+from scoreflow_lite.commands import transfer
+from scoreflow_lite.comparison import compare, labels, pareto_front
+from scoreflow_lite.methods.baselines import BASELINES, baseline
+from scoreflow_lite.plots import comparisons, searches
+from scoreflow_lite.workflows import prompts
+
+TASKS = [Task(f"t{n}", "math", f"What is twice {n}?", str(2 * n)) for n in range(10, 40)]
+
+
+def reply(messages):
+    """Right when told to be direct; otherwise right on 10 and 11 alone."""
+    text = messages[-1]["content"]
+    number = int((re.findall(r"twice (\d+)", text) or [0])[0])
+    return f"Answer: {2 * number if text.endswith(prompts.DIRECT) or number < 12 else 0}"
+
+
+@pytest.fixture
+def options():
+    with ScriptedServer(reply) as server:
+        yield dict(executor="scripted", base_url=server.url, tasks=TASKS, n_test="none", price_in=100, price_out=100)
+
+
+def test_runs_are_paired_against_the_first(options):
+    first, better, same = compare([evaluate(name, **options) for name in ("cot", "io", "self_consistency")]).rows
+    assert first["test score"].startswith("0.067 [") and first["verdict"] == ""
+    assert better["against the first"].startswith("+0.933 [+0.8") and better["verdict"] == "better"
+    assert same["verdict"] == "inconclusive" and (first["calls a task"], same["calls a task"]) == ("1.0", "5.0")
+    assert first["dollars per 1,000 tasks"] == f"${first['tokens a task'] / 10:.4f}"
+
+
+def test_each_seed_is_shown_and_pooled_and_a_budget_does_not_split_a_method(options):
+    runs = [evaluate("cot", split="test", seed=seed, **options) for seed in (0, 1)]
+    runs += [optimize("fixed", seed=seed, budget=100 + seed, **options) for seed in (2, 1, 0)]
+    rows = compare(runs).rows
+    assert [(row["method"], row["seed"]) for row in rows] == [
+        *(("cot", seed) for seed in ("0", "1", "pooled")),
+        *(("fixed", seed) for seed in ("0", "1", "2", "pooled")),
+    ]
+    assert [row["verdict"] for row in rows[3:]] == ["better", "better", "", "better"]
+    assert rows[-1]["tasks"] == 72 and rows[-1]["against the first"].endswith("on 48 tasks")
+    assert rows[0]["calls to optimize"] == 0
+    assert rows[3]["calls to optimize"] == runs[-1].summary["cost"]["optimization"]["calls"] > 0
+
+
+def test_variants_are_labelled_by_the_settings_that_differ(options):
+    runs = [optimize("judgeflow", blame=blame, **options) for blame in ("judge", "random")]
+    runs.append(optimize("aflow", operators="custom", **options))
+    assert labels(runs) == ["judgeflow", "judgeflow (blame=random)", "aflow (operators=custom)"]
+    own = [evaluate(f"def workflow():\n    return custom('{text}')", **options) for text in "ab"]
+    assert len({row["method"] for row in compare(own).rows}) == 2
+
+
+def test_different_tasks_are_refused_and_a_subset_needs_asking_for(options):
+    whole, part = evaluate("io", **options), evaluate("cot", **options | {"tasks": TASKS[:8]})
+    with pytest.raises(ScoreFlowError, match=r"different tasks \(30 and 8\).*common=True"):
+        compare([whole, part])
+    rows = compare([whole, part], common=True).rows
+    assert [row["tasks"] for row in rows] == [8, 8] and rows[1]["against the first"].startswith("-0.750")
+    same_ids = [Task(task.id, "math", f"{task.problem} Quick!", task.answer) for task in TASKS]
+    with pytest.raises(ScoreFlowError, match="different tasks"):
+        compare([whole, evaluate("io", **options | {"tasks": same_ids})], common=True)
+    (whole.folder / "results.jsonl").unlink()
+    with pytest.raises(ScoreFlowError, match="0 of its 30 results"):
+        compare([whole])
+
+
+def test_the_command_prints_the_table_and_an_unknown_price_stays_unknown(options, capsys):
+    folders = [str(evaluate(name, **options | {"price_in": None}).folder) for name in ("io", "cot")]
+    assert main(["compare", *folders]) == 0
+    assert re.search(r"\| cot .*\| worse .*\| unknown +\|$", capsys.readouterr().out.strip())
+
+
+def test_the_pareto_front_drops_what_is_matched_on_both():
+    assert pareto_front([(3, 0.9), (1, 0.2), (2, 0.5), (1, 0.5), (4, 0.8)]) == [(1, 0.5), (3, 0.9)]
+
+
+def test_the_figures_show_the_runs(options):
+    run, empty = optimize("judgeflow", rounds=4, **options), optimize("aflow", budget=1, **options)
+    moved = transfer(run, executor="$other$", tasks="starter", n_test=3)
+    history = run.rows("history")
+    tree, budget = searches.plot_search_tree(run), comparisons.plot_budget([run, empty])
+    assert list(tree.axes[0].collections[0].get_offsets()[:, 0]) == [row["train_score"] for row in history]
+    [line] = budget.axes[0].lines
+    assert line.get_ydata()[-1] == history[run.summary["best_step"]]["validation_score"]
+    blame = searches.plot_blame([{"ranking": [0, 1], "gains": gains} for gains in ([0, 1], [0, 1], [0, 0])])
+    assert [bar.get_height() for bar in blame.axes[0].patches] == [3, 0, 0, 0, 2, 1]
+    move = comparisons.plot_transfer([run, moved])
+    assert move.axes[0].get_yticklabels()[1].get_text() == r"judgeflow moved to executor \$other\$, tasks starter"
+    others = [plot([run, empty]) for plot in (comparisons.plot_pareto, comparisons.plot_scores)]
+    for fig in (tree, budget, blame, move, searches.plot_search_tree(empty), searches.plot_blame([]), *others):
+        assert fig._repr_png_().startswith(b"\x89PNG")
+    with pytest.raises(ScoreFlowError, match="no tree"):
+        searches.plot_search_tree(moved)
+
+
+@pytest.mark.parametrize("family", ["math", "qa", "code"])
+@pytest.mark.parametrize("name", BASELINES)
+def test_each_baseline_solves_each_family(name, family):
+    task = next(task for task in load_tasks("starter") if task.family == family)
+    right = prompts.fenced(task.answer) if family == "code" else f"Answer: {task.answer}"
+    [scored] = scripted_scorer(lambda request: right, Settings.create()).score([(baseline(name, family), task)], 1)
+    assert (scored.score, scored.error) == (1, None)
+    calls = {"io": 1, "cot": 1, "self_consistency": 5, "medprompt": 3, "multipersona": 6, "self_refine": 2}
+    assert scored.calls == calls[name]
+
+
+def test_medprompt_votes_five_times_over_shuffled_chains_and_self_refine_stops_after_three_rounds():
+    def script(request):
+        text = request.messages[-1][1]
+        if request.messages[0][1] == prompts.CHOOSE:
+            return re.search(r"([A-C]): Answer: 20", text)[1]
+        return f"Answer: {19 + request.draw[2] + int((re.findall(r'Proposed: Answer: ([0-9]+)', text) or [0])[0])}"
+
+    jobs = [(baseline(name, "math"), TASKS[0]) for name in ("medprompt", "self_refine")]
+    votes, refined = scripted_scorer(script, Settings.create()).score(jobs, 1)
+    orders = [tuple(step.arguments["solutions"]) for step in votes.traces[0].steps if step.operator == "sc_ensemble"]
+    assert votes.score == 1 and len(orders) == 5 and len(set(orders)) > 1
+    assert refined.calls == 4
