@@ -1,6 +1,5 @@
 """The checkers of lessons 00 to 04, and 12. None of them calls a model."""
 
-import inspect
 import math
 from collections.abc import Callable, Sequence
 from numbers import Real
@@ -80,8 +79,9 @@ def check_majority_vote(answer: Answer) -> None:
 
 def drive(operator: Answer, replies: list[str]) -> tuple[list[str], Any]:
     """Give an operator these replies. Returns its prompts, and what it returned."""
-    steps, prompts = operator(TASK.visible()), []
-    assert inspect.isgenerator(steps), "An operator asks the executor by `reply = yield prompt`. Yours never yields."
+    steps = operator(TASK.visible())
+    prompts: list[str] = []
+    assert hasattr(steps, "send"), "An operator asks the executor by `reply = yield prompt`. Yours never yields."
     for reply in [None, *replies]:
         try:
             prompt = steps.send(reply)
