@@ -160,6 +160,14 @@ def test_judgeflow_blames_and_removes_the_planted_block(tmp_path, monkeypatch):
     assert blame["calls"] == 12 and scorer.executor.meter.needed["optimization"].calls == 24 + 6 + 1
 
 
+@pytest.mark.parametrize(("second", "author"), [(RETRY, "optimizer"), (REVIEW + DIRECT + DIRECT, "random")])
+def test_a_whole_workflow_is_taken_as_an_edit_only_if_it_keeps_to_the_target(second, author):
+    reply = prompts.fenced(assemble([STEPS, second, "\n    # Done.\n"]))
+    pool = Search(scorer_for(world(lambda text: reply)), TRAIN, VALIDATION)
+    Optimizer(pool).edit(pool.add(assemble([STEPS, REVIEW])), [], target=1)
+    assert pool.history[1]["author"] == author
+
+
 def test_random_blame_asks_no_judge():
     scorer, _ = remover(blame="random")
     pool = Search(scorer, TASKS, VALIDATION)
@@ -195,6 +203,7 @@ def test_each_step_of_a_trace_belongs_to_its_block():
     ("reply", "blocks", "at_second"),
     [
         ("Remove block 2.", [STEPS], True),
+        ("Remove block 2.\nI would not replace block 1.", [STEPS], True),
         (f"Add before block 2:\n{RETRY}", [STEPS, RETRY, REVIEW], True),
         (f"It errs.\n**Add after Block 2:**\n```python\n{DIRECT.strip()}\n```\nDone.", [STEPS, REVIEW, DIRECT], True),
         (f"Replace block 2:\n{RETRY}", [STEPS, RETRY], True),

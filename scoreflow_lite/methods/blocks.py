@@ -61,7 +61,8 @@ def edit_forms(blocks: Sequence[str], places: Iterable[int]) -> list[str]:
 
 def apply_edit(blocks: Sequence[str], reply: str) -> str | None:
     """The workflow after the edit that a reply names, or None if it names none."""
-    edits = list(EDIT.finditer(reply))
+    # An edit that opens a line outranks one that is only mentioned in a sentence.
+    edits = sorted(EDIT.finditer(reply), key=lambda edit: not reply[: edit.start()].rpartition("\n")[2].strip("*#>- "))
     if not edits or not 0 <= (place := int(edits[-1][2]) - 1) < len(blocks):
         return None
     action, code = edits[-1][1].lower(), textwrap.dedent(code_in(reply[edits[-1].end() :]))

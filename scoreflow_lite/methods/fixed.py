@@ -59,4 +59,6 @@ def screen(beam: Search, workflows: Sequence[str], tasks: Sequence[Task]) -> lis
 
 def confirm(beam: Search, finalists: Sequence[str]) -> None:
     for workflow in filter(beam.is_new, finalists):
-        beam.validate([beam.add(workflow)])
+        shorter = assemble(blocks_of(workflow)[:-1])
+        parent = next((node for node in beam.nodes if node.workflow == shorter), None)
+        beam.validate([beam.add(workflow, parent)])

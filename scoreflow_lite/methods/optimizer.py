@@ -13,7 +13,7 @@ from ..executors.local import LocalBackend
 from ..scoring import Scored
 from ..workflows.grammar import Grammar
 from ..workflows.prompts import Ask, fenced
-from ..workflows.quality import workflow_in
+from ..workflows.quality import canonical, workflow_in
 from ..workflows.templates import describe
 from .blocks import apply_edit, blocks_of, edit_forms, is_edit_at, numbered
 from .search import RANDOM_TRIES, Node, Search, worst_run
@@ -44,24 +44,30 @@ class Optimizer:
 
     def edit(self, parent: Node, failures: Sequence[Scored], target: int | None = None, **more: object) -> None:
         """Add a child that makes one change to `parent`: anywhere, or at the block `target`."""
-        blocks, tried = blocks_of(parent.workflow), [node for node in self.search.nodes if node.parent == parent.step]
-        whole = target is None and not (self.local and blocks)
-        shown = self.search.rng.sample(list(failures), min(FAILURES_SHOWN, len(failures)))
-        lines = [f"This workflow scores {parent.score:.2f}:", fenced(parent.workflow) if whole else numbered(blocks)]
-        lines += [f"Tried already, and scored {node.score:.2f}: {node.change}" for node in tried]
-        lines += [self.failure(each) for each in shown]
-        where = "to an operator, an instruction or the control flow" if target is None else f"at block {target + 1}"
-        lines.append(f"Make one change {where}.")
+        blocks = blocks_of(parent.workflow)
         forms = edit_forms(blocks, range(len(blocks)) if target is None else [target]) or ["<workflow>"]
 
         def read(reply: str) -> str | None:
             workflow = workflow_in(reply) if "def workflow" in reply else apply_edit(blocks, reply)
-            return workflow if workflow and (target is None or is_edit_at(blocks, target, workflow)) else None
+            if not workflow or target is None:
+                return workflow
+            workflow = workflow if blocks_of(workflow) else canonical(workflow)  # without blank lines and comments
+            return workflow if is_edit_at(blocks, target, workflow) else None
 
         known = [reply for form in forms if blocks for reply in self.grammar.expand(form)]
         known = [reply for reply in known if (workflow := read(reply)) and not self.search.is_new(workflow)]
-        ask = Ask("\n".join(lines), self.system(WHOLE if whole else ONE_EDIT), () if whole else self.example())
-        self.propose(ask, forms, known, read, parent, **more)
+        shown = self.search.rng.sample(list(failures), min(FAILURES_SHOWN, len(failures)))
+        self.propose(self.prompt(parent, shown, target), forms, known, read, parent, **more)
+
+    def prompt(self, parent: Node, failures: Sequence[Scored], target: int | None = None) -> Ask:
+        """The parent, the changes already tried on it with their scores, and some of its failures."""
+        blocks, tried = blocks_of(parent.workflow), [node for node in self.search.nodes if node.parent == parent.step]
+        whole = target is None and not (self.local and blocks)
+        where = "to an operator, an instruction or the control flow" if target is None else f"at block {target + 1}"
+        lines = [f"This workflow scores {parent.score:.2f}:", fenced(parent.workflow) if whole else numbered(blocks)]
+        lines += [f"Tried already, and scored {node.score:.2f}: {node.change}" for node in tried]
+        text = "\n".join([*lines, *map(self.failure, failures), f"Make one change {where}."])
+        return Ask(text, self.system(WHOLE)) if whole else Ask(text, self.system(ONE_EDIT), self.example())
 
     def invent(self) -> None:
         """Add a workflow written after seeing every earlier one with its score."""

@@ -39,7 +39,12 @@ def plot_budget(runs: Sequence[Run]) -> Figure:
             best = list(itertools.accumulate((score for _, score in points), max))
             style = style_of(list(dict.fromkeys(names)).index(name))
             ax.step(calls, [*best, best[-1]], where="post", markevery=slice(-1), label=plain(name), **style)
-    ax.set(xlabel="distinct calls spent on optimizing", ylabel="best validation score so far", xlim=(0, None))
+    ax.set(
+        xlabel="distinct calls spent on optimizing",
+        ylabel="best validation score so far",
+        xlim=(0, None),
+        ylim=(0, 1.02),
+    )
     handles, texts = ax.get_legend_handles_labels()
     once = dict(zip(texts, handles, strict=True))
     fig.legend(once.values(), once.keys(), loc="outside right upper", frameon=False)
