@@ -24,7 +24,8 @@ def plot_scores(runs: Sequence[Run], common: bool = False) -> Figure:
         if len(seeds) > 1:
             ax.plot([seed.score for seed in seeds], [place] * len(seeds), "|", color=ORANGE, markersize=12)
     ax.set_yticks(range(len(found)), [plain(seeds[0].label) for seeds in found])
-    ax.set(xlabel="test score, with its 95% interval", xlim=(-0.02, 1.02), ylim=(len(found) - 0.5, -0.5))
+    ticks = "; a tick marks each seed" * any(len(seeds) > 1 for seeds in found)
+    ax.set(xlabel=f"test score, with its 95% interval{ticks}", xlim=(-0.02, 1.02), ylim=(len(found) - 0.5, -0.5))
     return fig
 
 
