@@ -76,13 +76,13 @@ def quantization(scaled: Tensor, levels: Mapping[str, Tensor]) -> Figure:
     """Weights scaled to [-1, 1] with each named set of levels, and the error of rounding to the nearest level."""
     fig, (spread, errors) = figure(10, 3.6, ncols=2)
     values = scaled.flatten().numpy()
-    top = spread.hist(values, 81, (-1, 1), density=True, color=GREY, alpha=0.4)[0].max()
+    top = spread.hist(values, 81, range=(-1, 1), density=True, color=GREY, alpha=0.4)[0].max()
     for place, (name, each) in enumerate(levels.items(), start=1):
         points = each.numpy()
         error = points[np.abs(values[:, None] - points).argmin(1)] - values
         spread.plot(points, np.full(len(points), -0.08 * place * top), "|", ms=11, mew=2, label=name)
         label = f"{name}: root mean square {np.sqrt(np.mean(error**2)):.4f}"
-        errors.hist(error, 80, (-0.16, 0.16), density=True, histtype="step", lw=1.5, label=label)
+        errors.hist(error, 80, range=(-0.16, 0.16), density=True, histtype="step", lw=1.5, label=label)
     spread.set(title="The weights, and the levels", xlabel="weight ÷ its block's largest magnitude", yticks=[])
     errors.set(title="The rounding error", xlabel="rounded − true, on the same scale", yticks=[])
     errors.margins(y=0.3)

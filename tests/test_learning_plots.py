@@ -1,0 +1,105 @@
+"""The figures of learning draw the numbers that they are given, and survive a run that had no pairs."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from scoreflow_lite import score_dpo_loss
+from scoreflow_lite.learning.pairs import Sample
+from scoreflow_lite.plots import learning, loop
+
+pytestmark = pytest.mark.filterwarnings("error")
+PROGRAM = "def workflow():\n    return programmer()"
+REVIEWED = "def workflow():\n    answer = programmer()\n    return review(answer)"
+
+
+def drawn(fig):
+    assert fig._repr_png_().startswith(b"\x89PNG")
+    return fig.axes
+
+
+def test_each_alpha_shares_all_the_weight_among_the_gaps():
+    samples = [Sample("task", name, score) for name, score in zip("abc", (1.0, 0.6, 0.0))]
+    _, bars = drawn(learning.pair_weights(samples, (0, 1, 100)))
+    heights = np.array([bar.get_height() for bar in bars.patches]).reshape(3, 5)
+    assert heights == pytest.approx(np.array([[0, 1 / 3, 1 / 3, 0, 1 / 3], [0, 0.2, 0.3, 0, 0.5], [0, 0, 0, 0, 1]]))
+
+
+def test_the_arrow_on_the_loss_surface_points_downhill():
+    dpo, good_loser, _ = drawn(learning.loss_surface(score_dpo_loss, [(1.0, 0.0), (1.0, 0.75)]))
+    assert dpo.texts[0].xy == pytest.approx([2, -2])
+    assert good_loser.texts[0].xy == pytest.approx([2, -0.5])
+
+
+@pytest.mark.parametrize(("reward", "covered"), [(0.0, (0, 1)), (4.0, (0, 0.25)), (-4.0, (0.75, 1))])
+def test_influence_marks_the_theorems_range_and_the_fall(reward, covered):
+    scores = torch.linspace(0, 1, 10)
+    (ax,) = drawn(learning.influence(scores, {reward: scores * (1 - scores)}))
+    box = ax.patches[0].get_bbox()
+    assert (box.x0, box.x1) == pytest.approx(covered)
+    assert np.isfinite(ax.lines[-1].get_ydata()).tolist() == [False] * 5 + [True] * 5
+
+
+def test_quantization_reports_the_error_of_the_nearest_level():
+    _, errors = drawn(learning.quantization(torch.tensor([0.1, -0.1, 0.9]), {"three": torch.tensor([-1.0, 0, 1])}))
+    assert errors.get_legend().texts[0].get_text() == "three: root mean square 0.1000"
+
+
+def test_training_averages_an_update_by_weight_and_keeps_iterations_apart():
+    rows = [
+        dict(iteration=iteration, step=0, weight=weight, pair_loss=loss, margin=1, reward_winner=0, reward_loser=-1)
+        for iteration, weight, loss in [(1, 0.75, 0.8), (1, 0.25, 0.4), (2, 1, 0.3), (2, 0, math.inf)]
+    ]
+    loss, _, rewards = drawn(learning.training(rows))
+    assert loss.lines[0].get_ydata() == pytest.approx([0.7, 0.3])
+    assert {line.get_label(): line.get_ydata()[0] for line in rewards.lines[:2]} == {"winners": 0, "losers": -1}
+
+
+def test_figures_say_so_when_there_were_no_pairs():
+    tied = [Sample("task", name, 0.0) for name in "ab"]
+    for fig in (learning.pair_weights(tied), learning.training([]), learning.training([{"step": 0, "loss": 1.0}])):
+        assert "no pairs" in drawn(fig)[1].texts[0].get_text()
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_an_iterations_samples_are_credited_to_the_adapter_that_drew_them(steps):
+    history = [
+        {"step": 0, "train_score": None, "validation_score": 0.3, "validation_interval": [0.2, 0.5]},
+        {"step": 1, "train_score": 0.25, "validation_score": 0.6, "validation_interval": [0.4, 0.7]},
+    ][:steps]
+    (ax,) = drawn(loop.score_by_iteration(history, chosen=steps - 1))
+    assert [bar[:, 1].tolist() for bar in ax.collections[0].get_segments()] == [[0.2, 0.5], [0.4, 0.7]][:steps]
+    assert [line.get_xydata().tolist() for line in ax.lines[1:]] == {1: [[[0, 0.3]]], 2: [[[0, 0.25]], [[1, 0.6]]]}[
+        steps
+    ]
+
+
+@pytest.mark.parametrize(
+    ("workflow", "expected"),
+    [
+        (PROGRAM, ("programmer()", False)),
+        (REVIEWED, ("programmer()", True)),
+        ("def workflow():\n    return review(str(custom('Go.')))", ("custom('Go.')", True)),
+        ("def workflow(:", ("no operator", False)),
+    ],
+)
+def test_a_workflow_is_named_by_its_first_operator_call(workflow, expected):
+    assert loop.opening(workflow) == expected
+
+
+def test_each_kind_is_split_among_its_workflows_and_text_stays_text():
+    before = [{"kind": r"$\bad$", "workflow": rf"custom('$\\bad{n}$')"} for n in range(10)]
+    after = [{"kind": r"$\bad$", "workflow": workflow} for workflow in (PROGRAM, PROGRAM, PROGRAM, REVIEWED)]
+    fig = loop.workflows_by_kind(before, after)
+    left, right = drawn(fig)
+    assert sum(bar.get_width() for bar in left.patches) == pytest.approx(1)
+    assert [(bar.get_width(), bool(bar.get_hatch())) for bar in right.patches] == [(0.75, False), (0.25, True)]
+    assert "another call" in [text.get_text() for text in fig.legends[0].texts]
+
+
+def test_a_gain_is_labelled_by_its_interval_not_by_its_mean():
+    gains = {"a": (0.2, (0.1, 0.3)), "b": (0.2, (-0.1, 0.5)), "c": (-0.2, (-0.3, -0.1))}
+    (ax,) = drawn(loop.paired_gains(gains, "gain"))
+    assert [text.get_text() for text in ax.texts] == ["better", "inconclusive", "worse"]
