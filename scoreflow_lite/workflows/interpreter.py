@@ -4,8 +4,11 @@ A workflow pauses at each operator call. Its state is then saved as bytes, so on
 workflows, and their calls can be answered together.
 """
 
+import ast
+import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pydantic_monty as monty
@@ -27,6 +30,7 @@ class Paused:
     kwargs: dict[str, Any]
     offset: int  # of the call in the source, in bytes
     state: bytes
+    seed: str  # `random` takes it at its first use, which may come after this pause
 
 
 @dataclass(frozen=True)
@@ -40,45 +44,76 @@ class Interpreter:
     operators: Collection[str]
 
     def start(self, source: str, problem: str, seed: str) -> Paused | Finished:
-        code, inputs = source + "\n\nworkflow()", {"problem": problem}
+        code, inputs = definitions(source) + "\n\nworkflow()", {"problem": problem}
         return self.advance(lambda session, out: session.feed_start(code, inputs=inputs, print_callback=out), seed)
 
     def resume(self, paused: Paused, result: str) -> Paused | Finished:
         def go_on(session: Any, out: Any) -> Any:
             return session.load_snapshot(paused.state, print_callback=out).resume({"return_value": result})
 
-        return self.advance(go_on, "")
+        return self.advance(go_on, paused.seed)
 
     def advance(self, begin: Callable[[Any, Any], Any], seed: str) -> Paused | Finished:
-        policy: monty.OSPolicy = {"sleep": "call_host", "random_start": {"seed": seed}}
+        policy: monty.OSPolicy = {"sleep": "call_host", "datetime": "call_host", "random_start": {"seed": seed}}
         try:
             with self.pool.checkout(limits=LIMITS, os_policy=policy) as session:
-                return self.classify(begin(session, monty.CollectString(MOST_PRINTED)))
+                return self.classify(begin(session, monty.CollectString(MOST_PRINTED)), seed)
         except monty.MontyCrashedError:
             raise WorkflowError("the workflow passed its limit on time or memory") from None
         except (monty.MontyError, UnicodeError) as error:
             raise WorkflowError(reason(error)) from None
 
-    def classify(self, event: Any) -> Paused | Finished:
+    def classify(self, event: Any, seed: str) -> Paused | Finished:
+        while isinstance(event, monty.NameLookupSnapshot):
+            if event.variable_name not in self.operators:
+                raise WorkflowError(f"NameError: name '{event.variable_name}' is not defined")
+            event = event.resume(value=handle(event.variable_name))
         if isinstance(event, monty.MontyComplete):
             return Finished(event.output)
-        if isinstance(event, monty.NameLookupSnapshot):
-            if event.variable_name in self.operators:
-                raise WorkflowError(f"the operator {event.variable_name} can only be called")
-            raise WorkflowError(f"NameError: name '{event.variable_name}' is not defined")
         if not isinstance(event, monty.FunctionSnapshot):
             raise WorkflowError("a workflow cannot wait for futures")
         if event.is_os_function:
             raise WorkflowError(f"a workflow cannot use {event.function_name}")
         if event.function_name not in self.operators:
             raise WorkflowError(f"NameError: '{event.function_name}' is not one of {', '.join(self.operators)}")
-        return Paused(event.function_name, event.args, event.kwargs, event.position.start, event.dump())
+        return Paused(event.function_name, event.args, event.kwargs, event.position.start, event.dump(), seed)
+
+
+def handle(operator: str) -> Callable[[], None]:
+    """An operator as a value, as in `for solve in (custom, programmer)`. Monty keeps only the function's name."""
+
+    def function() -> None: ...
+
+    function.__name__ = operator
+    return function
+
+
+def parse(source: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # a model's stray backslash is nothing for the user to fix
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+@lru_cache(maxsize=1024)
+def definitions(source: str) -> str:
+    """The source up to its own call of `workflow()`, which people and models add and which would run it twice."""
+    for statement in tree.body if (tree := parse(source)) else ():
+        calls = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
+        if not isinstance(statement, ast.FunctionDef) and any(getattr(f, "id", "") == "workflow" for f in calls):
+            return "\n".join(source.split("\n")[: statement.lineno - 1])
+    return source
 
 
 def reason(error: Exception) -> str:
+    """Monty's messages about its limits hold measurements, which differ between runs."""
     inner = error.exception() if isinstance(error, monty.MontyError) else error
-    if isinstance(inner, TimeoutError):  # its own message holds a measured time, which differs between runs
+    if isinstance(inner, TimeoutError):
         return "TimeoutError: the workflow computed for too long"
+    if isinstance(inner, MemoryError):
+        printing = str(inner).endswith(f"> {MOST_PRINTED} bytes")
+        return "the workflow printed too much" if printing else "MemoryError: the workflow used too much memory"
     return f"{type(inner).__name__}: {inner}"[:300]
 
 

@@ -4,6 +4,7 @@ An operator is a generator function. It gets the visible task and the workflow's
 the executor's reply, and returns text. Its docstring is what the generator model reads about it.
 """
 
+import builtins
 import inspect
 import re
 from collections import Counter
@@ -163,11 +164,14 @@ BY_FAMILY = {
 def operators_for(family: str, names: str | None = None, extra: Sequence[Operator] = ()) -> dict[str, Operator]:
     """The named operators, or else the family's (all seven for a mixed set), and the user's own."""
     for operator in extra:
-        if not (inspect.isgeneratorfunction(operator) and operator.__doc__ and parameters(operator) is not None):
-            name = getattr(operator, "__name__", operator)
+        name = getattr(operator, "__name__", repr(operator))
+        described = name.isidentifier() and (operator.__doc__ or "").strip()
+        if not (inspect.isgeneratorfunction(operator) and described and parameters(operator) is not None):
             raise ScoreFlowError(
                 f"The operator {name} must be a function of (task, ...) that yields, with a docstring."
             )
+        if name in ("workflow", "problem", "answer") or hasattr(builtins, name):
+            raise ScoreFlowError(f"'{name}' already means something in a workflow. Give the operator another name.")
     own = {operator.__name__: operator for operator in extra}
     known = OPERATORS | own
     wanted = [name.strip() for name in names.split(",")] if names else BY_FAMILY.get(family, OPERATORS)

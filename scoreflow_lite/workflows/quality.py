@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ..executors.executor import without_thinking
+from .interpreter import parse
 from .operators import Operator, code_in
 from .runner import dry_run
 
@@ -18,17 +19,13 @@ def workflow_in(reply: str) -> str:
     return code_in(f"```{blocks[-1]}") if blocks else text.strip()
 
 
-def parse(source: str) -> ast.Module | None:
-    try:
-        return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-
-
 def canonical(source: str) -> str:
     """Equal for workflows that differ only in layout, quotes or comments."""
     tree = parse(source)
-    return ast.unparse(tree) if tree else source
+    try:
+        return ast.unparse(tree) if tree else source
+    except RecursionError:
+        return source
 
 
 def quotes_task(source: str, problem: str) -> bool:
