@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 RESAMPLES = 4000
 FEWEST_GROUPS = 5
@@ -19,7 +20,9 @@ def interval(values: Sequence[float], groups: Sequence[str], low: float = 0.0) -
         return values[0] + (low - values[0]) * 3 / n, values[0] + (1 - values[0]) * 3 / n
     rng = np.random.default_rng(0)
     means = [sums[drawn].sum() / sizes[drawn].sum() for drawn in (rng.integers(n, size=n) for _ in range(RESAMPLES))]
-    lower, upper = np.quantile(means, [0.025, 0.975])
+    # Plain 2.5% tails cover under 90% with few groups. These are widened as Student's t widens a normal interval.
+    tail = ndtr(stdtrit(n - 1, 0.025) * np.sqrt(n / (n - 1)))
+    lower, upper = np.quantile(means, [tail, 1 - tail])
     return float(lower), float(upper)
 
 
