@@ -1,5 +1,6 @@
 """Tables, and a run in a few lines."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -17,7 +18,7 @@ class Table:
 
     def cells(self) -> list[list[str]]:
         names = list(dict.fromkeys(name for row in self.rows for name in row))
-        return [names, *([shown(row.get(name, "")) for name in names] for row in self.rows)]
+        return [list(map(str, names)), *([shown(row.get(name, "")) for name in names] for row in self.rows)]
 
     def __repr__(self) -> str:
         cells = [[" ".join(cell.split()).replace("|", "\\|") for cell in row] for row in self.cells()]
@@ -31,9 +32,9 @@ class Table:
             return "<tr>" + "".join(f'<{tag} style="{style}">{escape(cell)}</{tag}>' for cell in row) + "</tr>"
 
         head, *body = self.cells()
-        # The classes keep MathJax from reading a task's dollar signs as mathematics.
         rows = "".join(line("td", row) for row in body)
-        return f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line("th", head)}</thead><tbody>{rows}</tbody></table>'
+        plain = "tex2jax_ignore mathjax_ignore"  # keeps MathJax from reading a task's dollar signs as mathematics
+        return f'<table class="{plain}"><thead>{line("th", head)}</thead><tbody>{rows}</tbody></table>'
 
 
 def shown(value: Any) -> str:
@@ -68,4 +69,7 @@ def describe_run(run: Run) -> str:
     counts = {"workflows failed": s["failed"], "replies were cut at reply_tokens": s["cut_replies"]}
     counts["duplicate tasks were dropped"] = s.get("duplicates_dropped", 0)
     remarks = [f"{n} {what}" for what, n in counts.items() if n] + [f"{what} ({n})" for what, n in s["notes"].items()]
-    return "\n".join([*lines, *["; ".join(remarks)] * bool(remarks), f"folder: {run.folder.as_posix()}"])
+    lines += ["; ".join(remarks)] if remarks else []
+    errors = Counter(row["error"] for row in run.results if row["error"])
+    lines += [f"commonest failure: {error}" for error, _ in errors.most_common(1)]
+    return "\n".join([*lines, f"folder: {run.folder.as_posix()}"])

@@ -19,6 +19,15 @@ FORMAT = 1
 FREE_SETTINGS = ("profile", "out", "cache", "device", "concurrency", "max_calls", "max_tokens", "max_dollars")
 
 
+class Stored(dict[str, Any]):
+    """A JSON file's object. A missing field is the file's fault, and is reported as that."""
+
+    path: Path
+
+    def __missing__(self, name: str) -> Any:
+        raise ScoreFlowError(f"{self.path} has no '{name}'.")
+
+
 @dataclass(frozen=True)
 class Run:
     """A finished run."""
@@ -28,6 +37,8 @@ class Run:
 
     @property
     def settings(self) -> Settings:
+        if unknown := self.summary["settings"].keys() - asdict(Settings()).keys():
+            raise ScoreFlowError(f"{self.folder} uses {min(unknown)}, from a newer scoreflow-lite. Upgrade to open it.")
         return Settings(**self.summary["settings"])
 
     @property
@@ -41,7 +52,7 @@ class Run:
 
 
 def open_run(folder: str | os.PathLike[str]) -> Run:
-    path = Path(folder) / "summary.json"
+    path = Path(os.path.expanduser(folder)) / "summary.json"
     if not path.is_file():
         unfinished = (path.parent / "run.json").exists()
         cause = (
@@ -63,8 +74,10 @@ def claim(method: str, settings: Settings, inputs: dict[str, Any]) -> Iterator[P
         yield folder
         return
     record, lock = folder / "run.json", FileLock(folder / ".lock")
+    cache = Path(settings.cache or outputs_folder() / "cache").resolve()
     try:
-        if folder.exists() and not record.exists() and any(not p.name.startswith(".") for p in folder.iterdir()):
+        others = [p for p in folder.glob("[!.]*") if p.resolve() != cache]
+        if others and not record.exists():
             raise ScoreFlowError(f"{folder} holds other files and is not a run folder. Name a new or empty one.")
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=0)
@@ -77,6 +90,8 @@ def claim(method: str, settings: Settings, inputs: dict[str, Any]) -> Iterator[P
             check_same(folder, read_versioned(record), identity)
         else:
             write(record, {"format": FORMAT, **identity})
+        for partial in (*folder.glob(".*.partial"), *folder.glob("adapters/.*.partial")):  # left by a killed process
+            partial.unlink()
         yield folder
     finally:
         lock.release()
@@ -87,7 +102,9 @@ def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> 
     changes = [
         f"{name} was {before[name]}, not {now}" for name, now in wanted["settings"].items() if before[name] != now
     ]
-    changes += [f"the {name} changed" for name, now in wanted["inputs"].items() if stored["inputs"].get(name) != now]
+    changes += [
+        f"the {name} changed" for name, now in wanted["inputs"].items() if stored["inputs"].get(name, now) != now
+    ]
     if stored["method"] != wanted["method"]:
         changes = [f"its method was {stored['method']}"]
     if changes:
@@ -141,4 +158,6 @@ def read_versioned(path: Path) -> dict[str, Any]:
         raise ScoreFlowError(f"{path} was not written by scoreflow-lite: it has no format number.")
     if value["format"] > FORMAT:
         raise ScoreFlowError(f"{path} has format {value['format']}, from a newer scoreflow-lite. Upgrade to open it.")
-    return value
+    stored = Stored(value)
+    stored.path = path
+    return stored

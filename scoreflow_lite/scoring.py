@@ -1,11 +1,10 @@
 """A workflow's score on a task: the mean grade of independent runs."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from numbers import Real
 from statistics import fmean
+from typing import SupportsFloat
 
 from .errors import ScoreFlowError
 from .executors.executor import Executor, open_executor
@@ -69,9 +68,10 @@ class Scorer:
             for task, text in dict.fromkeys(outputs)
             if text is not None and (task, text) not in self.grades
         ]
-        # A user's grader need not be safe to call from two threads.
-        with ThreadPoolExecutor(2 if self.grader is grade else 1) as threads:
-            self.grades.update(zip(new, threads.map(lambda item: self.checked_grade(*item), new), strict=True))
+        with ThreadPoolExecutor(2) as threads:
+            # A user's grader stays on the caller's thread: it may use signals, as math-verify's timeouts do.
+            each = threads.map if self.grader is grade else map
+            self.grades.update(zip(new, each(lambda item: self.checked_grade(*item), new), strict=True))
         grades = [0.0 if text is None else self.grades[task, text] for task, text in outputs]
         return [
             Scored(task, workflow, tuple(grades[i * n : i * n + n]), tuple(traces[i * n : i * n + n]))
@@ -88,7 +88,7 @@ class Scorer:
 
     def checked_grade(self, task: Task, output: str) -> float:
         value = self.grader(task, output)
-        if not isinstance(value, Real) or math.isnan(value) or not 0 <= float(value) <= 1:
+        if not isinstance(value, SupportsFloat) or not 0 <= float(value) <= 1:
             raise ScoreFlowError(f"The grader gave {value!r} on task {task.id}. A grade is a number from 0 to 1.")
         return float(value)
 

@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 import os
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, get_args
 
@@ -113,6 +113,11 @@ class Settings:
             object.__setattr__(self, spec.name, convert(spec, getattr(self, spec.name)))
         if self.max_dollars is not None and (self.price_in is None or self.price_out is None):
             raise ScoreFlowError("max_dollars needs price_in and price_out, in dollars per million tokens.")
+        for name in ("base_url", "optimizer_base_url"):  # settings are written to the run folder
+            if {"@", "?"} & set(getattr(self, name) or ""):
+                raise ScoreFlowError(
+                    f"{name} must look like http://localhost:8000/v1. A key belongs in OPENAI_API_KEY."
+                )
         try:
             if not isinstance(json.loads(self.extra_body or "{}"), dict):
                 raise ValueError("it is another kind of value")
@@ -129,6 +134,15 @@ class Settings:
         given = {name: value for name, value in options.items() if value is not None}
         profile = cls(profile=given.get("profile") or os.environ.get("SCOREFLOW_PROFILE") or detect_profile()).profile
         return cls(**{**PROFILES[profile], **given, "profile": profile})
+
+    def changed(self, **options: Any) -> "Settings":
+        """These settings, overridden by `options` as in `create`."""
+        given = {name: value for name, value in options.items() if value is not None}
+        if given.get("profile", self.profile) != self.profile:
+            raise ScoreFlowError(
+                "A profile only chooses defaults, so it cannot change existing settings. Leave it out."
+            )
+        return self.create(**{name: "none" if value is None else value for name, value in asdict(self).items()} | given)
 
 
 def suggest(name: str, names: list[str]) -> str:
@@ -152,6 +166,8 @@ def convert(spec: Field[Any], value: Any) -> Any:
         result = as_text(value)
         if rule["choices"] and result not in rule["choices"]:
             result = None
+        if result and spec.name in ("out", "cache"):
+            result = os.path.expanduser(result)
     else:
         wanted = "a whole number" if kind is int else "a number"
         wanted += f" from {rule['low']} to {rule['high']}" if rule["high"] < math.inf else f", {rule['low']} or more"

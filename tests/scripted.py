@@ -1,5 +1,7 @@
 """Stand-ins for real models, for tests only."""
 
+import json
+import zlib
 from dataclasses import dataclass, field, replace
 
 from scoreflow_lite.executors.calls import Reply
@@ -42,3 +44,15 @@ def build_tiny_model(architecture, folder, **changes):
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)
+
+
+def right_on_some(tasks):
+    """A script for `ScriptedServer`: right on two prompts in three, by their text alone."""
+
+    def reply(messages):
+        prompt = messages[-1]["content"]
+        task = next(task for task in tasks if prompt.startswith(task.problem))
+        draw = zlib.crc32(json.dumps(messages).encode())
+        return f"Thought {draw % 7}.\nAnswer: {task.answer if draw % 3 else -1}"
+
+    return reply

@@ -35,7 +35,7 @@ class Executor:
                 for place, reply in self.backend.complete(batch, seeds):
                     key = key_of[batch[place]]
                     replies[key] = reply if reply.error else self.cache.put(key, reply)
-                    self.meter.sent.add(reply, self.prices)
+                    self.meter.note_sent(reply, self.prices)
                     step()
         for key in key_of.values():
             self.meter.note_needed(key, replies[key], self.prices)

@@ -1,6 +1,7 @@
 """What a run spends, and the limits on it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -46,6 +47,7 @@ class Meter:
         self.phase = "optimization"
         self.sent = Usage()
         self.sent_before = Usage()  # by earlier starts of the same run; the caps apply to each start anew
+        self.on_sent: Callable[[], object] = lambda: None
         self.needed: dict[str, Usage] = defaultdict(Usage)
         self.keys: dict[str, set[str]] = defaultdict(set)
         self.counts: Counter[str] = Counter()
@@ -54,6 +56,10 @@ class Meter:
         budget, spent = self.settings.budget, self.keys[self.phase]
         if budget and self.phase == "optimization" and len(spent) + len(keys - spent) > budget:
             raise BudgetSpent(f"The budget of {budget} calls is spent.")
+
+    def note_sent(self, reply: Reply, prices: Prices) -> None:
+        self.sent.add(reply, prices)
+        self.on_sent()
 
     def note_needed(self, key: str, reply: Reply, prices: Prices) -> None:
         if key not in self.keys[self.phase]:

@@ -1,0 +1,87 @@
+"""Settings: conversion, checks and profiles."""
+
+import subprocess
+from dataclasses import asdict
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from scoreflow_lite import ScoreFlowError, Settings
+from scoreflow_lite.settings import PROFILES, detect_profile, outputs_folder
+
+
+def test_text_from_flags_and_papermill_is_converted():
+    settings = Settings.create(
+        quantize="false", k="6", beta="1e-2", n_test="none", tasks=["a.csv", Path("b.csv")], extra_body={"top_k": 5}
+    )
+    assert (settings.quantize, settings.k, settings.beta, settings.n_test) == (False, 6, 0.01, None)
+    assert (settings.tasks, settings.extra_body) == ("a.csv,b.csv", '{"top_k": 5}')
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"repeat": 2}, "Did you mean 'repeats'"),
+        ({"k": 1}, "k must be a whole number, 2 or more"),
+        ({"k": 2.5}, "k must be"),
+        ({"seed": True}, "seed must be"),
+        ({"beta": "nan"}, "beta must be"),
+        ({"seed": 10**400}, "seed must be"),
+        ({"grammar": "maybe"}, "true or false"),
+        ({"objective": "grpo"}, "one of score_dpo, dpo"),
+        ({"profile": "laptop"}, "one of smoke, cpu"),
+        ({"tasks": ""}, "tasks must be text"),
+        ({"max_dollars": 1}, "needs price_in"),
+        ({"extra_body": "[1]"}, "JSON object"),
+    ],
+)
+def test_a_bad_option_is_named(options, message):
+    with pytest.raises(ScoreFlowError, match=message):
+        Settings.create(**options)
+
+
+@pytest.mark.parametrize("name", ["base_url", "optimizer_base_url"])
+def test_a_key_in_a_url_is_refused_without_being_repeated(name):
+    with pytest.raises(ScoreFlowError, match="OPENAI_API_KEY") as caught:
+        Settings(**{name: "http://me:sk-made-up@127.0.0.1/v1"})
+    assert "sk-made-up" not in str(caught.value)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_profile_gives_defaults_that_options_override(profile):
+    settings = Settings.create(profile=profile, k=5, repeats=None)
+    assert asdict(settings) == asdict(Settings()) | PROFILES[profile] | {"profile": profile, "k": 5}
+
+
+def test_changing_settings_keeps_what_was_unset():
+    settings = Settings.create(n_train="none")
+    assert settings.profile == "smoke"  # from SCOREFLOW_PROFILE
+    assert asdict(settings.changed(seed=4, k=None)) == asdict(settings) | {"seed": 4}
+    with pytest.raises(ScoreFlowError, match="only chooses defaults"):
+        settings.changed(profile="cpu")
+
+
+def test_folders_may_start_with_a_tilde():
+    settings = Settings(out="~/run", cache="~/calls")
+    assert (Path(settings.out), Path(settings.cache)) == (Path.home() / "run", Path.home() / "calls")
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "cuda_build", "profile"),
+    [("8192\n", True, "gpu"), ("8192\n", False, "cpu"), ("4096\n", True, "cpu"), ("No devices", True, "cpu")],
+)
+def test_the_gpu_profile_needs_a_card_that_torch_can_use(megabytes, cuda_build, profile, tmp_path, monkeypatch):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / ("libtorch_cuda.so" if cuda_build else "libtorch_cpu.so")).touch()
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout=megabytes))
+    monkeypatch.setattr("importlib.util.find_spec", lambda _: SimpleNamespace(origin=str(tmp_path / "__init__.py")))
+    assert detect_profile() == profile
+
+
+def test_outputs_is_one_folder_from_the_root_and_from_notebooks(tmp_path, monkeypatch):
+    monkeypatch.delenv("SCOREFLOW_OUTPUTS")
+    (tmp_path / "notebooks").mkdir()
+    for start in (tmp_path, tmp_path / "notebooks"):
+        monkeypatch.chdir(start)
+        assert outputs_folder().resolve() == (tmp_path / "outputs").resolve()
