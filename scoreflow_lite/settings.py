@@ -20,18 +20,18 @@ SMALL, MEDIUM, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("1
 # What each profile changes. The defaults of `Settings` are the cpu profile.
 PROFILES: dict[str, dict[str, Any]] = {
     "smoke": dict(
-        n_train=3, n_validation=3, n_test=3, k=4, repeats=2, iterations=1, epochs=1, warm_start_steps=6, rounds=1
+        n_train=3, n_validation=3, n_test=3, k=4, repeats=2, iterations=1, epochs=1, warm_start_steps=16, rounds=1
     ),
     "cpu": {},
     "gpu": dict(
         generator=LARGE, executor=LARGE, difficulty=3, n_train=96, n_validation=96, n_test=240,
-        reply_tokens=320, workflow_tokens=256, free_text=True, learning_rate=1e-4, rounds=20,
+        reply_tokens=320, workflow_tokens=256, free_text=True, learning_rate=3e-4, rounds=20,
     ),
     "paper": dict(
         generator="meta-llama/Llama-3.1-8B-Instruct", executor="gpt-4o-mini", base_url="https://api.openai.com/v1",
         tasks="gsm8k", n_train=None, n_validation=None, n_test=None, executor_temperature=0.0, reply_tokens=1024,
         grammar=False, free_text=True, warm_start_steps=0, temperature=0.2, top_p=0.95, workflow_tokens=1000,
-        reject_template=True, learning_rate=1e-6, lora_targets="q_proj,v_proj", epochs=1, batch_size=1,
+        reject_template=True, learning_rate=1e-6, lora_targets="q_proj,v_proj", lora_depth=1.0, beta=0.1, epochs=1,
         keep_history=False, sampled_pairs=2000, explore=0.0, rounds=20,
     ),
 }  # fmt: skip
@@ -50,8 +50,8 @@ class Settings:
 
     tasks: str = option("starter", "'starter', a benchmark's name or a file; join several with commas")
     difficulty: int = option(2, "how hard the starter tasks are", low=1, high=3)
-    n_train: int | None = option(36, "most training tasks; none means all", low=1)
-    n_validation: int | None = option(54, "most validation tasks; none means all", low=1)
+    n_train: int | None = option(48, "most training tasks; none means all", low=1)
+    n_validation: int | None = option(72, "most validation tasks; none means all", low=1)
     n_test: int | None = option(144, "most test tasks; none means all", low=1)
     split: str = option("all", "the tasks that `evaluate` scores", choices=("all", "train", "validation", "test"))
     operators: str | None = option(None, "the operators on offer, joined by commas; by default the task family's")
@@ -77,7 +77,7 @@ class Settings:
     quantize: bool = option(True, "hold the generator's frozen weights in 4-bit NF4")
     grammar: bool = option(True, "sample workflows under the grammar, not freely")
     free_text: bool = option(False, "under the grammar, instructions are free text, not a menu")
-    warm_start_steps: int = option(24, "score-blind steps on random valid workflows")
+    warm_start_steps: int = option(40, "score-blind steps on random valid workflows")
     k: int = option(8, "workflows sampled per task and iteration", low=2)
     temperature: float = option(1.0, "the generator's temperature on training tasks", high=2)
     test_temperature: float = option(0.2, "the generator's temperature on every other task", high=2)
@@ -92,14 +92,15 @@ class Settings:
     patience: int = option(2, "stop after this many iterations without a better validation score", low=1)
     alpha: float = option(3.0, "the exponent of the pair weight d = (s_w - s_l)^alpha")
     use_f: bool = option(True, "scale the rewards by f(s) = s inside the loss")
-    beta: float = option(0.1, "the scale of the implicit reward; PPO's KL penalty", low=1e-9)
-    learning_rate: float = option(3e-4, "of the adapter", low=1e-12)
-    epochs: int = option(2, "passes over the training groups per iteration", low=1)
-    batch_size: int = option(2, "groups per update, over all processes", low=1)
+    beta: float = option(0.5, "the scale of the implicit reward; PPO's KL penalty", low=1e-9)
+    learning_rate: float = option(1e-3, "of the adapter", low=1e-12)
+    epochs: int = option(3, "passes over the training groups per iteration", low=1)
+    batch_size: int = option(1, "groups per update, over all processes", low=1)
     keep_history: bool = option(True, "train on every workflow scored so far, not only on the newest")
     sampled_pairs: int | None = option(None, "draw this many pairs, as the paper does; none weights all", low=1)
     lora_rank: int = option(8, "the adapter's rank", low=1)
     lora_alpha: int = option(16, "the adapter's scale", low=1)
+    lora_depth: float = option(0.5, "the share of the blocks, from the top, that get an adapter", low=0.01, high=1)
     lora_targets: str = option("all-linear", "the layers that get an adapter, joined by commas")
 
     optimizer: str | None = option(None, "the model that edits and judges in a search; by default the executor")

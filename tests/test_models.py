@@ -163,7 +163,7 @@ def test_the_estimate_matches_measured_tensors_on_the_real_generator():
     with TensorMemory() as measured:
         generator.log_probs(prompt, workflows).sum().backward()
     scored = len(pack(workflows).tokens)
-    assert memory.activation_bytes(config, len(prompt) + scored, scored, itemsize) == pytest.approx(
+    assert memory.activation_bytes(config, len(prompt) + scored, scored, itemsize, 0.5) == pytest.approx(
         measured.peak, rel=0.25
     )
     assert memory.weight_bytes(config, itemsize, True) == pytest.approx(

@@ -31,7 +31,14 @@ SCORES = [(A, 0, 1.0), (A, 0, 1.0), (A, 1, 0.5), (A, 2, 0.0), (B, 1, 0.7), (B, 2
 
 
 def make_generator(model, **options):
-    return Generator(Settings(generator=model, device="cpu", **{"dtype": "float32", **options}), OPERATORS)
+    return Generator(
+        Settings(
+            generator=model,
+            device="cpu",
+            **{"dtype": "float32", "beta": 0.1, "lora_depth": 1, "batch_size": 2} | options,
+        ),
+        OPERATORS,
+    )
 
 
 def make_samples(generator, scores=SCORES):

@@ -15,6 +15,7 @@ from ..errors import ScoreFlowError
 from ..models.decoding import Job, decode
 from ..models.hardware import for_training
 from ..models.loading import ChatModel, load_model
+from ..models.memory import adapted_layers
 from ..models.packing import pack
 from ..progress import progress
 from ..runs import write_bytes
@@ -52,17 +53,12 @@ class Generator:
         self.template = template_for(operators)
         self.grammar = grammar_for(operators, settings.free_text)
         base = load_model(settings.generator, for_training(settings.device, settings.dtype), settings.quantize)
-        targets: Any = (
-            settings.lora_targets if settings.lora_targets == "all-linear" else settings.lora_targets.split(",")
-        )
+        targets = list(adapted_layers(base.network, settings))
         config = peft.LoraConfig(
             r=settings.lora_rank, lora_alpha=settings.lora_alpha, target_modules=targets, task_type="CAUSAL_LM"
         )
         torch.manual_seed(settings.seed)
-        try:
-            self.network = peft.get_peft_model(base.network, config).eval()
-        except ValueError as error:
-            raise ScoreFlowError(f"lora_targets does not fit {settings.generator}: {error}") from error
+        self.network = peft.get_peft_model(base.network, config).eval()
         self.model = ChatModel(self.network, base.tokenizer)
         self.reference = self.weights()  # pi_ref; the warm start replaces it
 
@@ -179,5 +175,5 @@ class Generator:
         if version != ADAPTER_FORMAT:
             raise ScoreFlowError(f"{path} has adapter format {version}; this release reads format {ADAPTER_FORMAT}.")
         if {name: x.shape for name, x in weights.items()} != {name: x.shape for name, x in self.reference.items()}:
-            raise ScoreFlowError(f"{path} was made for another generator, lora_rank or lora_targets.")
+            raise ScoreFlowError(f"{path} was made for another generator, lora_rank, lora_depth or lora_targets.")
         self.set_weights(weights)

@@ -15,7 +15,7 @@ from trl import SFTConfig, SFTTrainer
 
 from ..errors import ScoreFlowError
 from ..models.hardware import free_bytes, is_out_of_memory
-from ..models.memory import activation_bytes
+from ..models.memory import activation_bytes, in_top_blocks
 from ..models.packing import pack
 from ..progress import progress
 from ..settings import Settings
@@ -25,7 +25,10 @@ from .objectives import Measures, Term, imitation_terms
 from .pairs import Sample, merge
 
 WARM_START_WORKFLOWS = 8
-WARM_START_RATE = 1.5e-3
+WARM_START_RATE = 5e-3
+# Its targets ignore the task, so a warm start on every block teaches the model to ignore the task too, and Score-DPO
+# then settles on one workflow for all. Below the top blocks, the pretrained model's reading of the task stays intact.
+WARM_START_DEPTH = 1 / 6
 FILLER = -1  # completes a last batch, at no weight, so that any number of processes gives the same update
 
 
@@ -56,7 +59,10 @@ def train(generator: Generator, terms: Sequence[Term], settings: Settings) -> li
     """Update the adapter, and return what was measured on each term. Out of memory, it starts over with checkpointing."""
     before, network = generator.weights(), generator.network
     sizes = [(len(term.prompt), len(pack(term.workflows).tokens)) for term in terms]
-    needed = max(activation_bytes(generator.model.config, p + w, w, network.dtype.itemsize) for p, w in sizes)
+    needed = max(
+        activation_bytes(generator.model.config, p + w, w, network.dtype.itemsize, settings.lora_depth)
+        for p, w in sizes
+    )
     tight = needed > 0.7 * free_bytes(network.device)
     for checkpointing in (True,) if tight else (False, True):
         try:
@@ -113,6 +119,14 @@ def warm_start(generator: Generator, tasks: Sequence[Task]) -> list[Measures]:
         workflows = [(step, generator.grammar.sample(rng)) for step in by_step for _ in range(WARM_START_WORKFLOWS)]
         groups = merge([Sample(step, source, 0, generator.ids_of(source)) for step, source in workflows])
         schedule = replace(settings, learning_rate=WARM_START_RATE, epochs=1, batch_size=1)
-        measures = train(generator, imitation_terms(generator, groups, by_step), schedule)
+        config, adapter = generator.model.config, generator.network.named_parameters()
+        held = [p for name, p in adapter if p.requires_grad and not in_top_blocks(name, config, WARM_START_DEPTH)]
+        try:
+            for parameter in held:
+                parameter.requires_grad_(False)
+            measures = train(generator, imitation_terms(generator, groups, by_step), schedule)
+        finally:
+            for parameter in held:
+                parameter.requires_grad_(True)
     generator.reference = generator.weights()
     return measures

@@ -24,7 +24,6 @@ from ..progress import say
 from ..scoring import Scorer
 from ..settings import Settings, outputs_folder
 from ..tasks import Task
-from ..workflows.templates import describe
 from .outcome import Outcome, Policy, validate
 
 UNAIDED_SAMPLES = 24
@@ -198,7 +197,7 @@ def warm_started(scorer: Scorer, tasks: Sequence[Task]) -> Generator:
         s.lora_rank,
         s.lora_alpha,
     ]
-    recipe += [s.lora_targets, generator.grammar.rules, describe(scorer.operators)]
+    recipe += [s.lora_targets, generator.grammar.rules, generator.messages(tasks[0]), s.lora_depth]
     key = runs.fingerprint([recipe, [task.problem for task in tasks[: s.warm_start_steps]]])
     path = Path(s.cache or outputs_folder() / "cache") / "warm-starts" / f"{key}.safetensors"
     if path.exists():

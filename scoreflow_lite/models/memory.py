@@ -1,5 +1,6 @@
 """How much memory a run needs, worked out from the models' configurations without loading their weights."""
 
+import re
 from typing import Any
 
 import torch
@@ -26,6 +27,29 @@ def linear_layers(network: Any) -> dict[str, torch.nn.Linear]:
     return {name: m for name, m in network.named_modules() if isinstance(m, torch.nn.Linear) and m is not head}
 
 
+def in_top_blocks(name: str, config: Any, share: float) -> bool:
+    """Whether the module or parameter of this name lies in that share of the blocks, counted from the output."""
+    block = re.search(r"\.(\d+)\.", name)
+    return block is not None and int(block[1]) >= config.num_hidden_layers - top_blocks(config, share)
+
+
+def top_blocks(config: Any, share: float) -> int:
+    return max(1, round(config.num_hidden_layers * share))
+
+
+def adapted_layers(network: Any, settings: Settings) -> dict[str, torch.nn.Linear]:
+    layers, config = linear_layers(network), network.config.get_text_config()
+    known = {name.split(".")[-1] for name in layers}
+    wanted = known if settings.lora_targets == "all-linear" else set(settings.lora_targets.replace(" ", "").split(","))
+    if not wanted <= known:
+        raise ScoreFlowError(f"lora_targets must be all-linear, or some of {', '.join(sorted(known))}.")
+    return {
+        name: layer
+        for name, layer in layers.items()
+        if name.split(".")[-1] in wanted and in_top_blocks(name, config, settings.lora_depth)
+    }
+
+
 def weight_bytes(config: Any, itemsize: int, nf4: bool) -> int:
     network = skeleton(config)
     quantized = sum(layer.weight.numel() for layer in linear_layers(network).values()) if nf4 else 0
@@ -34,14 +58,14 @@ def weight_bytes(config: Any, itemsize: int, nf4: bool) -> int:
 
 def adapter_bytes(config: Any, settings: Settings) -> int:
     """The adapter, its gradient and Adam's two moments, all in float32."""
-    targets = settings.lora_targets.split(",")
-    layers = linear_layers(skeleton(config)).items()
-    adapted = [layer for name, layer in layers if targets == ["all-linear"] or name.split(".")[-1] in targets]
+    adapted = adapted_layers(skeleton(config), settings).values()
     return 4 * 4 * settings.lora_rank * sum(layer.in_features + layer.out_features for layer in adapted)
 
 
-def activation_bytes(config: Any, tokens: int, scored: int, itemsize: int, checkpointing: bool = False) -> int:
-    """The peak of one training pass over `tokens`, of which `scored` get logits, with an adapter on every layer."""
+def activation_bytes(
+    config: Any, tokens: int, scored: int, itemsize: int, depth: float, checkpointing: bool = False
+) -> int:
+    """The peak of one training pass over `tokens`, of which `scored` get logits. Blocks below the adapter keep nothing."""
     width, inner = config.hidden_size, getattr(config, "intermediate_size", 4 * config.hidden_size)
     norms, attention, mlp = 2 * 4 * width, (4 * width + tokens) * itemsize, 3 * inner * itemsize
     adapter_inputs = 4 * ((2 if itemsize == 4 else 6) * width + inner)  # each cast to float32 makes a copy
@@ -49,7 +73,7 @@ def activation_bytes(config: Any, tokens: int, scored: int, itemsize: int, check
     logits = 3 * 4 * scored * config.vocab_size  # the log-softmax, and the gradients after and before it
     if checkpointing:  # only each layer's input is kept, and a layer is recomputed once the logits are gone
         return int(config.num_hidden_layers * tokens * width * itemsize + max(layer, logits))
-    return int(config.num_hidden_layers * layer + logits)
+    return int(top_blocks(config, depth) * layer + logits)
 
 
 def cache_bytes_per_token(config: Any, itemsize: int) -> int:
@@ -75,7 +99,10 @@ def estimate(settings: Settings) -> list[dict[str, Any]]:
         held["executor weights"] = weight_bytes(executor, frozen, False)
         row = max(row, (PROMPT_TOKENS + settings.reply_tokens) * cache_bytes_per_token(executor, frozen))
     held["runtime allowance"] = int(RUNTIME_BYTES)
-    plain, thrifty = (activation_bytes(generator, PROMPT_TOKENS + scored, scored, trained, on) for on in (False, True))
+    plain, thrifty = (
+        activation_bytes(generator, PROMPT_TOKENS + scored, scored, trained, settings.lora_depth, on)
+        for on in (False, True)
+    )
     parts = held | {
         "training pass": plain,
         "training pass, with checkpointing": thrifty,

@@ -8,7 +8,7 @@ from .operators import Operator, parameters
 
 def template_for(operators: Mapping[str, Operator]) -> str:
     """One call of the first operator that can solve a task: `custom`, or `code_generate` for code."""
-    return assemble([f"    answer = {grammar_for(operators).rules['solve'][0]}\n"])
+    return assemble([f"    answer = {grammar_for(operators).expand('<solve>')[0]}\n"])
 
 
 def describe(operators: Mapping[str, Operator]) -> str:
