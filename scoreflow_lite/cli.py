@@ -15,7 +15,7 @@ COMMANDS = {
     "evaluate": "score one workflow on every task given",
     "optimize": "run a method, and score the result on the test split",
     "solve": "answer a question with a finished run",
-    "compare": "compare finished runs on their common test tasks",
+    "compare": "compare finished runs, task by task, with their costs",
 }
 
 
@@ -38,6 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands["solve"].add_argument("question")
     commands["solve"].add_argument("--family", help="math, qa or code; by default the run's, or else a guess")
     commands["compare"].add_argument("runs", nargs="+", metavar="RUN", help="run folders; the first is the reference")
+    commands["compare"].add_argument("--common", action="store_true", help="use only the tasks that all runs share")
     for name, command in commands.items():
         for spec in fields(Settings) if name != "compare" else ():
             flag, text = "--" + spec.name.replace("_", "-"), spec.metadata["help"]
@@ -89,7 +90,7 @@ def dispatch(args: argparse.Namespace, options: dict[str, Any]) -> int:
     elif args.command == "compare":
         from .comparison import compare
 
-        print(compare([open_run(folder) for folder in args.runs]))
+        print(compare([open_run(folder) for folder in args.runs], common=args.common))
     elif args.command == "evaluate":
         print(report.describe_run(commands.evaluate(args.workflow, **options)))
     else:

@@ -52,7 +52,7 @@ class Search:
     def __post_init__(self) -> None:
         self.settings = self.scorer.settings
         self.grammar = grammar_for(self.scorer.operators)
-        self.template = self.grammar.expand(template_for(self.scorer.operators))[0]  # with its instruction filled in
+        self.template = template_for(self.scorer.operators)
         self.rng = Random(f"search {self.settings.seed}")
 
     def run(self, explore: Callable[["Search"], str]) -> Outcome:

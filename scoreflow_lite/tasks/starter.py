@@ -115,7 +115,7 @@ def starter_tasks(seed: int = 0, difficulty: int = 2, family: str | None = None)
         range(TASKS_PER_WORDING), enumerate(wordings.SPLIT_OF_PLACE), KINDS
     ):
         its_family, make, texts = KINDS[kind]
-        rng = Random(f"{seed} {kind} {place} {number}")
+        rng = Random(f"starter {seed} {kind} {place} {number}")
         while (made := make(rng, texts[place], difficulty))["problem"] in seen:
             pass
         seen.add(made["problem"])

@@ -1,0 +1,251 @@
+"""One side of one benchmark, on the cpu profile's models and prompts. run.py starts it; it prints one line of JSON."""
+
+import json
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from random import Random
+from statistics import median
+
+import psutil
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from scripted import scripted_scorer
+
+from scoreflow_lite import Settings, load_tasks
+from scoreflow_lite.scoring import open_scorer
+from scoreflow_lite.tasks import split_tasks
+from scoreflow_lite.workflows.grammar import grammar_for
+from scoreflow_lite.workflows.operators import OPERATORS
+
+TASKS = split_tasks(load_tasks("starter"), Settings()).train
+
+
+def timed(work, repeats):
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - started)
+    return {"seconds": median(seconds), "all_seconds": seconds}
+
+
+def distinct_workflows(n, seed=0):
+    rng, found = Random(seed), {}
+    while len(found) < n:
+        found[grammar_for(OPERATORS).sample(rng)] = None
+    return list(found)
+
+
+def make_generator(dtype="auto", **options):
+    from scoreflow_lite.learning.generator import Generator
+
+    return Generator(Settings(dtype=dtype, epochs=1, batch_size=1, **options), OPERATORS)
+
+
+def train_ours(repeats, dtype="auto"):
+    """The reference pass and one epoch, over the 28 pairs of one task's 8 workflows."""
+    from scoreflow_lite.learning.objectives import make_terms
+    from scoreflow_lite.learning.pairs import Sample
+    from scoreflow_lite.learning.trainer import train
+
+    generator, task = make_generator(dtype), TASKS[0]
+    samples = [Sample(task.id, w, 1 - i / 7, generator.ids_of(w)) for i, w in enumerate(distinct_workflows(8))]
+
+    def work():
+        train(generator, make_terms(generator, samples, {task.id: task}, generator.settings), generator.settings)
+
+    work()
+    return timed(work, repeats)
+
+
+def train_trl(repeats, batch):
+    from datasets import Dataset
+    from trl import DPOConfig, DPOTrainer
+
+    generator = make_generator()
+    prompt = generator.model.tokenizer.decode(generator.prompt(TASKS[0]))
+    rows = [{"prompt": prompt, "chosen": w, "rejected": lo} for w, lo in combinations(distinct_workflows(8), 2)]
+
+    def work(rows=rows):
+        with tempfile.TemporaryDirectory() as scratch:
+            config = DPOConfig(
+                scratch, per_device_train_batch_size=batch, gradient_accumulation_steps=28 // batch, num_train_epochs=1,
+                bf16=False, use_cpu=True, activation_checkpointing=False, pad_to_multiple_of=None, save_strategy="no",
+                report_to="none", disable_tqdm=True,
+            )  # fmt: skip
+            tokenizer = generator.model.tokenizer
+            DPOTrainer(
+                generator.network, args=config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer
+            ).train()
+        generator.network.delete_adapter("ref")
+
+    work(rows[:batch])
+    return timed(work, repeats)
+
+
+def scoring_round(n):
+    """The model and the first n distinct prompts that scoring random workflows on the training tasks sends."""
+
+    class Enough(Exception):
+        pass
+
+    class Listener:
+        identity = {"model": "listener"}  # noqa: RUF012
+
+        def complete(self, requests, seeds):
+            raise Enough(requests)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        scorer = open_scorer(Settings(cache=scratch))
+        scorer = replace(scorer, executor=replace(scorer.executor, backend=Listener()))
+        try:
+            scorer.score([(w, task) for i, task in enumerate(TASKS) for w in distinct_workflows(8, i)], repeats=1)
+        except Enough as enough:
+            return [replace(request, temperature=0.0) for request in enough.args[0][:n]]
+        finally:
+            scorer.executor.cache.db.close()
+
+
+def executor_ours(repeats, dtype="auto", prompts=96):
+    from scoreflow_lite.executors.local import LocalBackend, frozen_model
+    from scoreflow_lite.models.memory import skeleton
+    from scoreflow_lite.models.packing import pack
+
+    requests, backend, replies = scoring_round(prompts), LocalBackend(Settings().executor, "cpu", dtype), {}
+    list(backend.complete(requests[:2], [0, 0]))
+    result = timed(lambda: replies.update(backend.complete(requests, [0] * len(requests))), repeats)
+    model = frozen_model(backend.model, "cpu", dtype)
+    read = len(pack([model.encode(r.messages, r.prefill) for r in requests]).tokens)
+    written, network = sum(reply.reply_tokens for reply in replies.values()), skeleton(model.config)
+    operations = 2 * (read * network.num_parameters(exclude_embeddings=True) + written * network.num_parameters())
+    texts = [replies[i].text.removeprefix(request.prefill) for i, request in enumerate(requests)]
+    return result | {"texts": texts, "gflops": operations / result["seconds"] / 1e9}
+
+
+def executor_generate(repeats, batch, dtype="auto", prompts=96):
+    """Sorted by length, with the same stop strings and the same limit."""
+    from scoreflow_lite.models.hardware import detect
+    from scoreflow_lite.models.loading import load_model
+
+    model, requests, texts = load_model(Settings().executor, detect("cpu", dtype)), scoring_round(prompts), {}
+    ids = [model.encode(r.messages, r.prefill) for r in requests]
+    order = sorted(range(len(ids)), key=lambda i: len(ids[i]))
+
+    def work(order=order):
+        for start in range(0, len(order), batch):
+            rows = order[start : start + batch]
+            inputs = model.tokenizer.pad(
+                {"input_ids": [ids[i] for i in rows]}, padding_side="left", return_tensors="pt"
+            )
+            width = inputs.input_ids.shape[1]
+
+            def stopped(output, scores, rows=rows, width=width, **kwargs):
+                tails = [model.text(row[width:][-8:]) for row in output]
+                return output.new_tensor(
+                    [any(s in t for s in requests[i].stop) for i, t in zip(rows, tails, strict=True)]
+                ).bool()
+
+            output = model.network.generate(
+                **inputs, max_new_tokens=requests[0].max_tokens, do_sample=False, stopping_criteria=[stopped]
+            )
+            texts.update({i: model.text(row[width:]) for i, row in zip(rows, output, strict=True)})
+
+    work(order[:2])
+    return timed(work, repeats) | {"texts": [texts[i] for i in range(len(ids))]}
+
+
+def warm_generator(dtype="auto"):
+    from scoreflow_lite.methods.scoreflow import warm_started
+
+    generator = make_generator(dtype)
+    generator.set_weights(warm_started(open_scorer(Settings()), TASKS).weights())
+    return generator
+
+
+def sampling_ours(repeats, dtype="auto"):
+    """8 workflows for each of 8 tasks from the warm-started generator, without the grammar, which `generate` lacks."""
+    generator = warm_generator(dtype)
+    generator.sample(TASKS[:1], 2, workflow_tokens=16, redraws=0)
+    return timed(lambda: generator.sample(TASKS[:8], 8, grammar=False, redraws=0), repeats)
+
+
+def sampling_generate(repeats, batch):
+    generator = warm_generator()
+
+    def work(tasks=TASKS[:8], tokens=generator.settings.workflow_tokens):
+        for start in range(0, len(tasks), batch):
+            prompts = {"input_ids": [generator.prompt(task) for task in tasks[start : start + batch]]}
+            inputs = generator.model.tokenizer.pad(prompts, padding_side="left", return_tensors="pt")
+            generator.network.generate(**inputs, max_new_tokens=tokens, do_sample=True, top_k=0, num_return_sequences=8)
+
+    work(TASKS[:1], 16)
+    return timed(work, repeats)
+
+
+def matmul_peak(repeats):
+    import torch
+
+    from scoreflow_lite.models.hardware import detect
+
+    x = torch.randn(4096, 4096).to(detect("cpu").dtype)
+    x @ x
+    return {"gflops": 2 * 4096**3 / timed(lambda: x @ x, repeats)["seconds"] / 1e9}
+
+
+def harness(repeats, tasks):
+    """Three drafts and a vote on each task, with an executor that answers at once."""
+    workflow = 'def workflow():\n    return sc_ensemble([custom("Solve it.") for _ in range(3)])'
+    jobs = [(workflow, replace(TASKS[0], id=str(i), problem=f"What is {i} + 1?")) for i in range(tasks)]
+
+    def work():
+        with tempfile.TemporaryDirectory() as scratch:
+            scorer = scripted_scorer(lambda request: f"Answer: {request.draw[2]}", Settings(cache=scratch))
+            scorer.score(jobs, repeats=1)
+            scorer.executor.cache.db.close()
+
+    return timed(work, repeats)
+
+
+def memory(repeats, size):
+    """Estimated over measured gigabytes of tensors, for the NF4 weights and for one training pass."""
+    from tensor_memory import TensorMemory
+
+    from scoreflow_lite.models.memory import activation_bytes, weight_bytes
+    from scoreflow_lite.models.packing import pack
+
+    generator = make_generator(generator=f"HuggingFaceTB/SmolLM2-{size}-Instruct")
+    prompt, workflows = generator.prompt(TASKS[0]), [generator.ids_of(w) for w in distinct_workflows(8)]
+    config, itemsize, scored = generator.model.config, generator.network.dtype.itemsize, len(pack(workflows).tokens)
+    found = {"weights": [weight_bytes(config, itemsize, True), TensorMemory.weights(generator.network)]}
+    for checkpointing in (False, True):
+        if checkpointing:
+            generator.network.train().activation_checkpointing_enable()
+        with TensorMemory() as measured:
+            generator.log_probs(prompt, workflows).sum().backward()
+        estimate = activation_bytes(
+            config, len(prompt) + scored, scored, itemsize, generator.settings.lora_depth, checkpointing
+        )
+        found["checkpointed pass" if checkpointing else "pass"] = [estimate, measured.peak]
+    return {part: {"estimated": a / 1e9, "measured": b / 1e9} for part, (a, b) in found.items()}
+
+
+def main(case, options):
+    peak = [0]
+
+    def watch():
+        while True:
+            peak[0] = max(peak[0], psutil.Process().memory_info().rss)
+            time.sleep(0.05)
+
+    threading.Thread(target=watch, daemon=True).start()
+    print(json.dumps(globals()[case](**json.loads(options)) | {"peak_gb": peak[0] / 1e9}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,93 @@
+"""Measures our speed beside the stock tools, and writes outputs/reference/speed.json.
+
+python tests/benchmarks/run.py [--only KEY ...] [--repeats 3]
+
+Each side of a comparison runs in a process of its own, so that its peak memory is its own.
+"""
+
+import argparse
+import json
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+HERE = Path(__file__).parent
+RECORD = HERE.parents[1] / "outputs" / "reference" / "speed.json"
+STUDY = HERE.parents[1] / "outputs" / "reference" / "starter" / "scoreflow-seed0" / "summary.json"
+
+
+def measure(case, repeats, **options):
+    command = [sys.executable, str(HERE / "cases.py"), case, json.dumps({"repeats": repeats, **options})]
+    result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1])
+    print(case, options, {name: value for name, value in result.items() if name != "texts"}, flush=True)
+    return options | result
+
+
+def against(ours, rival, variants, repeats, **options):
+    """The rival gets one try at each variant, and then its best is timed like ours."""
+    tried = [measure(rival, 1, **options, **variant) for variant in variants] if len(variants) > 1 else []
+    best = variants[min(range(len(tried)), key=lambda i: tried[i]["seconds"], default=0)]
+    mine, theirs = measure(ours, repeats, **options), measure(rival, repeats, **options, **best)
+    row = {"ratio": theirs["seconds"] / mine["seconds"], "ours": mine, "theirs": theirs, "tried": tried}
+    if "texts" in mine:
+        row["same_text"] = sum(a == b for a, b in zip(mine["texts"], theirs["texts"], strict=True)) / len(mine["texts"])
+    for result in (mine, theirs, *tried):
+        result.pop("texts", None)
+    return row
+
+
+def train_vs_trl(repeats):
+    variants = [{"batch": 1}, {"batch": 4}]
+    return against("train_ours", "train_trl", variants, repeats) | {
+        "float32": measure("train_ours", repeats, dtype="float32")
+    }
+
+
+def executor_vs_generate(repeats):
+    row = against("executor_ours", "executor_generate", [{"batch": size} for size in (16, 32, 96)], repeats)
+    best = [{"batch": row["theirs"]["batch"]}]
+    row["float32"] = against("executor_ours", "executor_generate", best, 1, dtype="float32", prompts=32)
+    row["share_of_matmul_peak"] = row["ours"]["gflops"] / measure("matmul_peak", repeats)["gflops"]
+    return row
+
+
+def sampling_vs_generate(repeats):
+    row = against("sampling_ours", "sampling_generate", [{"batch": 1}, {"batch": 8}], repeats)
+    return row | {"float32": measure("sampling_ours", 1, dtype="float32")}
+
+
+def calls_saved(repeats):
+    summary = json.loads(STUDY.read_text(encoding="utf-8"))
+    counts = {name: summary[name] for name in ("operator_calls", "executor_calls")}
+    return {"ratio": counts["operator_calls"] / counts["executor_calls"], **counts}
+
+
+def harness(repeats):
+    return {str(tasks): measure("harness", repeats, tasks=tasks) for tasks in (1000, 10000)}
+
+
+def memory(repeats):
+    return {size: measure("memory", 1, size=size) for size in ("135M", "360M", "1.7B")}
+
+
+def main():
+    keys = {
+        f.__name__: f for f in (train_vs_trl, executor_vs_generate, sampling_vs_generate, calls_saved, harness, memory)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=keys, default=list(keys))
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    record = json.loads(RECORD.read_text(encoding="utf-8")) if RECORD.exists() else {}
+    record |= {"format": 1, "machine": f"{platform.system()} {platform.machine()}, {psutil.cpu_count()} cores"}
+    for key in args.only:
+        record[key] = keys[key](args.repeats)
+        RECORD.parent.mkdir(parents=True, exist_ok=True)
+        RECORD.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
