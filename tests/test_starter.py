@@ -20,7 +20,7 @@ def test_the_cpu_splits_are_full_even_and_share_no_wording(difficulty):
     groups = [{task.group for task in part} for part in parts]
     assert splits.dropped == 0 and len(groups[2]) >= 30
     assert len(set.union(*groups)) == sum(map(len, groups))
-    assert [Counter(task.kind for task in part) for part in parts] == [dict.fromkeys(KINDS, n) for n in (6, 9, 24)]
+    assert [Counter(task.kind for task in part) for part in parts] == [dict.fromkeys(KINDS, n) for n in (8, 12, 24)]
 
 
 def test_no_wording_is_listed_twice():
@@ -56,8 +56,8 @@ def test_references_score_1_and_other_answers_0(difficulty):
 def test_answers_follow_from_the_problems_text(difficulty):
     for task in starter_tasks(3, difficulty):
         if task.kind == "arithmetic":
-            a, b, c = map(int, re.findall(r"\d+", task.problem))
-            assert int(task.answer) in (a * b + c, b * c + a)
+            a, b = map(int, re.findall(r"\d+", task.problem))
+            assert int(task.answer) == a * b
         elif task.kind == "records":
             *sentences, question = task.problem.split(". ")
             [said] = [sentence for sentence in sentences if sentence.split()[0] in question]

@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 from datasets import Dataset
 from scripted import build_tiny_model
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 from trl import DPOConfig, DPOTrainer
 
 from scoreflow_lite import ScoreFlowError, Settings, load_tasks, score_dpo_loss
@@ -121,27 +122,26 @@ def test_grouped_loss_and_gradient_equal_the_weighted_mean_over_pairs(architectu
     assert generator.model.packs == (architecture != "sliding")
     nudge(generator)
     samples = make_samples(generator)
-    grouped = total_loss(generator, make_terms(generator, samples, TASKS, generator.settings))
-    separate = pooled_pair_loss(generator, samples)
+    terms = make_terms(generator, samples, TASKS, generator.settings)
+    separate, grouped = pooled_pair_loss(generator, samples), total_loss(generator, terms)
     assert grouped.item() == pytest.approx(separate.item(), abs=1e-4)
     ours, theirs = gradient(generator, grouped), gradient(generator, separate)
     assert (ours - theirs).norm() < 1e-3 * theirs.norm()
 
 
-def test_the_trainer_steps_along_the_pooled_gradient(generator, monkeypatch):
+def test_the_trainer_steps_along_the_pooled_gradient(generator):
     nudge(generator)
     samples = make_samples(generator)
     expected = gradient(generator, pooled_pair_loss(generator, samples))
-    seen, clip = [], torch.nn.utils.clip_grad_norm_
+    assert expected.norm() < 1  # or clipping would hide a wrong scale
+    seen = []
 
-    def watch(parameters, *args, **kwargs):
-        parameters = list(parameters)
-        seen.append(torch.cat([p.grad.flatten() for p in parameters if p.requires_grad]))
-        return clip(parameters, *args, **kwargs)
+    def watch(*_):
+        seen.append(torch.cat([p.grad.flatten() for p in generator.network.parameters() if p.requires_grad]))
 
-    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", watch)
     settings = replace(generator.settings, epochs=1, batch_size=2)
-    train(generator, make_terms(generator, samples, TASKS, settings), settings)
+    with register_optimizer_step_pre_hook(watch):
+        train(generator, make_terms(generator, samples, TASKS, settings), settings)
     assert (seen[0] - expected).norm() < 1e-3 * expected.norm()
 
 

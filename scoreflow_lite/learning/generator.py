@@ -76,7 +76,7 @@ class Generator:
     def sample(
         self, tasks: Sequence[Task], k: int = 1, temperature: float | None = None, label: str = "", **changes: Any
     ) -> list[Draft]:
-        """k drafts a task, task by task. Another `label` gives other draws; `changes` override settings, for this call."""
+        """k drafts a task, task by task. Another `label` gives other draws; `changes` override settings."""
         settings = replace(self.settings, **changes)
         heat = settings.temperature if temperature is None else temperature
         grammar = self.grammar.lark() if settings.grammar else ""

@@ -15,7 +15,7 @@ def implicit_reward(logp: Tensor, reference_logp: Tensor, beta: float) -> Tensor
 def score_dpo_loss(r_w: Tensor, r_l: Tensor, s_w: Tensor | float, s_l: Tensor | float) -> Tensor:
     """-log sigmoid(f(s_w) * r_w - (1 - f(s_l)) * r_l), with f(s) = s. With scores (1, 0) it is DPO.
 
-    r_w, r_l: (pairs,) implicit rewards of winners and losers, beta included. s_w, s_l: (pairs,) their scores, in [0, 1].
+    r_w, r_l: (pairs,) implicit rewards of winners and losers, beta included. s_w, s_l: (pairs,) scores in [0, 1].
     Returns (pairs,).
     """
     return -logsigmoid(s_w * r_w - (1 - s_l) * r_l)

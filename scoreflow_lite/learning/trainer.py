@@ -8,7 +8,6 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-import torch
 from datasets import Dataset
 from transformers import PrinterCallback
 from trl import SFTConfig, SFTTrainer
@@ -33,7 +32,7 @@ FILLER = -1  # completes a last batch, at no weight, so that any number of proce
 
 
 class GroupTrainer(SFTTrainer):
-    """A row of the dataset is the index of a `Term`. TRL's SFT trainer is the base that accepts such rows as they are."""
+    """A row of the dataset is the index of a `Term`. TRL's SFT trainer accepts such rows as they are."""
 
     generator: Generator
     terms: Sequence[Term]
@@ -56,7 +55,7 @@ class GroupTrainer(SFTTrainer):
 
 
 def train(generator: Generator, terms: Sequence[Term], settings: Settings) -> list[Measures]:
-    """Update the adapter, and return what was measured on each term. Out of memory, it starts over with checkpointing."""
+    """Update the adapter, and return each term's measures. Out of memory, it starts over with checkpointing."""
     before, network = generator.weights(), generator.network
     sizes = [(len(term.prompt), len(pack(term.workflows).tokens)) for term in terms]
     needed = max(

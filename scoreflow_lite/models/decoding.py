@@ -18,7 +18,7 @@ from .loading import ChatModel
 from .memory import cache_bytes_per_token
 
 MOST_ROWS = {"cpu": 64, "mps": 32, "cuda": 256}
-MOST_CPU_CACHE_BYTES = 1.5e9
+MOST_CPU_CACHE_BYTES = 1e9
 
 
 @dataclass(frozen=True)

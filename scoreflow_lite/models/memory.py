@@ -12,7 +12,6 @@ from .hardware import detect, for_training
 
 NF4_BYTES = 0.5 + 4 / 64  # four bits a weight, and one float32 scale for each block of 64
 PROMPT_TOKENS = 512  # a long starter task or a GSM8K one; HotpotQA needs about four times as many
-FEWEST_ROWS = 8
 RUNTIME_BYTES = 0.8e9  # an allowance for the CUDA context and the allocator's slack
 
 
@@ -65,7 +64,7 @@ def adapter_bytes(config: Any, settings: Settings) -> int:
 def activation_bytes(
     config: Any, tokens: int, scored: int, itemsize: int, depth: float, checkpointing: bool = False
 ) -> int:
-    """The peak of one training pass over `tokens`, of which `scored` get logits. Blocks below the adapter keep nothing."""
+    """The peak of a pass over `tokens`, of which `scored` get logits. Blocks below the adapter keep nothing."""
     width, inner = config.hidden_size, getattr(config, "intermediate_size", 4 * config.hidden_size)
     norms, attention, mlp = 2 * 4 * width, (4 * width + tokens) * itemsize, 3 * inner * itemsize
     adapter_inputs = 4 * ((2 if itemsize == 4 else 6) * width + inner)  # each cast to float32 makes a copy
@@ -106,8 +105,8 @@ def estimate(settings: Settings) -> list[dict[str, Any]]:
     parts = held | {
         "training pass": plain,
         "training pass, with checkpointing": thrifty,
-        f"decoding {FEWEST_ROWS} rows": FEWEST_ROWS * row,
-        "least total": sum(held.values()) + max(thrifty, FEWEST_ROWS * row),
+        "decoding, each row": row,
+        "least total": sum(held.values()) + max(thrifty, 2 * row),  # a row, and its prompt while it is read
     }
     return [{"part": part, "GB": size / 1e9} for part, size in parts.items()]
 

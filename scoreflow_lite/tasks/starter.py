@@ -35,7 +35,8 @@ SELECTIONS = (
 )  # fmt: skip
 REDUCTIONS = (
     ("the list of the numbers that are {}", "{}"), ("the count of the numbers that are {}", "len({})"),
-    ("the sum of the numbers that are {}", "sum({})"), ("the sum of the squares of the numbers that are {}", "sum(x * x for x in {})"),
+    ("the sum of the numbers that are {}", "sum({})"),
+    ("the sum of the squares of the numbers that are {}", "sum(x * x for x in {})"),
     ("the numbers that are {}, sorted from largest to smallest", "sorted({}, reverse=True)"),
     ("the count of the distinct numbers that are {}", "len(set({}))"),
     ("the last two of the numbers that are {}, each doubled", "[2 * x for x in {}[-2:]]"),
@@ -45,9 +46,8 @@ Fields = dict[str, Any]
 
 
 def arithmetic(rng: Random, wording: str, difficulty: int) -> Fields:
-    a, c = (rng.randint(10**difficulty + 11, 10 ** (difficulty + 1) - 1) for _ in range(2))
-    b = rng.randint(13, 98)
-    return {"problem": wording.format(a=a, b=b, c=c, name=rng.choice(NAMES)), "answer": str(a * b + c)}
+    a, b = rng.randint(10**difficulty + 11, 10 ** (difficulty + 1) - 1), rng.randint(13, 98)
+    return {"problem": wording.format(a=a, b=b, name=rng.choice(NAMES)), "answer": str(a * b)}
 
 
 def records(rng: Random, wording: tuple[str, str], difficulty: int) -> Fields:

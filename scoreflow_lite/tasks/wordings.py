@@ -4,25 +4,25 @@ SPLIT_OF_PLACE = ("train", "test", "train", "validation", "train", "test") * 2 +
     "train", "test", "validation", "train", "test",
 )  # fmt: skip
 
-# The answer is a * b + c.
+# The answer is a * b.
 ARITHMETIC = (
-    "A depot has {a} pallets with {b} bricks each, and {c} loose bricks. How many bricks are there?",
-    "A hall has {a} rows of {b} seats, plus {c} seats on the balcony. How many seats does it have?",
-    "Multiply {a} by {b}, then add {c}.",
-    "A farm packs {a} trays of {b} eggs and has {c} more eggs in a basket. How many eggs are there in total?",
-    "{name} buys {a} tickets at {b} dollars each and pays a fee of {c} dollars. What is the total cost?",
-    "Take the product of {a} and {b} and increase it by {c}. What do you get?",
-    "A printer makes {b} pages a minute for {a} minutes, then {c} extra pages. How many pages is that in all?",
-    "A ship carries {a} crates of {b} kg each and an anchor of {c} kg. What is the total weight in kg?",
-    "What is {a} times {b} plus {c}?",
-    "Work out {c} more than the product of {a} and {b}.",
-    "A library has {a} shelves with {b} books on each, and {c} other books in storage. How many books does it own?",
-    "{name} runs {a} laps of {b} metres each and then walks {c} metres. How many metres is that altogether?",
-    "An orchard has {c} pear trees, and also {a} rows with {b} apple trees per row. Find the total number of trees.",
-    "Calculate {a} x {b} + {c}.",
-    "A club has {a} members who each give {b} euros. A sponsor adds {c} euros. How much money is raised?",
-    "A tank holds {c} litres. {name} pours in {a} buckets of {b} litres each. How many litres are in it now?",
-    "A factory fills {a} boxes with {b} screws per box and has {c} screws left over. How many screws did it make?",
+    "A depot has {a} pallets with {b} bricks each. How many bricks are there?",
+    "A hall has {a} rows of {b} seats. How many seats does it have?",
+    "Multiply {a} by {b}.",
+    "A farm packs {a} trays of {b} eggs. How many eggs are there in total?",
+    "{name} buys {a} tickets at {b} dollars each. What is the total cost?",
+    "Take the product of {a} and {b}. What do you get?",
+    "A printer makes {b} pages a minute for {a} minutes. How many pages is that in all?",
+    "A ship carries {a} crates of {b} kg each. What is the total weight in kg?",
+    "What is {a} times {b}?",
+    "Work out {a} multiplied by {b}.",
+    "A library has {a} shelves with {b} books on each. How many books does it own?",
+    "{name} runs {a} laps of {b} metres each. How many metres is that altogether?",
+    "An orchard has {a} rows with {b} apple trees per row. Find the total number of trees.",
+    "Calculate {a} x {b}.",
+    "A club has {a} members who each give {b} euros. How much money is raised?",
+    "{name} pours {a} buckets of {b} litres each into an empty tank. How many litres are in it now?",
+    "A factory fills {a} boxes with {b} screws per box. How many screws does it use?",
 )
 
 # (a sentence, said of several people; the question). The answer is a number that the text states.

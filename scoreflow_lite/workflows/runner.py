@@ -59,7 +59,7 @@ class Trace:
 def run_workflows(
     jobs: Sequence[tuple[str, Task, int]], executor: Executor, operators: Mapping[str, Operator], settings: Settings
 ) -> list[Trace]:
-    """Run each (workflow, task, repeat). In a round, every execution runs up to its next call; then all are answered."""
+    """Run each (workflow, task, repeat). In a round, every execution runs up to its next call; then all get theirs."""
     traces = [Trace(workflow, task.visible(), repeat) for workflow, task, repeat in jobs]
     with open_pool() as pool, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
         interpreter = Interpreter(pool, operators)
