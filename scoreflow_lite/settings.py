@@ -59,7 +59,7 @@ class Settings:
     executor: str = option(MEDIUM, "the model that runs the operators")
     base_url: str | None = option(None, "an OpenAI-compatible server for the executor; the key is OPENAI_API_KEY")
     executor_temperature: float = option(0.3, "above 0, repeats are independent samples", high=2)
-    reply_tokens: int = option(96, "the longest reply of the executor", low=1)
+    reply_tokens: int = option(96, "the executor's longest reply; on cpu, 256 for tasks other than starter", low=1)
     extra_body: str | None = option(None, "extra fields for each request to the server, as a JSON object")
     concurrency: int = option(8, "requests in flight to the server", low=1, high=1024)
     price_in: float | None = option(None, "dollars per million prompt tokens")
@@ -134,7 +134,10 @@ class Settings:
                 raise ScoreFlowError(f"There is no setting named '{name}'.{suggest(name, names)}")
         given = {name: value for name, value in options.items() if value is not None}
         profile = cls(profile=given.get("profile") or os.environ.get("SCOREFLOW_PROFILE") or detect_profile()).profile
-        return cls(**{**PROFILES[profile], **given, "profile": profile})
+        defaults = PROFILES[profile]
+        if profile == "cpu" and not (as_text(given.get("tasks")) or "starter").startswith("starter"):
+            defaults = defaults | {"reply_tokens": 256}  # real problems need longer replies than the starter set
+        return cls(**{**defaults, **given, "profile": profile})
 
     def changed(self, **options: Any) -> "Settings":
         """These settings, overridden by `options` as in `create`."""

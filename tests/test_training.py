@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import safetensors.torch
@@ -129,11 +130,11 @@ def test_grouped_loss_and_gradient_equal_the_weighted_mean_over_pairs(architectu
     assert (ours - theirs).norm() < 1e-3 * theirs.norm()
 
 
-def test_the_trainer_steps_along_the_pooled_gradient(generator):
+def test_the_trainer_steps_along_the_pooled_gradient(generator, monkeypatch):
     nudge(generator)
     samples = make_samples(generator)
     expected = gradient(generator, pooled_pair_loss(generator, samples))
-    assert expected.norm() < 1  # or clipping would hide a wrong scale
+    monkeypatch.setattr(trainer, "SFTConfig", partial(trainer.SFTConfig, max_grad_norm=0))  # clipping hides the scale
     seen = []
 
     def watch(*_):

@@ -65,7 +65,7 @@ class Search:
         validated = [row for row in self.history if row["validation_score"] is not None]
         if len(validated) < 2 and stopped == "the budget was spent":
             stopped = f"the budget of {self.settings.budget} calls was too small to improve on the template"
-        template = {"workflow": self.template, "step": 0}
+        template: dict[str, Any] = {"workflow": self.template, "step": 0}
         best = max(validated, key=lambda row: (row["validation_score"], row["train_score"]), default=template)
         say(f"Stopped: {stopped}. Workflow {best['step']} is chosen.")
         details = {"workflow": best["workflow"], "best_step": best["step"], "stopped": stopped}

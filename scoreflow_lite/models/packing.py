@@ -26,7 +26,8 @@ class Pack:
 
 def pack(sequences: Sequence[Sequence[int]]) -> Pack:
     nodes: dict[tuple[int, int], int] = {}  # (parent, token) -> node
-    tokens, positions, owners, paths = [], [], [], []
+    tokens: list[int] = []
+    positions, owners, paths = [], [], []
     for owner, sequence in enumerate(sequences):
         node, path = -1, []
         for position, token in enumerate(sequence):
