@@ -131,8 +131,12 @@ def test(arguments):
             return status
     # As testpaths, the two folders give way to any file that the arguments name.
     pytest = ["pytest", "--nbval-lax", "--nbval-current-env", "-o", "testpaths=tests notebooks"]
+    variables = {"SCOREFLOW_PROFILE": "smoke"}
+    if not arguments:  # the lessons and the tests side by side, each on half of the cores
+        arguments = ["-n", "2", "--dist", "loadgroup"]
+        variables["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 2) // 2))
     with tempfile.TemporaryDirectory(prefix="scoreflow-", ignore_cleanup_errors=True) as outputs:
-        return call(module + pytest + arguments, cwd=ROOT, SCOREFLOW_PROFILE="smoke", SCOREFLOW_OUTPUTS=outputs)
+        return call(module + pytest + arguments, cwd=ROOT, SCOREFLOW_OUTPUTS=outputs, **variables)
 
 
 def main(arguments):

@@ -1,7 +1,25 @@
-"""Tiny random models of real architectures, and a scripted executor."""
+"""What the tests share: an outputs folder each, and tiny random models of real architectures."""
+
+import signal
 
 import pytest
 from scripted import build_tiny_model
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The cells of the lessons run in order, in one worker, since they share kernels and run folders."""
+    for item in items:
+        if item.path.suffix == ".ipynb":
+            item.add_marker(pytest.mark.xdist_group("lessons"))
+
+
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture(autouse=True)

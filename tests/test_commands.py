@@ -123,7 +123,7 @@ def test_a_spent_cap_resumes_and_may_be_lifted(score, server, healthy):
     assert (run.results, len(server.requests), run.summary["executor_calls"]) == (healthy, 24, 24)
 
 
-def test_ctrl_c_loses_no_finished_call(server, tmp_path, capsys):
+def test_ctrl_c_loses_no_finished_call(ctrl_c, server, tmp_path, capsys):
     released = threading.Event()
 
     def interrupt(body):

@@ -185,7 +185,7 @@ def test_calls_run_together_and_only_while_replies_are_wanted(server):
     assert sorted(map(prompt, server.requests)) == [0, 1, 2]
 
 
-def test_ctrl_c_does_not_wait_for_the_server(server):
+def test_ctrl_c_does_not_wait_for_the_server(ctrl_c, server):
     release = threading.Event()
     server.intercept = lambda body: _thread.interrupt_main() or (release.wait() and None)
     with pytest.raises(KeyboardInterrupt):
