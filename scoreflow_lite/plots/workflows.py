@@ -217,7 +217,7 @@ def fitted(text: str, inches: float, most_lines: int) -> str:
         if len(wrapped) > most_lines:
             wrapped = [*wrapped[: most_lines - 2], f"{wrapped[most_lines - 2][:-2]} …", wrapped[-1]]
         points = [text_to_path.get_text_width_height_descent(line, font, False)[0] for line in wrapped]
-        if max(points, default=0) < 72 * (inches - 0.3):
+        if max(points, default=0) < 0.95 * 72 * (inches - 0.3):  # drawn glyphs are a little wider
             break
     return "\n".join(wrapped)
 
