@@ -8,10 +8,10 @@ from scripted import build_tiny_model
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The cells of the lessons run in order, in one worker, since they share kernels and run folders."""
+    """The lessons run in order in one worker, since they share run folders. Lesson 12 shares nothing with them."""
     for item in items:
         if item.path.suffix == ".ipynb":
-            item.add_marker(pytest.mark.xdist_group("lessons"))
+            item.add_marker(pytest.mark.xdist_group("own_tasks" if "own_tasks" in item.path.name else "lessons"))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Copies a finished cpu course into the repository: its lessons, and the runs that the docs quote.
+"""Records a finished cpu course: its lessons, the runs that the docs quote, and the README's figure.
 
 python tests/benchmarks/record.py [OUTPUTS]
 """
@@ -10,10 +10,12 @@ from pathlib import Path
 
 import nbformat
 
-from scoreflow_lite import Settings
+from scoreflow_lite import Settings, open_run
+from scoreflow_lite.plots.loop import workflows_by_kind
 from scoreflow_lite.runs import FREE_SETTINGS
 
 ROOT = Path(__file__).parents[2]
+STUDY = ROOT / "outputs" / "reference" / "starter"
 KEPT = ("results.jsonl", "start_results.jsonl", "history.jsonl")
 
 
@@ -36,7 +38,7 @@ def record_run(folder):
     settings, defaults = summary["settings"], vars(Settings())
     if any(settings[name] != defaults[name] for name in defaults if name not in (*FREE_SETTINGS, "seed", "budget")):
         return
-    target = ROOT / "outputs" / "reference" / "starter" / f"{summary['method']}-seed{settings['seed']}"
+    target = STUDY / f"{summary['method']}-seed{settings['seed']}"
     target.mkdir(parents=True, exist_ok=True)
     settings.update(out=None, cache=None)
     (target / "summary.json").write_text(json.dumps(summary, indent=1) + "\n", encoding="utf-8")
@@ -51,3 +53,5 @@ if __name__ == "__main__":
         record_lesson(lesson)
     for summary_file in sorted(outputs.glob("runs/*/summary.json")):
         record_run(summary_file.parent)
+    run = open_run(STUDY / "scoreflow-seed0")
+    workflows_by_kind(run.rows("start_results"), run.results).savefig(ROOT / "docs" / "workflows_by_kind.png")
