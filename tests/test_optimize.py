@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -115,6 +116,27 @@ def test_a_run_killed_five_times_ends_exactly_as_an_undisturbed_one(whole, tmp_p
     assert {name for name in run.summary if run.summary[name] != expected.summary[name]} <= {"seconds", "settings"}
     assert len(requests) <= expected.summary["executor_calls"] + len(moments)  # each kill loses the call in flight
     assert not list(folder.rglob("*.partial"))
+
+
+def test_under_accelerate_launch_two_processes_pay_once_and_end_as_one_does(whole, tmp_path):
+    """The budget ends the second iteration, and both processes must hear of it."""
+    options = whole.options | dict(batch_size=2)
+    options["budget"] = optimize("scoreflow", **options | dict(iterations=1)).rows("history")[1]["calls"]
+    one = optimize("scoreflow", cache=tmp_path / "cache 1", **options)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    flags = options | dict(out=tmp_path / "two", cache=tmp_path / "cache 2")
+    launch = f"accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_port {port}".split()
+    command = [sys.executable, "-m", *launch, "-m", "scoreflow_lite", "optimize", "scoreflow"]
+    command += [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+    subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True, timeout=600)
+    two = open_run(tmp_path / "two")
+    assert two.summary["stopped"] == "the budget was spent" and two.rows("samples") == one.rows("samples")
+    assert two.summary["executor_calls"] == one.summary["executor_calls"]
+    (start, alone), (_, shared) = adapters(one.folder), adapters(two.folder)
+    moved, apart = (torch.cat([(alone[n] - other[n]).flatten() for n in alone]).norm() for other in (start, shared))
+    assert apart < 0.01 * moved
 
 
 def test_a_moved_run_writes_the_workflows_that_it_was_scored_on(whole, tmp_path):

@@ -22,6 +22,7 @@ from ..tasks import Task
 from .generator import Generator
 from .objectives import Measures, Term, imitation_terms
 from .pairs import Sample, merge
+from .processes import LONGEST_WAIT
 
 WARM_START_WORKFLOWS = 8
 WARM_START_RATE = 5e-3
@@ -97,6 +98,7 @@ def run_trainer(generator: Generator, terms: Sequence[Term], settings: Settings,
             bf16=False, use_cpu=generator.network.device.type == "cpu", ddp_find_unused_parameters=False,
             dataset_kwargs={"skip_prepare_dataset": True}, remove_unused_columns=False, dataloader_pin_memory=False,
             save_strategy="no", logging_strategy="no", report_to="none", disable_tqdm=True,
+            ddp_timeout=int(LONGEST_WAIT.total_seconds()),
         )  # fmt: skip
         config._n_gpu = min(config.n_gpu, 1)  # several GPUs need `accelerate launch`, not DataParallel
         trainer = GroupTrainer(

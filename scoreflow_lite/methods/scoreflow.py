@@ -5,10 +5,9 @@ a share of samples from the reference, which keeps pairs coming; all pairs weigh
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from os import environ
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -19,6 +18,7 @@ from ..executors.meter import BudgetSpent
 from ..learning.generator import Draft, Generator
 from ..learning.objectives import Measures, make_terms
 from ..learning.pairs import Sample, make_groups, merge
+from ..learning.processes import from_first_process
 from ..learning.trainer import train, warm_start
 from ..progress import say
 from ..scoring import Scorer
@@ -52,8 +52,8 @@ def search(scorer: Scorer, tasks: Sequence[Task], validation: Sequence[Task], fo
             finish(state, {"train_score": None}, generator, scorer, validation, folder)
         while not (reason := reason_to_stop(state, settings)):
             iteration = len(state.history)
-            drafts = sample(generator, tasks, iteration)  # steps 1 and 2: k valid workflows a task
-            new = score(scorer, drafts, iteration)  # step 3
+            drafts = from_first_process(sample, generator, tasks, iteration)  # steps 1 and 2: k valid workflows a task
+            new = from_first_process(score, scorer, drafts, iteration)  # step 3
             samples = state.samples + new if settings.keep_history and settings.objective != "ppo" else new
             terms = make_terms(generator, samples, by_id, settings)  # step 4: pairs, weighted by d
             row = describe_iteration(drafts, new, samples, len(tasks))
@@ -97,8 +97,7 @@ def score(scorer: Scorer, drafts: Sequence[Draft], iteration: int) -> list[Sampl
             f"The generator wrote no valid workflow ({fault}). Set grammar, or raise warm_start_steps."
         )
     jobs = list(dict.fromkeys((draft.workflow, draft.task) for draft in valid))
-    with first_process_first():
-        values = dict(zip(jobs, map(scorer.value, scorer.score(jobs)), strict=True))
+    values = dict(zip(jobs, map(scorer.value, scorer.score(jobs)), strict=True))
     return [Sample(d.task.id, d.workflow, values[d.workflow, d.task], d.ids, iteration) for d in valid]
 
 
@@ -145,8 +144,7 @@ def finish(
 ) -> None:  # fmt: skip
     """Validate an iteration and put it on disk. The checkpoint goes last, so it never names a missing adapter."""
     iteration = len(state.history)
-    with first_process_first():
-        row = {"step": iteration, **row, **validate(scorer, generator.write, validation)}
+    row = {"step": iteration, **row, **from_first_process(validate, scorer, generator.write, validation)}
     state.history.append(row)
     state.samples += samples
     state.training += [{"iteration": iteration, **measure} for measure in measures]
@@ -219,22 +217,3 @@ def policy(generator: Generator, folder: Path, iteration: int) -> Policy:
 
 def adapter_path(folder: Path, iteration: int) -> Path:
     return folder / "adapters" / f"iteration-{iteration}.safetensors"
-
-
-@contextmanager
-def first_process_first() -> Iterator[None]:
-    """Under `accelerate launch`, one process pays for the calls and the others then find them in the cache."""
-    if "WORLD_SIZE" not in environ:
-        yield
-        return
-    from accelerate import PartialState
-    from torch.cuda import is_available
-
-    state = PartialState(cpu=not is_available())
-    if not state.is_main_process:
-        state.wait_for_everyone()
-    try:
-        yield
-    finally:
-        if state.is_main_process:
-            state.wait_for_everyone()
