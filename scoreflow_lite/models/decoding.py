@@ -15,10 +15,10 @@ from ..errors import ScoreFlowError
 from .batch import Batch, SingleRow
 from .hardware import free_bytes, is_out_of_memory
 from .loading import ChatModel
-from .memory import cache_bytes_per_token
+from .memory import cache_bytes_per_token, weight_bytes
 
 MOST_ROWS = {"cpu": 64, "mps": 32, "cuda": 256}
-MOST_CPU_CACHE_BYTES = 1e9
+CPU_CACHE_BYTES = 1e9
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,10 @@ def rows_that_fit(model: ChatModel, length: int) -> int:
         return 1
     device = model.network.device
     room = free_bytes(device) / 2  # the other half is for prompts being read, and activations
-    if device.type == "cpu":
-        room = min(room, MOST_CPU_CACHE_BYTES)
-    row = length * cache_bytes_per_token(model.config, model.network.dtype.itemsize)
+    itemsize = model.network.dtype.itemsize
+    if device.type == "cpu":  # a step reads the weights once, so more rows gain little once their cache outweighs them
+        room = min(room, max(CPU_CACHE_BYTES, weight_bytes(model.config, itemsize, False)))
+    row = length * cache_bytes_per_token(model.config, itemsize)
     return max(1, min(MOST_ROWS[device.type], int(room // row)))
 
 
