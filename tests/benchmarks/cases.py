@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from random import Random
@@ -112,7 +113,7 @@ def scoring_round(n):
             scorer.executor.cache.db.close()
 
 
-def executor_ours(repeats, dtype="auto", prompts=96):
+def executor_ours(repeats, dtype="auto", prompts=64):
     from scoreflow_lite.executors.local import LocalBackend, frozen_model
     from scoreflow_lite.models.memory import skeleton
     from scoreflow_lite.models.packing import pack
@@ -128,7 +129,7 @@ def executor_ours(repeats, dtype="auto", prompts=96):
     return result | {"texts": texts, "gflops": operations / result["seconds"] / 1e9}
 
 
-def executor_generate(repeats, batch, dtype="auto", prompts=96):
+def executor_generate(repeats, batch, static, dtype="auto", prompts=64):
     """Sorted by length, with the same stop strings and the same limit."""
     from scoreflow_lite.models.hardware import detect
     from scoreflow_lite.models.loading import load_model
@@ -152,8 +153,9 @@ def executor_generate(repeats, batch, dtype="auto", prompts=96):
                 ).bool()
 
             output = model.network.generate(
-                **inputs, max_new_tokens=requests[0].max_tokens, do_sample=False, stopping_criteria=[stopped]
-            )
+                **inputs, max_new_tokens=requests[0].max_tokens, do_sample=False, stopping_criteria=[stopped],
+                cache_implementation="static" if static else None, disable_compile=True,
+            )  # fmt: skip
             texts.update({i: model.text(row[width:]) for i, row in zip(rows, output, strict=True)})
 
     work(order[:2])
@@ -189,13 +191,18 @@ def sampling_generate(repeats, batch):
 
 
 def matmul_peak(repeats):
+    """The best rate over a few shapes, with plain weights and, in bfloat16, with prepacked ones."""
     import torch
 
     from scoreflow_lite.models.hardware import detect
+    from scoreflow_lite.models.loading import PrepackedLinear
 
-    x = torch.randn(4096, 4096).to(detect("cpu").dtype)
-    x @ x
-    return {"gflops": 2 * 4096**3 / timed(lambda: x @ x, repeats)["seconds"] / 1e9}
+    dtype, rates = detect("cpu").dtype, []
+    for rows, inner, columns in ((512, 960, 2560), (1024, 1024, 1024), (2048, 2048, 2048)):
+        x, plain = torch.randn(rows, inner).to(dtype), torch.nn.Linear(inner, columns, bias=False, dtype=dtype)
+        for layer in [plain.requires_grad_(False)] + ([PrepackedLinear(plain)] if dtype == torch.bfloat16 else []):
+            rates.append(2 * rows * inner * columns / timed(partial(layer, x), 10 * repeats)["seconds"] / 1e9)
+    return {"gflops": max(rates)}
 
 
 def harness(repeats, tasks):

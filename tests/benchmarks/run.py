@@ -11,12 +11,13 @@ import platform
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 
 import psutil
 
 HERE = Path(__file__).parent
 RECORD = HERE.parents[1] / "outputs" / "reference" / "speed.json"
-STUDY = HERE.parents[1] / "outputs" / "reference" / "starter" / "scoreflow-seed0" / "summary.json"
+STUDY = HERE.parents[1] / "outputs" / "reference" / "starter" / "scoreflow-seed1" / "summary.json"
 
 
 def measure(case, repeats, **options):
@@ -27,10 +28,12 @@ def measure(case, repeats, **options):
 
 
 def against(ours, rival, variants, repeats, **options):
-    """The rival gets one try at each variant, and then its best is timed like ours."""
-    tried = [measure(rival, 1, **options, **variant) for variant in variants] if len(variants) > 1 else []
-    best = variants[min(range(len(tried)), key=lambda i: tried[i]["seconds"], default=0)]
-    mine, theirs = measure(ours, repeats, **options), measure(rival, repeats, **options, **best)
+    """The rival gets one try at each variant. Its fastest is run again after ours, until it has as many times."""
+    tried = [measure(rival, 1, **options, **variant) for variant in variants]
+    first, best = min(zip(tried, variants, strict=True), key=lambda pair: pair[0]["seconds"])
+    mine = measure(ours, repeats, **options)
+    again = measure(rival, repeats - 1, **options, **best)["all_seconds"] if repeats > 1 else []
+    theirs = first | {"all_seconds": [first["seconds"], *again], "seconds": median([first["seconds"], *again])}
     row = {"ratio": theirs["seconds"] / mine["seconds"], "ours": mine, "theirs": theirs, "tried": tried}
     if "texts" in mine:
         row["same_text"] = sum(a == b for a, b in zip(mine["texts"], theirs["texts"], strict=True)) / len(mine["texts"])
@@ -47,11 +50,16 @@ def train_vs_trl(repeats):
 
 
 def executor_vs_generate(repeats):
-    row = against("executor_ours", "executor_generate", [{"batch": size} for size in (16, 32, 96)], repeats)
-    best = [{"batch": row["theirs"]["batch"]}]
+    variants = [{"batch": size, "static": False} for size in (16, 32, 64)] + [{"batch": 32, "static": True}]
+    row = against("executor_ours", "executor_generate", variants, repeats)
+    best = [{name: row["theirs"][name] for name in ("batch", "static")}]
     row["float32"] = against("executor_ours", "executor_generate", best, 1, dtype="float32", prompts=32)
-    row["share_of_matmul_peak"] = row["ours"]["gflops"] / measure("matmul_peak", repeats)["gflops"]
     return row
+
+
+def executor_vs_peak(repeats):
+    ours, peak = measure("executor_ours", 1)["gflops"], measure("matmul_peak", repeats)["gflops"]
+    return {"ratio": ours / peak, "ours_gflops": ours, "peak_gflops": peak}
 
 
 def sampling_vs_generate(repeats):
@@ -60,6 +68,7 @@ def sampling_vs_generate(repeats):
 
 
 def calls_saved(repeats):
+    """Seed 1 began with none of its calls cached. Seed 0 follows lessons that make some of them."""
     summary = json.loads(STUDY.read_text(encoding="utf-8"))
     counts = {name: summary[name] for name in ("operator_calls", "executor_calls")}
     return {"ratio": counts["operator_calls"] / counts["executor_calls"], **counts}
@@ -74,9 +83,16 @@ def memory(repeats):
 
 
 def main():
-    keys = {
-        f.__name__: f for f in (train_vs_trl, executor_vs_generate, sampling_vs_generate, calls_saved, harness, memory)
-    }
+    benchmarks = (
+        train_vs_trl,
+        executor_vs_generate,
+        executor_vs_peak,
+        sampling_vs_generate,
+        calls_saved,
+        harness,
+        memory,
+    )
+    keys = {benchmark.__name__: benchmark for benchmark in benchmarks}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=keys, default=list(keys))
     parser.add_argument("--repeats", type=int, default=3)
