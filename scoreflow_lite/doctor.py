@@ -59,7 +59,10 @@ def advice(hardware: Hardware) -> list[str]:
         )
         return [f"An NVIDIA GPU sits idle: {cause}. Fix that, delete .venv, and run `python run.py doctor`."]
     if hardware == Hardware("cpu", torch.float32):
-        return ["float32 on a CPU is several times slower than the lessons say. Try --profile smoke first."]
+        return [
+            "float32 on a CPU is several times slower than the lessons say. With --recorded, the executor's replies "
+            "come from our recorded study where it has them, and you still train for real. Or try --profile smoke."
+        ]
     return []
 
 

@@ -16,7 +16,9 @@ from .settings import Settings, outputs_folder
 
 FORMAT = 1
 # These change where and how fast a run goes, not what it finds, so a run may resume with other values.
-FREE_SETTINGS = ("profile", "out", "cache", "device", "concurrency", "max_calls", "max_tokens", "max_dollars")
+FREE_SETTINGS = (
+    "profile", "out", "cache", "recorded", "device", "concurrency", "max_calls", "max_tokens", "max_dollars",
+)  # fmt: skip
 
 
 class Stored(dict[str, Any]):

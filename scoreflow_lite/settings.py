@@ -45,6 +45,7 @@ class Settings:
     seed: int = option(0, "fixes the tasks, the splits and every random draw", high=2**31 - 1)
     out: str | None = option(None, "the run folder; by default one under outputs/, named after the settings")
     cache: str | None = option(None, "the folder of the call cache; by default outputs/cache")
+    recorded: bool = option(False, "take the executor's replies from our recorded study, where it has them")
     device: str = option("auto", "where local models run", choices=("auto", "cpu", "cuda", "mps"))
     dtype: str = option("auto", "the arithmetic of local models", choices=("auto", "float32", "bfloat16", "float16"))
 
@@ -135,7 +136,8 @@ class Settings:
         given = {name: value for name, value in options.items() if value is not None}
         profile = cls(profile=given.get("profile") or os.environ.get("SCOREFLOW_PROFILE") or detect_profile()).profile
         defaults = PROFILES[profile]
-        if profile == "cpu" and not (as_text(given.get("tasks")) or "starter").startswith("starter"):
+        sources = (as_text(given.get("tasks")) or "starter").lower().split(",")
+        if profile == "cpu" and any(source.strip().partition(":")[0] not in ("starter", "") for source in sources):
             defaults = defaults | {"reply_tokens": 256}  # real problems need longer replies than the starter set
         return cls(**{**defaults, **given, "profile": profile})
 
@@ -220,3 +222,9 @@ def outputs_folder() -> Path:
     if named := os.environ.get("SCOREFLOW_OUTPUTS"):
         return Path(named)
     return Path("..", "outputs") if Path.cwd().name == "notebooks" else Path("outputs")
+
+
+def reference_folder() -> Path:
+    """Our recorded studies: the copy that a wheel carries, or else the checkout's outputs/reference/."""
+    packaged = Path(__file__).with_name("reference")
+    return packaged if packaged.is_dir() else Path(__file__).resolve().parents[1] / "outputs" / "reference"

@@ -80,6 +80,12 @@ def test_the_batch_is_sized_from_free_memory(tiny_llama, monkeypatch):
     assert decoding.rows_that_fit(loading.load_model(tiny_llama, CPU), length=100) == 3
 
 
+def test_on_a_cpu_the_cache_may_grow_as_large_as_the_weights(tiny_llama, monkeypatch):
+    monkeypatch.setattr(decoding, "CPU_CACHE_BYTES", 1)
+    model = loading.load_model(tiny_llama, CPU)
+    assert decoding.rows_that_fit(model, length=4000) == 4 * model.network.num_parameters() // (4000 * 512) > 1
+
+
 def test_a_pack_shares_beginnings_and_hides_other_branches():
     tree = pack([[7, 8, 1], [7, 8, 2]])
     assert (tree.tokens.tolist(), tree.positions.tolist()) == ([7, 8, 1, 2], [0, 1, 2, 2])
@@ -133,6 +139,11 @@ def test_doctor_notices_an_idle_gpu(monkeypatch):
     pretend(monkeypatch)
     monkeypatch.setattr(doctor.shutil, "which", lambda name: name)
     assert "sits idle" in doctor.advice(CPU)[0]
+
+
+def test_doctor_suggests_the_recorded_replies_on_a_slow_laptop_only(monkeypatch):
+    monkeypatch.setattr(doctor.shutil, "which", lambda name: None)
+    assert "--recorded" in doctor.advice(CPU)[0] and not doctor.advice(Hardware("cpu", torch.bfloat16))
 
 
 def test_doctor_trains_for_real_and_fails_when_training_does_nothing(tiny_llama, monkeypatch, capsys):

@@ -85,3 +85,11 @@ def test_outputs_is_one_folder_from_the_root_and_from_notebooks(tmp_path, monkey
     for start in (tmp_path, tmp_path / "notebooks"):
         monkeypatch.chdir(start)
         assert outputs_folder().resolve() == (tmp_path / "outputs").resolve()
+
+
+@pytest.mark.parametrize(
+    ("tasks", "tokens"),
+    [(None, 96), ("Starter:math, starter:qa", 96), ("gsm8k", 256), ("starter.csv", 256), (["starter", "gsm8k"], 256)],
+)
+def test_the_cpu_profile_allows_longer_replies_on_any_task_but_the_starter_sets(tasks, tokens):
+    assert Settings.create(profile="cpu", tasks=tasks).reply_tokens == tokens

@@ -3,15 +3,16 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from ..progress import progress
-from ..settings import Settings, outputs_folder
+from ..settings import Settings, outputs_folder, reference_folder
 from .cache import CallCache
 from .calls import Backend, Reply, Request
 from .local import LocalBackend
 from .meter import Meter, Prices
+from .recorded import FILE, read_recorded
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,17 @@ class Executor:
     cache: CallCache
     meter: Meter
     prices: Prices = None
+    recorded: Mapping[str, Reply] = field(default_factory=dict, repr=False)  # never copied into the cache
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
         """A reply to each request. Only those that are distinct and not yet cached reach the model."""
         key_of = {request: self.key(request) for request in dict.fromkeys(requests)}
         self.meter.check_budget(set(key_of.values()))
         replies = {key: reply for key in key_of.values() if (reply := self.cache.get(key))}
+        for key in key_of.values():
+            if key not in replies and key in self.recorded:
+                replies[key] = self.recorded[key]
+                self.meter.note_recorded(key)
         missing = [request for request, key in key_of.items() if key not in replies]
         with progress("model calls", len(missing)) as step:
             while missing:
@@ -77,7 +83,9 @@ def open_executor(settings: Settings, meter: Meter | None = None) -> Executor:
         )
     else:
         backend, prices = LocalBackend(settings.executor, settings.device, settings.dtype), prices or (0.0, 0.0)
-    return Executor(backend, CallCache(settings.cache or outputs_folder() / "cache"), meter or Meter(settings), prices)
+    recorded = read_recorded(reference_folder() / FILE) if settings.recorded else {}
+    cache = CallCache(settings.cache or outputs_folder() / "cache")
+    return Executor(backend, cache, meter or Meter(settings), prices, recorded)
 
 
 def open_optimizer(settings: Settings, executor: Executor) -> Executor:

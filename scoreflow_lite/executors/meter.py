@@ -61,6 +61,10 @@ class Meter:
         self.sent.add(reply, prices)
         self.on_sent()
 
+    def note_recorded(self, key: str) -> None:
+        if not any(key in keys for keys in self.keys.values()):
+            self.counts["replies were recorded ones, not made here"] += 1
+
     def note_needed(self, key: str, reply: Reply, prices: Prices) -> None:
         if key not in self.keys[self.phase]:
             self.keys[self.phase].add(key)
