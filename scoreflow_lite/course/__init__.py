@@ -2,6 +2,7 @@
 
 from .exercises import check
 from .parameters import lesson_settings
+from .records import recorded_runs
 from .runner import export_lessons, run_course
 
-__all__ = ["check", "export_lessons", "lesson_settings", "run_course"]
+__all__ = ["check", "export_lessons", "lesson_settings", "recorded_runs", "run_course"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from ..comparison import labels, pareto_front, pooled, variants
+from ..comparison import Entry, labels, pareto_front, pooled, variants
 from ..runs import Run
 from .style import BLUE, COLOURS, GREY, ORANGE, figure, plain
 
@@ -18,14 +18,20 @@ def plot_scores(runs: Sequence[Run], common: bool = False) -> Figure:
     """Each variant's test score with its 95% interval, and a tick for each seed where there are several."""
     found = variants(runs, common)
     fig, ax = figure(7.5, 1.2 + 0.35 * len(found))
-    for place, seeds in enumerate(found):
-        entry = pooled(seeds)
-        draw_score(ax, place, entry.score, entry.interval, BLUE)
-        if len(seeds) > 1:
-            ax.plot([seed.score for seed in seeds], [place] * len(seeds), "|", color=ORANGE, markersize=12)
-    ax.set_yticks(range(len(found)), [plain(seeds[0].label) for seeds in found])
-    ticks = "; a tick marks each seed" * any(len(seeds) > 1 for seeds in found)
-    ax.set(xlabel=f"test score, with its 95% interval{ticks}", xlim=(-0.02, 1.02), ylim=(len(found) - 0.5, -0.5))
+    draw_variants(ax, found, BLUE)
+    ax.set_xlabel("test score, with its 95% interval" + "; a tick marks each seed" * any(len(s) > 1 for s in found))
+    return fig
+
+
+def plot_beside_records(own: Sequence[Run], recorded: Sequence[Run]) -> Figure:
+    """The student's runs above our recorded ones, on one axis. The two are never pooled: their tasks may differ."""
+    sides = {"your run": (variants(own), ORANGE), "our recorded study": (variants(recorded), BLUE)}
+    heights = [len(found) + 0.5 for found, _ in sides.values()]
+    fig, axes = figure(7.5, 1.4 + 0.33 * sum(heights), nrows=2, sharex=True, height_ratios=heights)
+    for ax, (title, (found, colour)) in zip(axes, sides.items(), strict=True):
+        draw_variants(ax, found, colour)
+        ax.set_title(title, loc="left", color=colour, fontweight="bold")
+    axes[-1].set_xlabel("test score, with its 95% interval; a tick marks each seed")
     return fig
 
 
@@ -83,6 +89,17 @@ def plot_transfer(runs: Sequence[Run]) -> Figure:
     ax.set_yticks(range(len(runs)), texts)
     ax.set(xlabel="test score, with its 95% interval", xlim=(-0.02, 1.02), ylim=(len(runs) - 0.5, -0.5))
     return fig
+
+
+def draw_variants(ax: Any, found: Sequence[Sequence[Entry]], colour: str) -> None:
+    for place, seeds in enumerate(found):
+        entry = pooled(seeds)
+        draw_score(ax, place, entry.score, entry.interval, colour)
+        ax.text(1.03, place, f"{len(entry.results)} tasks", va="center", color=GREY)
+        if len(seeds) > 1:
+            ax.plot([seed.score for seed in seeds], [place] * len(seeds), "|", color=GREY, markersize=12)
+    ax.set_yticks(range(len(found)), [plain(seeds[0].label) for seeds in found])
+    ax.set(xlim=(-0.02, 1.02), ylim=(len(found) - 0.5, -0.5))
 
 
 def draw_score(ax: Any, row: int, score: float, bounds: Sequence[float], colour: str) -> None:

@@ -242,6 +242,22 @@ def memory(repeats, size):
     return {part: {"estimated": a / 1e9, "measured": b / 1e9} for part, (a, b) in found.items()}
 
 
+def least_memory(repeats, profile, frozen, trained):
+    """The estimate for a card with this arithmetic. The paper's generator is gated, so its sizes are written out."""
+    import torch
+    from transformers import LlamaConfig
+
+    from scoreflow_lite.models import memory
+    from scoreflow_lite.models.hardware import Hardware
+
+    memory.detect = lambda *_: Hardware("cuda", getattr(torch, frozen))
+    memory.for_training = lambda *_: Hardware("cuda", getattr(torch, trained))
+    if profile == "paper":
+        sizes = dict(vocab_size=128256, hidden_size=4096, intermediate_size=14336, num_hidden_layers=32)
+        memory.read_config = lambda _: LlamaConfig(num_key_value_heads=8, **sizes)
+    return {"gb": memory.estimate(Settings.create(profile=profile))[-1]["GB"]}
+
+
 def main(case, options):
     peak = [0]
 

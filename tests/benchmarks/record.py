@@ -1,22 +1,14 @@
-"""Records a finished cpu course: its lessons, the runs that the docs quote, and the README's figure.
+"""Copies the lessons of a finished cpu course, with their outputs, to notebooks/.
 
 python tests/benchmarks/record.py [OUTPUTS]
 """
 
-import json
-import shutil
 import sys
 from pathlib import Path
 
 import nbformat
 
-from scoreflow_lite import Settings, open_run
-from scoreflow_lite.plots.loop import workflows_by_kind
-from scoreflow_lite.runs import FREE_SETTINGS
-
 ROOT = Path(__file__).parents[2]
-STUDY = ROOT / "outputs" / "reference" / "starter"
-KEPT = ("results.jsonl", "start_results.jsonl", "history.jsonl")
 
 
 def record_lesson(path):
@@ -32,26 +24,7 @@ def record_lesson(path):
     nbformat.write(notebook, ROOT / "notebooks" / path.name)
 
 
-def record_run(folder):
-    """Only runs at the defaults, apart from the seed and a budget. Traces and adapters stay behind."""
-    summary = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
-    settings, defaults = summary["settings"], vars(Settings())
-    if any(settings[name] != defaults[name] for name in defaults if name not in (*FREE_SETTINGS, "seed", "budget")):
-        return
-    target = STUDY / f"{summary['method']}-seed{settings['seed']}"
-    target.mkdir(parents=True, exist_ok=True)
-    settings.update(out=None, cache=None)
-    (target / "summary.json").write_text(json.dumps(summary, indent=1) + "\n", encoding="utf-8")
-    for name in KEPT:
-        if (folder / name).exists():
-            shutil.copyfile(folder / name, target / name)
-
-
 if __name__ == "__main__":
     outputs = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "outputs"
     for lesson in sorted(outputs.glob("course/*.ipynb")):
         record_lesson(lesson)
-    for summary_file in sorted(outputs.glob("runs/*/summary.json")):
-        record_run(summary_file.parent)
-    run = open_run(STUDY / "scoreflow-seed0")
-    workflows_by_kind(run.rows("start_results"), run.results).savefig(ROOT / "docs" / "workflows_by_kind.png")

@@ -17,7 +17,7 @@ import psutil
 
 HERE = Path(__file__).parent
 RECORD = HERE.parents[1] / "outputs" / "reference" / "speed.json"
-STUDY = HERE.parents[1] / "outputs" / "reference" / "starter" / "scoreflow-seed1" / "summary.json"
+STUDY = HERE.parents[1] / "outputs" / "reference" / "starter" / "scoreflow-seed0" / "summary.json"
 
 
 def measure(case, repeats, **options):
@@ -68,7 +68,7 @@ def sampling_vs_generate(repeats):
 
 
 def calls_saved(repeats):
-    """Seed 1 began with none of its calls cached. Seed 0 follows lessons that make some of them."""
+    """The first run of the starter study, which begins with an empty cache."""
     summary = json.loads(STUDY.read_text(encoding="utf-8"))
     counts = {name: summary[name] for name in ("operator_calls", "executor_calls")}
     return {"ratio": counts["operator_calls"] / counts["executor_calls"], **counts}
@@ -82,6 +82,14 @@ def memory(repeats):
     return {size: measure("memory", 1, size=size) for size in ("135M", "360M", "1.7B")}
 
 
+def least_memory(repeats):
+    cards = {"RTX 3060": dict(frozen="bfloat16", trained="bfloat16"), "T4": dict(frozen="float16", trained="float32")}
+    return {
+        profile: {card: measure("least_memory", 1, profile=profile, **dtypes)["gb"] for card, dtypes in cards.items()}
+        for profile in ("gpu", "paper")
+    }
+
+
 def main():
     benchmarks = (
         train_vs_trl,
@@ -91,6 +99,7 @@ def main():
         calls_saved,
         harness,
         memory,
+        least_memory,
     )
     keys = {benchmark.__name__: benchmark for benchmark in benchmarks}
     parser = argparse.ArgumentParser(description=__doc__)

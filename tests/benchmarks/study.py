@@ -1,0 +1,149 @@
+"""Runs a study, and records it in outputs/reference/STUDY/. Run it again to resume.
+
+python tests/benchmarks/study.py starter [--only NAME ...] [--seeds N ...] [--missing]
+python tests/benchmarks/study.py gpu_small
+
+It works in outputs/studies/STUDY/, with a call cache of its own, so that no call of yours ends up in the record.
+"""
+
+import argparse
+import json
+import os
+import shutil
+from dataclasses import replace
+from functools import partial
+
+from scoreflow_lite import Settings, evaluate, load_tasks, open_run, optimize, runs
+from scoreflow_lite.commands import score_policy
+from scoreflow_lite.executors import recorded
+from scoreflow_lite.executors.cache import CallCache
+from scoreflow_lite.executors.meter import Usage
+from scoreflow_lite.methods.baselines import BASELINES
+from scoreflow_lite.report import describe_run
+from scoreflow_lite.results import recording
+from scoreflow_lite.scoring import family_of, open_scorer
+from scoreflow_lite.settings import outputs_folder, reference_folder
+from scoreflow_lite.tasks import split_tasks
+
+KEPT = ("results.jsonl", "start_results.jsonl", "history.jsonl")  # traces hold task text, and adapters are large
+
+
+def splits_of(settings):
+    return split_tasks(load_tasks(settings.tasks, seed=settings.seed, difficulty=settings.difficulty), settings)
+
+
+def scoreflow_record(settings):
+    return open_run(reference_folder() / "starter" / f"scoreflow-seed{settings.seed}")
+
+
+def within_budget(method, settings):
+    """`method` may use as many calls as ScoreFlow did on this seed."""
+    return method(replace(settings, budget=scoreflow_record(settings).summary["cost"]["optimization"]["calls"]))
+
+
+def score_choices(name, settings, choose, parts=()):
+    """A run that gives each test task the workflow `choose(task)`, and is charged for optimizing `parts`."""
+    test = splits_of(settings).test
+    scorer, workflows = open_scorer(settings, family_of(test)), list(map(choose, test))
+    costs = [part.summary["cost"]["optimization"] for part in parts]
+    scorer.executor.meter.needed["optimization"] = Usage(**{key: sum(c[key] for c in costs) for key in vars(Usage())})
+    with recording(name, scorer, test, runs.fingerprint(workflows)) as recorder:
+        if not recorder.finished:
+            kept = ("workflow", "stopped", "cost")
+            details = {"searches": {p.summary["family"]: {key: p.summary[key] for key in kept} for p in parts}}
+            recorder.conclude(score_policy(scorer, lambda _: workflows, test, "inference"), details if parts else {})
+    return open_run(recorder.folder)
+
+
+def untrained(settings):
+    """What the warm-started generator wrote before it saw any score."""
+    written = {row["task_id"]: row["workflow"] for row in scoreflow_record(settings).rows("start_results")}
+    return score_choices("untrained", settings, lambda task: written[task.id])
+
+
+def per_family(method, settings):
+    """A search for each family, on its part of the same tasks, with the same operators and its share of any budget."""
+    splits, parts = splits_of(settings), {}
+    operators = ",".join(open_scorer(settings, family_of(splits.train)).operators)
+    for family in dict.fromkeys(task.family for task in splits.train):
+        tasks = [task for task in splits.train + splits.validation + splits.test if task.family == family]
+        share = sum(task.family == family for task in splits.train) / len(splits.train)
+        budget = settings.budget and int(settings.budget * share)
+        parts[family] = optimize(method, settings, tasks=tasks, operators=operators, budget=budget)
+    chosen = {family: part.summary["workflow"] for family, part in parts.items()}
+    return score_choices(f"{method}_per_family", settings, lambda task: chosen[task.family], list(parts.values()))
+
+
+THREE, ONE = (0, 1, 2), (0,)
+# name: (from settings to a finished run, its seeds). ScoreFlow goes first, since it sets the budget.
+STARTER = {
+    "scoreflow": (partial(optimize, "scoreflow"), THREE),
+    "untrained": (untrained, THREE),
+    "aflow": (partial(within_budget, partial(optimize, "aflow")), THREE),
+    "fixed": (partial(optimize, "fixed"), THREE),
+    "judgeflow": (partial(within_budget, partial(optimize, "judgeflow")), THREE),
+    "fixed_per_family": (partial(per_family, "fixed"), ONE),
+    "aflow_per_family": (partial(within_budget, partial(per_family, "aflow")), ONE),
+    **{name: (partial(evaluate, name, split="test"), ONE) for name in BASELINES},
+    **{name: (partial(within_budget, partial(optimize, name)), ONE) for name in ("adas", "random")},
+    # These sample and score as many workflows as ScoreFlow. A cap on calls could cost them a whole iteration.
+    "dpo": (partial(optimize, "scoreflow", objective="dpo"), THREE),
+    **{name: (partial(optimize, "scoreflow", objective=name), ONE) for name in ("sft", "ppo")},
+}
+
+PROGRAM = "def workflow():\n    return programmer()"
+FEW = dict(n_train=6, n_validation=6, n_test=6, k=4, repeats=2, iterations=1, warm_start_steps=16)
+# The gpu profile's models and tasks, at a size that a CPU can run.
+GPU_SMALL = {
+    "cot": (partial(evaluate, "cot", split="validation", n_validation=24), ONE),
+    "programmer": (partial(evaluate, PROGRAM, split="validation", n_validation=24), ONE),
+    "scoreflow": (partial(optimize, "scoreflow", **FEW), ONE),
+}
+STUDIES = {"starter": ("cpu", STARTER), "gpu_small": ("gpu", GPU_SMALL)}
+
+
+def record_run(run, target):
+    target.mkdir(parents=True, exist_ok=True)
+    for name in KEPT:
+        if (run.folder / name).exists():
+            shutil.copyfile(run.folder / name, target / name)
+    runs.write(
+        target / "summary.json", run.summary | {"settings": run.summary["settings"] | dict(out=None, cache=None)}
+    )
+
+
+def record_calls():
+    """Add this study's replies to the recorded ones."""
+    path, cache = reference_folder() / recorded.FILE, CallCache(outputs_folder() / "cache")
+    earlier = recorded.read_recorded(path) if path.exists() else {}
+    made = {key: recorded.Reply(**json.loads(reply)) for key, reply in cache.db.execute("SELECT * FROM calls")}
+    runs.write_bytes(path, recorded.encode_recorded({**earlier, **made}))
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("study", choices=STUDIES)
+    parser.add_argument("--only", nargs="+", metavar="NAME")
+    parser.add_argument("--seeds", nargs="+", type=int, help="by default, those that the study lists for each run")
+    parser.add_argument(
+        "--missing", action="store_true", help="add only the runs not yet recorded, on recorded replies"
+    )
+    args = parser.parse_args(arguments)
+    profile, plan = STUDIES[args.study]
+    if unknown := set(args.only or ()) - set(plan):
+        parser.error(f"{args.study} has no run named {min(unknown)}. It has {', '.join(plan)}.")
+    os.environ["SCOREFLOW_OUTPUTS"] = str(outputs_folder() / "studies" / args.study)
+    for name in args.only or plan:
+        make, seeds = plan[name]
+        for seed in args.seeds or seeds:
+            target = reference_folder() / args.study / f"{name}-seed{seed}"
+            if not (args.missing and (target / "summary.json").exists()):
+                run = make(Settings.create(profile=profile, seed=seed, recorded=args.missing))
+                record_run(run, target)
+                if args.study == "starter":
+                    record_calls()
+                print(f"{target.name}\n{describe_run(run)}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
