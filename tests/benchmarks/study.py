@@ -82,8 +82,8 @@ STARTER = {
     "aflow": (partial(within_budget, partial(optimize, "aflow")), THREE),
     "fixed": (partial(optimize, "fixed"), THREE),
     "judgeflow": (partial(within_budget, partial(optimize, "judgeflow")), THREE),
-    "fixed_per_family": (partial(per_family, "fixed"), ONE),
-    "aflow_per_family": (partial(within_budget, partial(per_family, "aflow")), ONE),
+    "fixed_per_family": (partial(per_family, "fixed"), THREE),
+    "aflow_per_family": (partial(within_budget, partial(per_family, "aflow")), THREE),
     **{name: (partial(evaluate, name, split="test"), ONE) for name in BASELINES},
     **{name: (partial(within_budget, partial(optimize, name)), ONE) for name in ("adas", "random")},
     # These sample and score as many workflows as ScoreFlow. A cap on calls could cost them a whole iteration.

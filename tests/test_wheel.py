@@ -1,0 +1,27 @@
+"""An installed package has no checkout beside it."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PROGRAM = """
+from scoreflow_lite import evaluate
+from scoreflow_lite.course import recorded_runs
+from scoreflow_lite.course.runner import find_lessons
+
+lessons, [record, *_] = find_lessons([]), recorded_runs("fixed")
+run = evaluate(record.summary["workflow"], profile="cpu", split="test", n_test=3, recorded=True, max_calls=0)
+print(len(lessons), len(run.results), lessons[0], record.folder, sep="\\n")
+"""
+
+
+def test_the_wheel_carries_the_lessons_the_records_and_the_recorded_replies(tmp_path):
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    shutil.unpack_archive(wheel, tmp_path, "zip")
+    printed = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path, text=True)
+    lessons, results, *paths = printed.splitlines()[-4:]
+    assert (lessons, results) == ("13", "3")
+    assert all(Path(path).resolve().is_relative_to(tmp_path.resolve()) for path in paths)
