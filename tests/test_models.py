@@ -92,10 +92,12 @@ def test_a_pack_shares_beginnings_and_hides_other_branches():
     assert tree.mask(2, 4).int().tolist() == [[1, 1, 1, 0], [1, 1, 0, 1]]
 
 
-def test_prepacking_keeps_the_logits(tiny_qwen):
-    model, ids = loading.load_model(tiny_qwen, hardware.detect("cpu")), torch.arange(10, 40)[None]
+@pytest.mark.parametrize(("dtype", "tolerance"), [("auto", 0.05), ("float32", 1e-4)])
+def test_prepacking_keeps_the_logits(tiny_qwen, dtype, tolerance):
+    model, ids = loading.load_model(tiny_qwen, hardware.detect("cpu", dtype)), torch.arange(10, 40)[None]
     before = model.network(ids).logits
-    torch.testing.assert_close(loading.prepack(model).network(ids).logits, before, atol=0.05, rtol=0.05)
+    torch.testing.assert_close(loading.prepack(model).network(ids).logits, before, atol=tolerance, rtol=tolerance)
+    assert isinstance(model.network.lm_head, loading.PrepackedLinear) == bool(torch.cpu.get_capabilities().get("avx2"))
 
 
 def pretend(monkeypatch, capability=None, apple=False, cpu_flags=()):

@@ -105,7 +105,7 @@ def nf4_problem(hardware: Hardware) -> str | None:
 
 
 class PrepackedLinear(torch.nn.Module):
-    """A frozen linear layer whose weights are laid out once for the CPU's bfloat16 kernels, not at every call."""
+    """A frozen linear layer whose weights are laid out once for the CPU's kernels, not at every call."""
 
     def __init__(self, layer: torch.nn.Linear) -> None:
         super().__init__()
@@ -118,9 +118,9 @@ class PrepackedLinear(torch.nn.Module):
 def prepack(model: ChatModel) -> ChatModel:
     """Speed up a model that will never be trained, where the CPU allows it."""
     network = model.network
-    if network.device.type == "cpu" and network.dtype == best_dtype("cpu") == torch.bfloat16:
-        for parent in list(network.modules()):
-            for name, layer in parent.named_children():
-                if type(layer) is torch.nn.Linear:
-                    setattr(parent, name, PrepackedLinear(layer))
+    native = network.dtype in (torch.float32, best_dtype("cpu")) and torch.cpu.get_capabilities().get("avx2")
+    if network.device.type == "cpu" and native:
+        # By name, so that each layer's old weights are freed before the next is copied.
+        for name in [name for name, layer in network.named_modules() if type(layer) is torch.nn.Linear]:
+            network.set_submodule(name, PrepackedLinear(network.get_submodule(name)))
     return model
