@@ -1,0 +1,100 @@
+"""The recorded studies: their replies as an opt-in cache, the script that makes them, and the docs that quote them."""
+
+import gzip
+import json
+import re
+
+import pytest
+import study
+import tables
+from scripted import right_on_some
+from scripted_server import ScriptedServer
+
+from scoreflow_lite import ScoreFlowError, Settings, evaluate, load_tasks, open_run, optimize
+from scoreflow_lite.course import recorded_runs
+from scoreflow_lite.executors import recorded
+from scoreflow_lite.executors.cache import CallCache
+from scoreflow_lite.plots.comparisons import plot_beside_records
+from scoreflow_lite.settings import reference_folder
+from scoreflow_lite.tasks import split_tasks
+from scoreflow_lite.tasks.starter import KINDS
+
+NOTE = "replies were recorded ones, not made here"
+
+
+def test_recorded_replies_give_the_recorded_result_without_a_call_and_say_so(tmp_path):
+    [record, *_] = recorded_runs("aflow")
+    options = dict(profile="cpu", split="test", n_test=12, max_calls=0, cache=tmp_path / "cache")
+    with pytest.raises(ScoreFlowError, match="max_calls"):
+        evaluate(record.summary["workflow"], **options)
+    run = evaluate(record.summary["workflow"], recorded=True, **options)
+    assert run.results == record.results[:12]
+    assert run.summary["notes"][NOTE] == run.summary["cost"]["inference"]["calls"] >= 12
+    assert CallCache(tmp_path / "cache").db.execute("SELECT count(*) FROM calls").fetchone() == (0,)
+
+
+def test_another_executor_gets_no_recorded_reply():
+    with ScriptedServer(lambda messages: "Answer: 1") as server:
+        run = evaluate("cot", profile="cpu", split="test", n_test=2, recorded=True, base_url=server.url)
+    assert run.summary["executor_calls"] == 2 and NOTE not in run.summary["notes"]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [(None, "Cannot read"), (b"text", "Cannot read"), (gzip.compress(b'{"format": 2}'), "from a newer")],
+    ids=["missing", "damaged", "newer"],
+)
+def test_unreadable_recorded_replies_are_named(data, cause, tmp_path):
+    if data:
+        (tmp_path / recorded.FILE).write_bytes(data)
+    with pytest.raises(ScoreFlowError, match=cause):
+        recorded.read_recorded(tmp_path / recorded.FILE)
+
+
+def test_a_run_keeps_the_folder_name_that_the_first_release_gave_it():
+    """A new setting must not change the hash, or an unfinished run would start over in another folder."""
+    with pytest.raises(ScoreFlowError, match="max_calls"):
+        optimize("fixed", profile="cpu", max_calls=0)
+    assert [folder.name for folder in study.outputs_folder().glob("runs/*")] == ["fixed-seed0-3c5f9657"]
+
+
+def test_a_search_for_each_family_shares_the_budget_and_is_tested_on_the_common_tasks():
+    with ScriptedServer(right_on_some(load_tasks("starter"))) as server:
+        sizes = dict(n_train=6, n_validation=6, n_test=6, repeats=1, rounds=2, budget=60)
+        settings = Settings(base_url=server.url, operators="custom,review", price_in=1, price_out=1, **sizes)
+        run, common = study.per_family("random", settings), evaluate("cot", settings, split="test")
+    searches, family = run.summary["searches"], {task.id: task.family for task in load_tasks("starter")}
+    assert run.summary["test_tasks"] == common.summary["test_tasks"] and set(searches) == {"math", "qa", "code"}
+    assert all(row["workflow"] == searches[family[row["task_id"]]]["workflow"] for row in run.results)
+    calls = {name: search["cost"]["optimization"]["calls"] for name, search in searches.items()}
+    assert calls["code"] <= 10 and 0 < sum(calls.values()) == run.summary["cost"]["optimization"]["calls"] <= 60
+
+
+def test_the_students_runs_are_drawn_apart_from_the_records():
+    records = recorded_runs("scoreflow", "aflow")
+    own, ours = plot_beside_records(records[:1], records).axes
+    assert (own.get_title("left"), ours.get_title("left")) == ("your run", "our recorded study")
+    assert [label.get_text() for label in ours.get_yticklabels()] == ["scoreflow", "aflow"]
+    assert list(own.lines[0].get_xdata()) == [records[0].summary["score"]]
+    with pytest.raises(ScoreFlowError, match="no recorded run of nothing"):
+        recorded_runs("nothing")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in tables.PAGES if "<!-- table" in p.read_text("utf-8")], ids=lambda p: p.name
+)
+def test_the_tables_in_the_docs_are_those_of_the_records(page):
+    text = page.read_text(encoding="utf-8")
+    assert tables.rebuilt(text) == text, "run tests/benchmarks/tables.py"
+
+
+def test_validation_takes_the_kinds_in_turn_as_the_table_by_kind_assumes():
+    assert [task.kind for task in split_tasks(load_tasks("starter"), Settings()).validation] == list(KINDS) * 12
+
+
+def test_the_records_are_whole_small_and_hold_no_path():
+    assert sum(path.stat().st_size for path in reference_folder().rglob("*") if path.is_file()) < 10e6
+    for run in (open_run(path.parent) for path in reference_folder().glob("*/*/summary.json")):
+        assert run.summary["score"] == pytest.approx(sum(row["score"] for row in run.results) / run.summary["n_tasks"])
+        assert run.folder.name.endswith(f"-seed{run.settings.seed}")
+        assert not re.search(r'"(/|[A-Z]:\\)', json.dumps(run.summary))
