@@ -70,6 +70,22 @@ def test_a_search_for_each_family_shares_the_budget_and_is_tested_on_the_common_
     assert calls["code"] <= 10 and 0 < sum(calls.values()) == run.summary["cost"]["optimization"]["calls"] <= 60
 
 
+def test_the_gsm8k_study_records_its_four_runs_without_task_text_or_paths(tiny_llama, tmp_path, monkeypatch):
+    rows = [{"question": f"Twice {n} zebras?", "answer": f"Double the zebras.\n#### {2 * n}"} for n in range(45)]
+    (copy := tmp_path / "copy.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    options, plan = study.STUDIES["gsm8k"]
+    small = dict(generator=tiny_llama, n_train=3, n_validation=3, n_test=4, k=3, iterations=1, warm_start_steps=0)
+    monkeypatch.setattr(study, "reference_folder", lambda: tmp_path / "reference")
+    with ScriptedServer(lambda messages: f"The zebras.\nAnswer: {len(messages[-1]['content']) % 90}") as server:
+        monkeypatch.setitem(study.STUDIES, "gsm8k", (options | small | dict(base_url=server.url, rounds=1), plan))
+        study.main(["gsm8k", "--tasks", str(copy)])
+    made = {name: open_run(tmp_path / "reference" / "gsm8k" / f"{name}-seed0") for name in plan}
+    assert len({run.summary["test_tasks"] for run in made.values()}) == 1
+    assert made["aflow"].settings.budget == made["scoreflow"].summary["cost"]["optimization"]["calls"]
+    stored = "".join(path.read_text("utf-8") for path in (tmp_path / "reference").glob("*/*/*"))
+    assert "zebras" not in stored and "copy.jsonl" not in stored
+
+
 def test_the_students_runs_are_drawn_apart_from_the_records():
     records = recorded_runs("scoreflow", "aflow")
     own, ours = plot_beside_records(records[:1], records).axes

@@ -1,6 +1,7 @@
 """Runs a study, and records it in outputs/reference/STUDY/. Run it again to resume.
 
 python tests/benchmarks/study.py starter [--only NAME ...] [--seeds N ...] [--missing]
+python tests/benchmarks/study.py gsm8k [--tasks FILE]
 python tests/benchmarks/study.py gpu_small
 
 It works in outputs/studies/STUDY/, with a call cache of its own, so that no call of yours ends up in the record.
@@ -13,7 +14,7 @@ import shutil
 from dataclasses import replace
 from functools import partial
 
-from scoreflow_lite import Settings, evaluate, load_tasks, open_run, optimize, runs
+from scoreflow_lite import ScoreFlowError, Settings, evaluate, load_tasks, open_run, optimize, runs
 from scoreflow_lite.commands import score_policy
 from scoreflow_lite.executors import recorded
 from scoreflow_lite.executors.cache import CallCache
@@ -22,7 +23,7 @@ from scoreflow_lite.methods.baselines import BASELINES
 from scoreflow_lite.report import describe_run
 from scoreflow_lite.results import recording
 from scoreflow_lite.scoring import family_of, open_scorer
-from scoreflow_lite.settings import outputs_folder, reference_folder
+from scoreflow_lite.settings import LARGE, outputs_folder, reference_folder
 from scoreflow_lite.tasks import split_tasks
 
 KEPT = ("results.jsonl", "start_results.jsonl", "history.jsonl")  # traces hold task text, and adapters are large
@@ -33,7 +34,8 @@ def splits_of(settings):
 
 
 def scoreflow_record(settings):
-    return open_run(reference_folder() / "starter" / f"scoreflow-seed{settings.seed}")
+    study = "starter" if settings.tasks == "starter" else "gsm8k"
+    return open_run(reference_folder() / study / f"scoreflow-seed{settings.seed}")
 
 
 def within_budget(method, settings):
@@ -99,17 +101,26 @@ GPU_SMALL = {
     "programmer": (partial(evaluate, PROGRAM, split="validation", n_validation=24), ONE),
     "scoreflow": (partial(optimize, "scoreflow", **FEW), ONE),
 }
-STUDIES = {"starter": ("cpu", STARTER), "gpu_small": ("gpu", GPU_SMALL)}
+
+GSM8K = {name: (STARTER[name][0], ONE) for name in ("scoreflow", "aflow", "cot", "self_consistency")}
+# Sized for about 3,000 calls in all. On the cpu profile no model writes free text, so no workflow can quote a task.
+GSM8K_SIZES = dict(n_train=24, n_validation=24, n_test=100, k=6, repeats=2, iterations=2)
+
+STUDIES = {
+    "starter": (dict(profile="cpu", tasks="starter"), STARTER),
+    "gsm8k": (dict(profile="cpu", tasks="gsm8k", executor=LARGE, **GSM8K_SIZES), GSM8K),
+    "gpu_small": (dict(profile="gpu", tasks="starter"), GPU_SMALL),
+}
 
 
-def record_run(run, target):
+def record_run(run, target, tasks):
+    """The record names the tasks as the study does, and holds no path of the machine that made it."""
     target.mkdir(parents=True, exist_ok=True)
     for name in KEPT:
         if (run.folder / name).exists():
             shutil.copyfile(run.folder / name, target / name)
-    runs.write(
-        target / "summary.json", run.summary | {"settings": run.summary["settings"] | dict(out=None, cache=None)}
-    )
+    settings = run.summary["settings"] | dict(out=None, cache=None, tasks=tasks)
+    runs.write(target / "summary.json", run.summary | {"settings": settings})
 
 
 def record_calls():
@@ -128,8 +139,11 @@ def main(arguments=None):
     parser.add_argument(
         "--missing", action="store_true", help="add only the runs not yet recorded, on recorded replies"
     )
+    parser.add_argument("--tasks", metavar="FILE", help="for gsm8k: a copy of its test split, in place of the hub's")
     args = parser.parse_args(arguments)
-    profile, plan = STUDIES[args.study]
+    options, plan = STUDIES[args.study]
+    if args.tasks and args.study != "gsm8k":
+        parser.error("--tasks is for the gsm8k study alone.")
     if unknown := set(args.only or ()) - set(plan):
         parser.error(f"{args.study} has no run named {min(unknown)}. It has {', '.join(plan)}.")
     os.environ["SCOREFLOW_OUTPUTS"] = str(outputs_folder() / "studies" / args.study)
@@ -138,12 +152,16 @@ def main(arguments=None):
         for seed in args.seeds or seeds:
             target = reference_folder() / args.study / f"{name}-seed{seed}"
             if not (args.missing and (target / "summary.json").exists()):
-                run = make(Settings.create(profile=profile, seed=seed, recorded=args.missing))
-                record_run(run, target)
+                given = dict(tasks=args.tasks or options["tasks"], seed=seed, recorded=args.missing)
+                run = make(Settings.create(**options | given))
+                record_run(run, target, options["tasks"])
                 if args.study == "starter":
                     record_calls()
                 print(f"{target.name}\n{describe_run(run)}\n", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except ScoreFlowError as error:
+        raise SystemExit(str(error)) from None
