@@ -57,6 +57,12 @@ def executor_vs_generate(repeats):
     return row
 
 
+def executor_without_bf16(repeats):
+    """Record this one on a CPU that lacks bfloat16, as most laptops do."""
+    variants = [{"batch": size, "static": False} for size in (16, 32)]
+    return against("executor_ours", "executor_generate", variants, repeats, dtype="float32", prompts=32)
+
+
 def executor_vs_peak(repeats):
     ours, peak = measure("executor_ours", 1)["gflops"], measure("matmul_peak", repeats)["gflops"]
     return {"ratio": ours / peak, "ours_gflops": ours, "peak_gflops": peak}
@@ -94,6 +100,7 @@ def main():
     benchmarks = (
         train_vs_trl,
         executor_vs_generate,
+        executor_without_bf16,
         executor_vs_peak,
         sampling_vs_generate,
         calls_saved,

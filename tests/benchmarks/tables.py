@@ -151,9 +151,13 @@ def speed():
 def executor():
     record = speed_record()
     row, peak, saved = record["executor_vs_generate"], record["executor_vs_peak"], record["calls_saved"]
+    plain = record["executor_without_bf16"]
     figures = {
-        "Against `generate` in float32": f"{row['float32']['ratio']:.2f}×",
-        "Replies that equal `generate`'s, in float32": f"{row['float32']['same_text']:.0%}",
+        "Against `generate` in float32, one run": f"{row['float32']['ratio']:.2f}×",
+        "`executor_without_bf16`: the same on an EPYC with AVX2 alone, median of three": (
+            f"{plain['theirs']['seconds']:.1f} s / {plain['ours']['seconds']:.1f} s = {plain['ratio']:.1f}×"
+        ),
+        "Replies that equal `generate`'s, in float32": f"{min(row['float32']['same_text'], plain['same_text']):.0%}",
         "The same, in bfloat16": f"{row['same_text']:.0%}",
         "Share of the matrix-multiply peak": f"{peak['ratio']:.0%} of {peak['peak_gflops']:.0f} GFLOP/s",
         "`calls_saved`: calls that operators asked for, over calls made": (
