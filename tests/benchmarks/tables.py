@@ -172,6 +172,12 @@ def harness():
         yield {"Tasks": int(tasks), "Seconds": f"{row['seconds']:.1f}", "Peak GB": f"{row['peak_gb']:.2f}"}
 
 
+def course():
+    seconds = json.loads((reference_folder() / "course.json").read_text())["seconds"]
+    lessons = {name[:2]: taken for name, taken in seconds.items()}
+    yield {"Lesson": "Seconds"} | lessons | {"In all": f"{sum(seconds.values()) / 60:.0f} minutes"}
+
+
 def memory():
     for size, row in speed_record()["memory"].items():
         yield {"SmolLM2": size} | {
