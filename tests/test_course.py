@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -122,7 +123,10 @@ def test_the_course_runs_a_lesson_and_ends_with_a_page(lessons, tmp_path, monkey
     assert text.count("data:image/png;base64,") == 1 and "an aside" not in text
     assert (tmp_path / "my {runs}" / "made.txt").exists()
     assert [path.name for path in page.parent.glob("*.ipynb")] == ["01_first.ipynb"]
-    assert len(capfd.readouterr().err.splitlines()) == 2
+    # Not an exact match: on a busy machine, ipykernel's sockets now and then complain as they close.
+    printed = capfd.readouterr().err
+    assert printed.startswith("[1/1] 01_first\n") and "done in" in printed.splitlines()[-1]
+    assert not re.search("(?i)IPKernelApp|warning|parameter|an aside", printed)
 
 
 @pytest.mark.parametrize(

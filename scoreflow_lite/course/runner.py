@@ -1,5 +1,6 @@
 """Finding the lessons, running them through papermill, and exporting them for a class."""
 
+import asyncio
 import logging
 import os
 import sys
@@ -93,6 +94,11 @@ def own_kernel(outputs: Path) -> type:
             self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
             self.transport_encryption = "auto" if zmq.has("curve") else "disabled"  # a kernel warns without it
             await super().start_kernel(**options, env=os.environ | {"SCOREFLOW_OUTPUTS": str(outputs)})
+
+        async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
+            # A shutdown opens with an interrupt. A kernel still closing papermill's last request logs that as an error.
+            await asyncio.sleep(0.25)
+            await super().shutdown_kernel(now, restart)
 
     return OwnKernel
 
