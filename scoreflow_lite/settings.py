@@ -16,6 +16,7 @@ def option(default: Any, text: str, low: float = 0, high: float = math.inf, choi
 
 
 SMALL, MEDIUM, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
+DTYPES = ("auto", "float32", "bfloat16", "float16", "int8")
 
 # What each profile changes. The defaults of `Settings` are the cpu profile.
 PROFILES: dict[str, dict[str, Any]] = {
@@ -47,7 +48,7 @@ class Settings:
     cache: str | None = option(None, "the folder of the call cache; by default outputs/cache")
     recorded: bool = option(False, "take the executor's replies from our recorded study, where it has them")
     device: str = option("auto", "where local models run", choices=("auto", "cpu", "cuda", "mps"))
-    dtype: str = option("auto", "the arithmetic of local models", choices=("auto", "float32", "bfloat16", "float16"))
+    dtype: str = option("auto", "the arithmetic of local models", choices=DTYPES)
 
     tasks: str = option("starter", "'starter', a benchmark's name or a file; join several with commas")
     difficulty: int = option(2, "how hard the starter tasks are", low=1, high=3)

@@ -17,7 +17,7 @@ def frozen_model(name: str, device: str, dtype: str) -> "ChatModel":
     from ..models.hardware import detect
     from ..models.loading import load_model, prepack
 
-    return prepack(load_model(name, detect(device, dtype)))
+    return prepack(load_model(name, detect(device, dtype)), int8=dtype == "int8")
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,18 @@ def detect(device: str = "auto", dtype: str = "auto") -> Hardware:
         raise ScoreFlowError(f"device is '{device}', but torch finds no such device. Run `scoreflow-lite doctor`.")
     if device == "cuda" and "LOCAL_RANK" in os.environ:  # under `accelerate launch`, each process has its own card
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    if dtype == "int8":  # only a frozen model's matrix products are in 8 bits
+        if device != "cpu" or not torch.cpu.get_capabilities().get("avx2"):
+            raise ScoreFlowError("dtype 'int8' needs device 'cpu', on an x86 processor with AVX2. Leave dtype out.")
+        return Hardware(device, torch.float32)
     return Hardware(device, best_dtype(device) if dtype == "auto" else getattr(torch, dtype))
 
 
 def for_training(device: str = "auto", dtype: str = "auto") -> Hardware:
-    """As `detect`, but float16 is never chosen: gradients overflow or vanish in it."""
+    """As `detect`, but float16 is never chosen: gradients overflow or vanish in it. Nothing trains in int8."""
     found = detect(device, dtype)
+    if dtype == "int8":
+        return detect(device)
     return Hardware(found.device, torch.float32) if found.dtype == torch.float16 and dtype == "auto" else found
 
 

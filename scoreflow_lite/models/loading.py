@@ -12,6 +12,7 @@ import transformers
 from ..errors import ScoreFlowError
 from ..progress import say
 from .hardware import Hardware, best_dtype
+from .int8 import Int8Linear
 
 
 @dataclass(frozen=True)
@@ -115,12 +116,12 @@ class PrepackedLinear(torch.nn.Module):
         return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
 
 
-def prepack(model: ChatModel) -> ChatModel:
+def prepack(model: ChatModel, int8: bool = False) -> ChatModel:
     """Speed up a model that will never be trained, where the CPU allows it."""
     network = model.network
     native = network.dtype in (torch.float32, best_dtype("cpu")) and torch.cpu.get_capabilities().get("avx2")
     if network.device.type == "cpu" and native:
         # By name, so that each layer's old weights are freed before the next is copied.
         for name in [name for name, layer in network.named_modules() if type(layer) is torch.nn.Linear]:
-            network.set_submodule(name, PrepackedLinear(network.get_submodule(name)))
+            network.set_submodule(name, (Int8Linear if int8 else PrepackedLinear)(network.get_submodule(name)))
     return model

@@ -108,7 +108,7 @@ GSM8K_SIZES = dict(n_train=24, n_validation=24, n_test=100, k=6, repeats=2, iter
 
 STUDIES = {
     "starter": (dict(profile="cpu", tasks="starter"), STARTER),
-    "gsm8k": (dict(profile="cpu", tasks="gsm8k", executor=LARGE, **GSM8K_SIZES), GSM8K),
+    "gsm8k": (dict(profile="cpu", tasks="gsm8k", executor=LARGE, dtype="int8", **GSM8K_SIZES), GSM8K),
     "gpu_small": (dict(profile="gpu", tasks="starter"), GPU_SMALL),
 }
 

@@ -1,0 +1,50 @@
+"""8-bit matrix products for a frozen model, on an x86 CPU. They stand in for float32 where bfloat16 is missing."""
+
+import math
+from typing import Any
+
+import torch
+
+BLOCK = 64
+ZERO = 128  # the kernel takes unsigned inputs
+
+
+def hadamard(size: int) -> torch.Tensor:
+    """An orthogonal matrix whose entries are all equally large. `size` is a power of two."""
+    matrix = torch.ones(1, 1)
+    while len(matrix) < size:
+        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
+    return matrix / math.sqrt(size)
+
+
+def weight_levels() -> int:
+    """Without VNNI instructions, two products are added in 16 bits, which full 8-bit weights would overflow."""
+    return 127 if any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_vnni", "avx_vnni")) else 63
+
+
+class Int8Linear(torch.nn.Module):
+    """A linear layer with one scale for each weight row and each token, so a row never depends on its batch.
+
+    A few input features are far larger than the rest, and would round those to 0. Rotating the inputs and the
+    weights alike spreads them out and keeps the product (the idea of QuaRot, Ashkboos et al., 2024).
+    """
+
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        super().__init__()
+        self.rotation, self.bias = hadamard(math.gcd(BLOCK, layer.in_features)), layer.bias
+        weights, scales = self.rotate_and_scale(layer.weight, weight_levels())
+        self.packed = torch.ops.onednn.qlinear_prepack(weights.round_().to(torch.int8), None)
+        self.scales, self.zeros = scales[:, 0], torch.zeros(len(scales), dtype=torch.int32)
+
+    def rotate_and_scale(self, x: torch.Tensor, levels: int) -> tuple[torch.Tensor, torch.Tensor]:
+        x = (x.reshape(-1, len(self.rotation)).float() @ self.rotation).view(x.shape)
+        scales = torch.maximum(x.amax(-1, keepdim=True), -x.amin(-1, keepdim=True)).clamp_(min=1e-12) / levels
+        return x.div_(scales), scales
+
+    def forward(self, x: torch.Tensor) -> Any:
+        inputs, scales = self.rotate_and_scale(x, 127)
+        rounded = inputs.add_(ZERO + 0.5).to(torch.uint8)
+        y = torch.ops.onednn.qlinear_pointwise(
+            rounded, 1.0, ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        ).mul_(scales)
+        return (y if self.bias is None else y.add_(self.bias)).to(x.dtype)
