@@ -12,7 +12,7 @@ from .learning.generator import Generator
 from .learning.objectives import make_terms
 from .learning.pairs import Sample
 from .learning.trainer import train
-from .models.hardware import Hardware, for_training, free_bytes
+from .models.hardware import Hardware, for_training, free_bytes, has_int8
 from .models.loading import nf4_problem
 from .models.memory import estimate
 from .report import Table
@@ -62,6 +62,7 @@ def advice(hardware: Hardware) -> list[str]:
         return [
             "float32 on a CPU is several times slower than the lessons say. With --recorded, the executor's replies "
             "come from our recorded study where it has them, and you still train for real. Or try --profile smoke."
+            + " With --dtype int8, the executor is faster and rounds more." * has_int8()
         ]
     return []
 

@@ -24,7 +24,7 @@ def detect(device: str = "auto", dtype: str = "auto") -> Hardware:
     if device == "cuda" and "LOCAL_RANK" in os.environ:  # under `accelerate launch`, each process has its own card
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     if dtype == "int8":  # only a frozen model's matrix products are in 8 bits
-        if device != "cpu" or not torch.cpu.get_capabilities().get("avx2"):
+        if device != "cpu" or not has_int8():
             raise ScoreFlowError("dtype 'int8' needs device 'cpu', on an x86 processor with AVX2. Leave dtype out.")
         return Hardware(device, torch.float32)
     return Hardware(device, best_dtype(device) if dtype == "auto" else getattr(torch, dtype))
@@ -46,6 +46,10 @@ def best_dtype(device: str) -> torch.dtype:
     if device == "cpu" and any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16")):
         return torch.bfloat16
     return torch.float32
+
+
+def has_int8() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx2"))
 
 
 def free_bytes(device: torch.device) -> int:
