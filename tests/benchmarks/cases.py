@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from scripted import scripted_scorer
 
 from scoreflow_lite import Settings, load_tasks
+from scoreflow_lite.sandbox import run_program
 from scoreflow_lite.scoring import open_scorer
 from scoreflow_lite.tasks import split_tasks
 from scoreflow_lite.workflows.grammar import grammar_for
@@ -162,6 +163,33 @@ def executor_generate(repeats, batch, static, dtype="auto", prompts=64):
     return timed(work, repeats) | {"texts": [texts[i] for i in range(len(ids))]}
 
 
+def rounding(repeats, size, prompts=8):
+    """How far each arithmetic moves the next-token distribution from float32's, along float32's own replies."""
+    import torch
+
+    from scoreflow_lite.executors.local import frozen_model
+    from scoreflow_lite.models.decoding import Job, decode
+
+    name, rows, result = f"HuggingFaceTB/SmolLM2-{size}-Instruct", [], {}
+
+    def log_probs(dtype):
+        model = frozen_model(name, "cpu", dtype)
+        if not rows:
+            requests = scoring_round(8 * prompts)[::8]
+            rows.extend(decode(model, [Job(model.encode(r.messages, r.prefill), 48, stop=r.stop) for r in requests]))
+        passes = ((torch.tensor([row.job.prompt + row.ids[:-1]]), len(row.ids)) for row in rows)
+        return torch.cat([model.network(ids, logits_to_keep=n).logits[0] for ids, n in passes]).float().log_softmax(-1)
+
+    exact = log_probs("float32")
+    for dtype in ("bfloat16", "int8"):
+        rounded = log_probs(dtype)
+        result[dtype] = {
+            "kl": float((exact.exp() * (exact - rounded)).sum(-1).mean()),
+            "same_token": float((exact.argmax(-1) == rounded.argmax(-1)).float().mean()),
+        }
+    return result | {"tokens": len(exact)}
+
+
 def warm_generator(dtype="auto"):
     from scoreflow_lite.methods.scoreflow import warm_started
 
@@ -240,6 +268,11 @@ def memory(repeats, size):
         )
         found["checkpointed pass" if checkpointing else "pass"] = [estimate, measured.peak]
     return {part: {"estimated": a / 1e9, "measured": b / 1e9} for part, (a, b) in found.items()}
+
+
+def program(repeats, code):
+    assert run_program(code).error is None
+    return timed(partial(run_program, code), repeats)
 
 
 def least_memory(repeats, profile, frozen, trained):

@@ -1,6 +1,8 @@
 """Grade every reference answer and every recorded model output in ../shared/data, and print the agreement.
 
 python tests/benchmarks/graders.py [references] [labels] [--show]
+
+The counts go to outputs/reference/graders.json.
 """
 
 import json
@@ -13,6 +15,8 @@ from scoreflow_lite.tasks import Task, find_answer, grade, load_tasks, run_tests
 from scoreflow_lite.tasks.answers import last_boxed
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+RECORD = Path(__file__).resolve().parents[2] / "outputs" / "reference" / "graders.json"
+Counts = dict[str, int]
 Case = tuple[Task, str, float]  # a task, a model's output, and the score that it was given
 
 
@@ -55,10 +59,13 @@ def labelled(name: str) -> Iterator[Case]:
             yield task, str(row["prediction"]), row["score"]
 
 
-def check_references() -> None:
+def check_references() -> Counts:
+    counts = {"files": len(problem_files()), "texts": 0, "right": 0}
     for path in problem_files():
         cases = list(references(path))
         wrong = [(task, text) for task, text in cases if grade(task, text) != 1]
+        counts["texts"] += len(cases)
+        counts["right"] += len(cases) - len(wrong)
         tasks = list(dict.fromkeys(task for task, _ in cases))
         public = [task for task in tasks if task.public_tests]
         failed = [task.id for task in public if run_tests(task, task.answer, "\n".join(task.public_tests))]
@@ -67,9 +74,10 @@ def check_references() -> None:
             print(f"  {len(public)} have public tests; the reference fails them in {failed or 'none'}")
         for task, text in wrong if "--show" in sys.argv else []:
             print(f"  {task.id}: wanted {task.answer[-60:]!r} in {text[-100:]!r}")
+    return counts
 
 
-def check_reasoning() -> None:
+def check_reasoning() -> Counts:
     """AFlow's `cot` is GSM8K's solution without the line that states the answer, so only the fallback can read it."""
     paths = sorted(DATA.glob("gsm8k/aflow_*"))
     cases = [(task, row["cot"]) for path in paths for task, row in zip(load_tasks(path), records(path), strict=True)]
@@ -77,17 +85,17 @@ def check_reasoning() -> None:
     print(f"gsm8k reasoning without its final line: {len(cases) - len(wrong)} of {len(cases)} score 1")
     for task, text in wrong if "--show" in sys.argv else []:
         print(f"  {task.id}: wanted {task.answer} in {text[-100:]!r}")
+    return {"texts": len(cases), "right": len(cases) - len(wrong)}
 
 
-def check_labels() -> None:
+def check_labels() -> dict[str, Counts]:
+    counts = {}
     for name in ("gsm8k", "math", "mbpp", "humaneval", "drop", "hotpotqa"):
         cases = [(task, output, label, grade(task, output)) for task, output, label in labelled(name)]
         differ = [case for case in cases if abs(case[2] - case[3]) > 0.011]  # DROP's metric rounds to two places
         right = [score for *_, label, score in cases if label == 1]
-        print(
-            f"{name}: agrees on {len(cases) - len(differ)} of {len(cases)}; "
-            f"accepts {right.count(1)} of the {len(right)} marked right"
-        )
+        counts[name] = dict(outputs=len(cases), same=len(cases) - len(differ), right=len(right), kept=right.count(1))
+        print(name + ": agrees on {same} of {outputs}; accepts {kept} of {right} marked right".format(**counts[name]))
         for task, output, label, score in differ if "--show" in sys.argv else []:
             found = find_answer(task, output) or output
             detail = (
@@ -96,11 +104,15 @@ def check_labels() -> None:
                 else (task.answer, *task.alternatives)
             )
             print(f"  {task.id}: label {label:.2f}, ours {score:.2f}: {found[-70:]!r} against {detail}")
+    return counts
 
 
 if __name__ == "__main__":
+    if not DATA.is_dir():
+        sys.exit(f"The benchmark files are not in {DATA}.")
+    record = json.loads(RECORD.read_text(encoding="utf-8")) if RECORD.exists() else {"format": 1}
     if "references" in sys.argv or "labels" not in sys.argv:
-        check_references()
-        check_reasoning()
+        record |= {"references": check_references(), "reasoning": check_reasoning()}
     if "labels" in sys.argv or "references" not in sys.argv:
-        check_labels()
+        record["labels"] = check_labels()
+    RECORD.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")

@@ -27,11 +27,11 @@ def measure(case, repeats, **options):
     return options | result
 
 
-def against(ours, rival, variants, repeats, **options):
+def against(ours, rival, variants, repeats, our_options=None, **options):
     """The rival gets one try at each variant. Its fastest is run again after ours, until it has as many times."""
     tried = [measure(rival, 1, **options, **variant) for variant in variants]
     first, best = min(zip(tried, variants, strict=True), key=lambda pair: pair[0]["seconds"])
-    mine = measure(ours, repeats, **options)
+    mine = measure(ours, repeats, **options, **our_options or {})
     again = measure(rival, repeats - 1, **options, **best)["all_seconds"] if repeats > 1 else []
     theirs = first | {"all_seconds": [first["seconds"], *again], "seconds": median([first["seconds"], *again])}
     row = {"ratio": theirs["seconds"] / mine["seconds"], "ours": mine, "theirs": theirs, "tried": tried}
@@ -63,6 +63,12 @@ def executor_without_bf16(repeats):
     return against("executor_ours", "executor_generate", variants, repeats, dtype="float32", prompts=32)
 
 
+def executor_in_int8(repeats):
+    """The rival is our own float32. Record this one too on a CPU that lacks bfloat16."""
+    row = against("executor_ours", "executor_ours", [{"dtype": "float32"}], repeats, {"dtype": "int8"}, prompts=32)
+    return row | {"rounding": {size: measure("rounding", 1, size=size) for size in ("360M", "1.7B")}}
+
+
 def executor_vs_peak(repeats):
     ours, peak = measure("executor_ours", 1)["gflops"], measure("matmul_peak", repeats)["gflops"]
     return {"ratio": ours / peak, "ours_gflops": ours, "peak_gflops": peak}
@@ -84,6 +90,10 @@ def harness(repeats):
     return {str(tasks): measure("harness", repeats, tasks=tasks) for tasks in (1000, 10000)}
 
 
+def sandbox(repeats):
+    return {code: measure("program", 7 * repeats, code=code) for code in ("print(1)", "import sympy")}
+
+
 def memory(repeats):
     return {size: measure("memory", 1, size=size) for size in ("135M", "360M", "1.7B")}
 
@@ -101,10 +111,12 @@ def main():
         train_vs_trl,
         executor_vs_generate,
         executor_without_bf16,
+        executor_in_int8,
         executor_vs_peak,
         sampling_vs_generate,
         calls_saved,
         harness,
+        sandbox,
         memory,
         least_memory,
     )

@@ -47,11 +47,10 @@ OTHERS = {
 
 
 @cache
-def seeds_of(name):
+def seeds_of(name, study="starter"):
     """An entry for each recorded seed, paired with ScoreFlow's."""
-    if not any(reference_folder().glob(f"starter/{name}-seed*")):
-        return []
-    return variants(recorded_runs("scoreflow", name))[-1]
+    ours, theirs = (sorted(reference_folder().glob(f"{study}/{each}-seed*")) for each in ("scoreflow", name))
+    return variants(list(map(open_run, ours + theirs)))[-1] if theirs else []
 
 
 def lead(entry):
@@ -62,9 +61,9 @@ def lead(entry):
     return f"{with_interval(fmean(ours) - fmean(theirs), bounds, signed=True)}, {verdict(bounds)}"
 
 
-def methods(titles):
+def methods(titles, study="starter"):
     for name, title in titles.items():
-        if seeds := seeds_of(name):
+        if seeds := seeds_of(name, study):
             entry = pooled(seeds)
             yield {
                 "Method": title,
@@ -82,6 +81,10 @@ def headline():
 
 def every_method():
     return methods(HEADLINE | OTHERS)
+
+
+def gsm8k():
+    return methods(HEADLINE | OTHERS, "gsm8k")
 
 
 def by_seed():
@@ -126,16 +129,38 @@ def gpu_small():
         }
 
 
-def speed_record():
-    return json.loads((reference_folder() / "speed.json").read_text(encoding="utf-8"))
+def read_record(name):
+    return json.loads((reference_folder() / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def references():
+    record = read_record("graders")
+    titles = {
+        "references": f"The reference answers and solutions in all {record['references']['files']} problem files",
+        "reasoning": "AFlow's GSM8K solutions, without the line that states the answer",
+    }
+    return [
+        {"Texts": title, "Score 1": "{right:,} of {texts:,}".format(**record[key])} for key, title in titles.items()
+    ]
+
+
+def labels():
+    for name in ("GSM8K", "MATH", "MBPP", "HumanEval", "DROP", "HotpotQA"):
+        counts = read_record("graders")["labels"][name.lower()]
+        yield {
+            "Outputs": name,
+            "Same score": "{same:,} of {outputs:,}".format(**counts),
+            "Marked right, and accepted": "{kept:,} of {right:,}".format(**counts),
+        }
+
+
+def seconds(side):
+    times = side["all_seconds"]
+    return f"{side['seconds']:.1f}" + f" ({min(times):.1f} to {max(times):.1f})" * (len(times) > 1)
 
 
 def speed():
-    def seconds(side):
-        times = side["all_seconds"]
-        return f"{side['seconds']:.1f}" + f" ({min(times):.1f} to {max(times):.1f})" * (len(times) > 1)
-
-    record = speed_record()
+    record = read_record("speed")
     for key in ("train_vs_trl", "executor_vs_generate", "sampling_vs_generate"):
         row = record[key]
         yield {
@@ -149,7 +174,7 @@ def speed():
 
 
 def executor():
-    record = speed_record()
+    record = read_record("speed")
     row, peak, saved = record["executor_vs_generate"], record["executor_vs_peak"], record["calls_saved"]
     plain = record["executor_without_bf16"]
     figures = {
@@ -167,19 +192,42 @@ def executor():
     return [{"The executor": name, "Measured": figure} for name, figure in figures.items()]
 
 
+def int8():
+    row = read_record("speed")["executor_in_int8"]
+    yield {
+        "32 prompts, SmolLM2-360M": "Seconds",
+        "float32": seconds(row["theirs"]),
+        "int8": seconds(row["ours"]),
+        "Ratio": f"{row['ratio']:.1f}×",
+    }
+
+
+def rounding():
+    for size, row in read_record("speed")["executor_in_int8"]["rounding"].items():
+        yield {"SmolLM2": size, "Tokens": row["tokens"]} | {
+            dtype: "{kl:.4f} nats, {same_token:.1%}".format(**row[dtype]) for dtype in ("bfloat16", "int8")
+        }
+
+
+def sandbox():
+    record = read_record("speed")["sandbox"]
+    return [{"Program": f"`{code}`", "Milliseconds": round(1000 * row["seconds"])} for code, row in record.items()]
+
+
 def harness():
-    for tasks, row in speed_record()["harness"].items():
+    for tasks, row in read_record("speed")["harness"].items():
         yield {"Tasks": int(tasks), "Seconds": f"{row['seconds']:.1f}", "Peak GB": f"{row['peak_gb']:.2f}"}
 
 
 def course():
-    seconds = json.loads((reference_folder() / "course.json").read_text())["seconds"]
-    lessons = {name[:2]: taken for name, taken in seconds.items()}
-    yield {"Lesson": "Seconds"} | lessons | {"In all": f"{sum(seconds.values()) / 60:.0f} minutes"}
+    record = read_record("course")
+    for profile, key in (("cpu", "seconds"), ("smoke", "smoke_seconds")):
+        lessons = {name[:2]: taken for name, taken in record[key].items()}
+        yield {"Profile": f"`{profile}`"} | lessons | {"In all": f"{sum(lessons.values()) / 60:.0f} minutes"}
 
 
 def memory():
-    for size, row in speed_record()["memory"].items():
+    for size, row in read_record("speed")["memory"].items():
         yield {"SmolLM2": size} | {
             part.capitalize(): f"{gb['measured']:.2f} GB, {gb['estimated'] / gb['measured'] - 1:+.0%}"
             for part, gb in row.items()
@@ -188,7 +236,7 @@ def memory():
 
 
 def least_memory():
-    for profile, cards in speed_record()["least_memory"].items():
+    for profile, cards in read_record("speed")["least_memory"].items():
         yield {"Profile": f"`{profile}`"} | {card: f"{gb:.1f} GB" for card, gb in cards.items()}
 
 
