@@ -3,15 +3,16 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from test_models import pretend
+from test_models import CPU, make_jobs, pretend, replies
 
 from scoreflow_lite import ScoreFlowError, doctor, evaluate
 from scoreflow_lite.executors.local import frozen_model
-from scoreflow_lite.models import hardware, int8
+from scoreflow_lite.models import batch, hardware, int8, loading
 
 on_x86 = pytest.mark.skipif(not hardware.has_int8(), reason="the kernels need AVX2")
 
@@ -62,6 +63,15 @@ def test_the_setting_reaches_the_executor(tiny_qwen):
     assert run.summary["executor_calls"] >= 2 and isinstance(network.lm_head, int8.Int8Linear)
     exact = frozen_model(str(tiny_qwen), "cpu", "float32").network(ids).logits
     assert 0 < (network(ids).logits - exact).norm() / exact.norm() < 0.05
+
+
+@on_x86
+def test_a_prompt_longer_than_a_chunk_is_read(tiny_llama, monkeypatch):
+    model = loading.prepack(loading.load_model(tiny_llama, CPU), int8=True)
+    job = replace(make_jobs()[0], prompt=list(range(10, 50)), max_tokens=1)
+    whole = replies(model, [job])
+    monkeypatch.setattr(batch, "PREFILL_CHUNK", 16)
+    assert replies(model, [job]) == whole
 
 
 def test_the_generator_trains_as_it_would_without_the_setting(monkeypatch):

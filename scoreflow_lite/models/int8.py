@@ -42,6 +42,8 @@ class Int8Linear(torch.nn.Module):
         return x.div_(scales), scales
 
     def forward(self, x: torch.Tensor) -> Any:
+        if not x.numel():  # a chunk in which no prompt ends asks for no logits, and the kernel would drop a dimension
+            return x.new_empty(*x.shape[:-1], len(self.scales))
         inputs, scales = self.rotate_and_scale(x, 127)
         rounded = inputs.add_(ZERO + 0.5).to(torch.uint8)
         y = torch.ops.onednn.qlinear_pointwise(
