@@ -5,12 +5,12 @@ from ..runs import Run, open_run
 from ..settings import reference_folder
 
 
-def recorded_runs(*names: str) -> list[Run]:
-    """Every seed of these methods in the starter study."""
-    study = reference_folder() / "starter"
+def recorded_runs(*names: str, study: str = "starter") -> list[Run]:
+    """Every seed of these methods in a study: starter or gsm8k."""
+    records = reference_folder() / study
     found: list[Run] = []
     for name in names:
-        if not (folders := sorted(study.glob(f"{name}-seed*"))):
-            raise ScoreFlowError(f"{study} holds no recorded run of {name}.")
+        if not (folders := sorted(records.glob(f"{name}-seed*"))):
+            raise ScoreFlowError(f"{records} holds no recorded run of {name}.")
         found += map(open_run, folders)
     return found

@@ -1,15 +1,31 @@
 """Records the times of a finished course. A cpu course's lessons are also copied, with their outputs, to notebooks/.
 
-python tests/benchmarks/record.py [OUTPUTS]
+python tests/benchmarks/record.py [OUTPUTS] [--run PROFILE]
 """
 
+import argparse
 import json
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import nbformat
+import psutil
 
 ROOT = Path(__file__).parents[2]
+
+
+def peak_gb(command):
+    """Run a command, and return the most memory that it and all its descendants held at once."""
+    process, peak = psutil.Popen(command), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):  # a process ended while it was being read
+            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+        time.sleep(0.25)
+    if process.returncode:
+        sys.exit("The course failed, so nothing was recorded.")
+    return round(peak / 1e9, 1)
 
 
 def record_lesson(path):
@@ -31,10 +47,16 @@ def record_lesson(path):
 
 
 if __name__ == "__main__":
-    outputs = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "outputs"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("outputs", nargs="?", type=Path, default=ROOT / "outputs")
+    parser.add_argument("--run", choices=("cpu", "smoke"), help="run the course first, and record its peak memory too")
+    args = parser.parse_args()
     times = ROOT / "outputs" / "reference" / "course.json"
     record = json.loads(times.read_text()) if times.exists() else {"format": 1}
-    for lesson in sorted(outputs.glob("course/*.ipynb")):
+    if args.run:
+        command = [sys.executable, "-m", "scoreflow_lite", "course", "--profile", args.run, "--out", args.outputs]
+        record.setdefault("peak_gb", {})[args.run] = peak_gb(command)
+    for lesson in sorted(args.outputs.glob("course/*.ipynb")):
         key, seconds = record_lesson(lesson)
         record.setdefault(key, {})[lesson.stem] = seconds
     times.write_text(json.dumps(record, indent=1) + "\n")
