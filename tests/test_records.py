@@ -96,6 +96,13 @@ def test_the_students_runs_are_drawn_apart_from_the_records():
         recorded_runs("nothing")
 
 
+def test_each_study_has_records_of_its_own():
+    assert [run.settings.tasks for run in recorded_runs("cot") + recorded_runs("cot", study="gsm8k")] == [
+        "starter",
+        "gsm8k",
+    ]
+
+
 @pytest.mark.parametrize(
     "page", [p for p in tables.PAGES if "<!-- table" in p.read_text("utf-8")], ids=lambda p: p.name
 )

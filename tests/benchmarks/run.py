@@ -64,7 +64,7 @@ def executor_without_bf16(repeats):
 
 
 def executor_in_int8(repeats):
-    """The rival is our own float32. Record this one too on a CPU that lacks bfloat16."""
+    """The rival is our own float32."""
     row = against("executor_ours", "executor_ours", [{"dtype": "float32"}], repeats, {"dtype": "int8"}, prompts=32)
     return row | {"rounding": {size: measure("rounding", 1, size=size) for size in ("360M", "1.7B")}}
 
