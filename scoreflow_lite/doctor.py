@@ -59,11 +59,11 @@ def advice(hardware: Hardware) -> list[str]:
         )
         return [f"An NVIDIA GPU sits idle: {cause}. Fix that, delete .venv, and run `python run.py doctor`."]
     if hardware == Hardware("cpu", torch.float32):
-        return [
+        note = (
             "float32 on a CPU is several times slower than the lessons say. With --recorded, the executor's replies "
             "come from our recorded study where it has them, and you still train for real. Or try --profile smoke."
-            + " With --dtype int8, the executor is faster and rounds more." * has_int8()
-        ]
+        )
+        return [f"{note} With --dtype int8, the executor is faster and rounds more." if has_int8() else note]
     return []
 
 
