@@ -17,11 +17,14 @@ ROOT = Path(__file__).parents[2]
 
 
 def peak_gb(command):
-    """Run a command, and return the most memory that it and all its descendants held at once."""
+    """Run a command, and return the most memory that it or any one descendant held: in a course, a lesson's kernel.
+
+    A sum would count the kernel twice whenever it starts a sandbox, which at first shares all of its memory.
+    """
     process, peak = psutil.Popen(command), 0
     while process.poll() is None:
         with suppress(psutil.Error):  # a process ended while it was being read
-            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+            peak = max(peak, *(each.memory_info().rss for each in (process, *process.children(recursive=True))))
         time.sleep(0.25)
     if process.returncode:
         sys.exit("The course failed, so nothing was recorded.")
