@@ -223,7 +223,9 @@ def course():
     record = read_record("course")
     for profile, key in (("cpu", "seconds"), ("smoke", "smoke_seconds")):
         lessons = {name[:2]: taken for name, taken in record[key].items()}
-        yield {"Profile": f"`{profile}`"} | lessons | {"In all": f"{sum(lessons.values()) / 60:.0f} minutes"}
+        peak = str(record["peak_gb"].get(profile, ""))
+        in_all = {"In all": f"{sum(lessons.values()) / 60:.0f} minutes", "Peak GB": peak}
+        yield {"Profile": f"`{profile}`"} | lessons | in_all
 
 
 def memory():
