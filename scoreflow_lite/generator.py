@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from .models import adapters
-from .models.adapters import Weights
+from .models.adapters import Language, Weights
 from .models.choosing import decode_choices
 from .models.decoding import Job, Row
 from .models.masks import Mask, choices, menu_of
@@ -22,13 +22,14 @@ from .models.passes import last_state, logits_before
 from .progress import progress
 from .settings import Settings
 from .tasks import Task
+from .workflows.grammar import Grammar
 from .workflows.operators import Operator
 from .workflows.quality import canonical, faults, workflow_in
 from .workflows.table import grammar_of
-from .workflows.templates import describe, template_for
+from .workflows.templates import describe, on_offer, template_for
 
 LONGEST_MENU = 200_000  # past this, listing the grammar's workflows takes too long
-# An adapter is only meaningful with the prompt that it was trained on, so a change here is a new ADAPTER_FORMAT.
+# Adapters of format 1 do not hold their prompt. They rely on this one, and on the plain grammar.
 INSTRUCTION = """Operators:
 {operators}
 Template:
@@ -36,8 +37,9 @@ Template:
 Change the template to suit the task's difficulty. Put nothing from the task in it. Reply with code only."""
 
 
-def system_prompt(operators: Mapping[str, Operator]) -> str:
-    return INSTRUCTION.format(operators=describe(operators), template=template_for(operators))
+def system_prompt(operators: Mapping[str, Operator], grammar: Grammar | None = None) -> str:
+    described = describe(on_offer(operators, grammar) if grammar else operators)
+    return INSTRUCTION.format(operators=described, template=template_for(operators))
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,13 @@ class Generator:
         self.settings, self.operators = settings, operators
         self.template = template_for(operators)
         self.grammar = grammar_of(settings, operators)
+        self.system = system_prompt(operators, self.grammar)
         self.model = adapters.adapted_model(settings)
         self.network = self.model.network
         self.reference = self.weights()  # pi_ref; the warm start replaces it
 
     def messages(self, task: Task) -> list[tuple[str, str]]:
-        return [("system", system_prompt(self.operators)), ("user", task.problem)]
+        return [("system", self.system), ("user", task.problem)]
 
     def prompt(self, task: Task) -> list[int]:
         return self.model.encode(self.messages(task))
@@ -176,11 +179,20 @@ class Generator:
             self.set_weights(current)
 
     def save(self, path: Path) -> None:
-        """The adapter alone. Merging it into 4-bit weights would round it away."""
-        adapters.save_adapter(path, self.weights(), self.settings.generator)
+        """The adapter with its prompt and grammar. Merging it into 4-bit weights would round it away."""
+        adapters.save_adapter(path, self.weights(), self.settings.generator, Language(self.system, self.grammar.rules))
 
     def load(self, path: Path) -> None:
+        """Take on an adapter, and the prompt and grammar that it was trained on."""
         self.set_weights(adapters.read_adapter(path, like=self.reference))
+        language = adapters.read_language(path)
+        if language is None:
+            plain = grammar_of(replace(self.settings, blocks="plain"), self.operators)
+            language = Language(system_prompt(self.operators), plain.rules)
+        self.system = language.system
+        if language.rules != self.grammar.rules:
+            self.grammar = Grammar(language.rules, self.grammar.free_text)
+            vars(self).pop("mask", None)  # it is made again when it is next needed
 
 
 def summed(logits: torch.Tensor, rows: Sequence[Sequence[int]], tokens: Sequence[Sequence[int]]) -> torch.Tensor:

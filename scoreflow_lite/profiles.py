@@ -10,7 +10,7 @@ PROFILES: dict[str, dict[str, Any]] = {
     "smoke": dict(
         n_train=3, n_validation=3, n_test=3, k=4, repeats=2, iterations=1, epochs=1, warm_start_steps=16, rounds=1
     ),
-    "cpu": dict(executor=GRANITE, prompts="rules", reply_tokens=256),
+    "cpu": dict(executor=GRANITE, prompts="rules", reply_tokens=256, blocks="all"),
     "gpu": dict(
         generator=SMOLLM3,
         executor=SMOLLM3,
@@ -18,6 +18,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         prompts="rules",
         tasks="gsm8k,mbpp,drop",
         difficulty=3,
+        blocks="all",
         n_train=96,
         n_validation=96,
         n_test=240,
@@ -61,7 +62,7 @@ FOR_ANY_EXECUTOR: dict[str, Any] = dict(quantize_executor=False, prompts="exampl
 
 # What a task set declares for itself, by profile. The starter set keeps the executor whose replies are recorded.
 DECLARED: dict[str, dict[str, dict[str, Any]]] = {
-    "starter": {"cpu": dict(executor=MEDIUM, prompts="examples", reply_tokens=96)}
+    "starter": {"cpu": dict(executor=MEDIUM, prompts="examples", reply_tokens=96, blocks="plain")}
 }
 
 # What the score table was recorded with. A replay cannot change these.
@@ -70,6 +71,7 @@ TABLE_CONDITIONS: dict[str, Any] = dict(
     task_seed=0,
     difficulty=2,
     operators="custom,answer_generate,programmer,test",
+    blocks="plain",
     executor=MEDIUM,
     quantize_executor=False,
     base_url=None,

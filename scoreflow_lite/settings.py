@@ -49,6 +49,7 @@ class Settings:
     n_test: int | None = option(144, "most test tasks; none means all", low=1)
     split: str = option("all", "the tasks that `evaluate` scores", choices=("all", "train", "validation", "test"))
     operators: str | None = option(None, "the operators on offer, joined by commas; by default the task family's")
+    blocks: str = option("plain", "what may follow a workflow's first answer", choices=("plain", "checks", "all"))
 
     executor: str = option(MEDIUM, "the model that runs the operators")
     base_url: str | None = option(None, "an OpenAI-compatible server for the executor; the key is OPENAI_API_KEY")

@@ -293,8 +293,11 @@ def test_a_saved_adapter_gives_the_same_log_probabilities(generator, tiny_llama,
     assert plain_log_prob(other, A, ids) == plain_log_prob(generator, A, ids)
     with pytest.raises(ScoreFlowError, match="lora_rank"):
         make_generator(tiny_llama, lora_rank=2).load(path)
-    safetensors.torch.save_file(generator.weights(), path, {"scoreflow_lite_format": "2"})
-    with pytest.raises(ScoreFlowError, match="format 2"):
+    safetensors.torch.save_file(generator.weights(), path, {"scoreflow_lite_format": "3"})
+    with pytest.raises(ScoreFlowError, match="format 3"):
+        other.load(path)
+    safetensors.torch.save_file(generator.weights(), path, {"scoreflow_lite_format": "2", "language": "[]"})
+    with pytest.raises(ScoreFlowError, match="Cannot read the adapter"):
         other.load(path)
 
 

@@ -1,8 +1,9 @@
 """A LoRA adapter: putting one on a model, and keeping it in a file."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,17 @@ from .loading import ChatModel, load_model
 from .memory import adapted_layers, shares_weights, top_blocks
 from .resident import frozen_model, keep_only, twin
 
-ADAPTER_FORMAT = 1
+ADAPTER_FORMAT = 2
+MOST_UNPACKED = 5e8  # weights of a generator whose 4 bits may be unpacked for speed
 Weights = dict[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Language:
+    """The system prompt and the grammar's rules that an adapter was trained on. With others it means nothing."""
+
+    system: str
+    rules: Mapping[str, Sequence[str]]
 
 
 @dataclass
@@ -52,20 +62,27 @@ def adapted_model(settings: Settings) -> ChatModel:
     if shares_weights(settings):
         KEPT.model = None
         base = twin(frozen_model(settings.executor, settings.device, settings.dtype, quantize=True))
-    elif KEPT.model and KEPT.recipe == (recipe, settings.score_table):
+    elif KEPT.model and KEPT.recipe == (recipe, has_short_menu(settings)):
         base = ChatModel(KEPT.model.network.unload(), KEPT.model.tokenizer, KEPT.model.frozen)
     else:
         KEPT.model = None  # freed before the next is loaded
         base = load_model(*recipe)
-        if settings.score_table and recipe[1].device == "cpu" and hasattr(base.network, "hf_quantizer"):
+        unpack = has_short_menu(settings) and recipe[1].device == "cpu" and hasattr(base.network, "hf_quantizer")
+        if unpack and base.network.num_parameters() < MOST_UNPACKED:
             base.network.dequantize()  # the same rounded weights, unpacked once and not in each of many small passes
     config = lora_config(settings, adapted_layers(base.network, settings))
     frozen = frozen_blocks(base, settings)
     torch.manual_seed(settings.seed)
     model = ChatModel(peft.get_peft_model(base.network, config).eval(), base.tokenizer, frozen)
     if KEPT.active:
-        KEPT.recipe, KEPT.model = (recipe, settings.score_table), model
+        KEPT.recipe, KEPT.model = (recipe, has_short_menu(settings)), model
     return model
+
+
+def has_short_menu(settings: Settings) -> bool:
+    """Whether the same few workflows come up again and again, so that it pays to spend memory on speed."""
+    few_checks = settings.blocks == "checks" and settings.grammar and not settings.free_text
+    return settings.score_table or (few_checks and for_training(settings.device, settings.dtype).device == "cpu")
 
 
 def lora_config(settings: Settings, layers: Iterable[str]) -> Any:
@@ -77,7 +94,7 @@ def lora_config(settings: Settings, layers: Iterable[str]) -> Any:
 def frozen_blocks(base: ChatModel, settings: Settings) -> FrozenBlocks | None:
     below = base.config.num_hidden_layers - top_blocks(base.config, settings.lora_depth)
     blocks = getattr(base.network.get_decoder(), "layers", [])[:below]
-    if not (settings.score_table and blocks):
+    if not (has_short_menu(settings) and blocks):
         return None
     return base.frozen if base.frozen and len(base.frozen.blocks) == below else FrozenBlocks(blocks)
 
@@ -90,23 +107,34 @@ def set_weights(network: Any, weights: Weights) -> None:
     peft.set_peft_model_state_dict(network, weights)
 
 
-def save_adapter(path: Path, weights: Weights, generator: str) -> None:
-    metadata = {"format": "pt", "scoreflow_lite_format": str(ADAPTER_FORMAT), "generator": generator}
+def save_adapter(path: Path, weights: Weights, generator: str, language: Language | None = None) -> None:
+    """Without its language, an adapter is one of format 1."""
+    metadata = {"format": "pt", "scoreflow_lite_format": "1", "generator": generator}
+    if language:
+        metadata |= {"scoreflow_lite_format": str(ADAPTER_FORMAT), "language": json.dumps(asdict(language))}
     write_bytes(path, safetensors.torch.save(weights, metadata))
 
 
 def read_adapter(path: Path, like: Weights | None = None) -> Weights:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            version = int((file.metadata() or {}).get("scoreflow_lite_format", 0))
-        weights: Weights = safetensors.torch.load_file(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise ScoreFlowError(f"Cannot read the adapter {path}: {error}") from error
-    if version != ADAPTER_FORMAT:
-        raise ScoreFlowError(f"{path} has adapter format {version}; this release reads format {ADAPTER_FORMAT}.")
+    read_language(path)  # which checks the format
+    weights: Weights = safetensors.torch.load_file(path)
     if like and {name: x.shape for name, x in weights.items()} != {name: x.shape for name, x in like.items()}:
         raise ScoreFlowError(f"{path} was made for another generator, lora_rank, lora_depth or lora_targets.")
     return weights
+
+
+def read_language(path: Path) -> Language | None:
+    """None for format 1, which does not hold it."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+        version = int(metadata.get("scoreflow_lite_format", 0))
+        language = Language(**json.loads(metadata["language"])) if version == ADAPTER_FORMAT else None
+    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise ScoreFlowError(f"Cannot read the adapter {path}: {error}") from error
+    if not 1 <= version <= ADAPTER_FORMAT:
+        raise ScoreFlowError(f"{path} has adapter format {version}; this release reads 1 to {ADAPTER_FORMAT}.")
+    return language
 
 
 def peft_files(path: Path, settings: Settings) -> dict[str, bytes]:

@@ -1,6 +1,6 @@
 """What the blocks below the adapter gave for each prefix. They never train, so it need be computed only once.
 
-This pays on the score table, where a few dozen workflows come up again and again.
+This pays on the score table and with `blocks="checks"`, where a few dozen workflows come up again and again.
 """
 
 from collections.abc import Iterator, Sequence

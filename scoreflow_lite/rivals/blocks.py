@@ -5,12 +5,11 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from ..workflows.grammar import HEAD, TAIL, assemble
+from ..workflows.grammar import HEAD, MOST_BLOCKS, TAIL, assemble
 from ..workflows.operators import code_in
 from ..workflows.quality import canonical, parse
 from ..workflows.runner import Step, Trace
 
-MOST_BLOCKS = 3
 EDIT = re.compile(r"(replace|modify|remove|add before|add after)\W+(?:block\W*)?(\d{1,2})\b[^\n]*", re.IGNORECASE)
 
 
@@ -48,11 +47,11 @@ def without(blocks: Sequence[str], place: int) -> str:
     return assemble([*(blocks[:place] or ['    answer = ""\n']), *blocks[place + 1 :]])
 
 
-def edit_forms(blocks: Sequence[str], places: Iterable[int]) -> list[str]:
+def edit_forms(blocks: Sequence[str], places: Iterable[int], most: int = MOST_BLOCKS) -> list[str]:
     """The edits that can be made at these places, as alternatives of a rule of the grammar."""
     forms = []
     for place in places:
-        name, has_room = f"block {place + 1}", len(blocks) < MOST_BLOCKS
+        name, has_room = f"block {place + 1}", len(blocks) < most
         forms.append(f"Replace {name}:\n{'<block>' if place else '<first>'}")
         if has_room:
             forms.append(f"Add after {name}:\n<block>")

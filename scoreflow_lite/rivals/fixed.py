@@ -24,9 +24,9 @@ def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], fo
 
 def explore(beam: Search) -> str:
     beam.add(beam.template)
-    if beam.settings.score_table:
+    if beam.settings.score_table or beam.settings.blocks == "checks":
         confirm(beam, screen(beam, beam.grammar.expand("<workflow>"), beam.train)[:TOP])
-        return "every workflow of the table was screened"
+        return f"every workflow of the {'table' if beam.settings.score_table else 'grammar'} was screened"
     if beam.settings.rounds:
         search_with(beam, width=beam.settings.rounds // ROUNDS_PER_PARENT)
         return "the beam search was finished"

@@ -18,6 +18,7 @@ from typing import Any
 from ..scoring import Scored, Scorer
 from ..stats import interval
 from ..tasks import Task
+from ..workflows.checks import CHECKS, QUESTIONS
 from ..workflows.grammar import assemble
 from ..workflows.prompts import Ask
 from .blocks import blocks_of, steps_by_block, without
@@ -74,7 +75,7 @@ def first_workflow(pool: Search) -> str:
     blocks = blocks_of(pool.template)
     if len(blocks) > 1:
         return pool.template
-    offered = pool.grammar.expand("<sequence>")
+    offered = pool.grammar.expand("<check>" if pool.settings.blocks == "checks" else "<sequence>")
     checking = [block for name in ("review", "test") for block in offered if f" {name}(" in block]
     return assemble([*blocks, (checking or offered)[0]])
 
@@ -109,8 +110,11 @@ def question(optimizer: Optimizer, failure: Scored) -> Ask:
     steps, listed, gave = steps_by_block(trace), "", []
     for number, place in enumerate(shown_order(optimizer, failure), start=1):
         listed += f"Block {number}, which ran {ORDINALS.get(place, f'as step {place + 1}')}:\n{blocks[place]}"
-        if steps[place]:
-            gave.append(f"Block {number} gave: {optimizer.clip(steps[place][-1].result)}")
+        drafts = [step.result for step in steps[place] if CHECKS.get(step.operator) not in QUESTIONS]
+        if drafts:
+            gave.append(f"Block {number} gave: {optimizer.clip(drafts[-1])}")
+        elif steps[place]:
+            gave.append(f"Block {number} checked the answer, and kept it.")
         else:
             gave.append(f"Block {number} called no operator.")
     if trace.error:

@@ -14,7 +14,7 @@ from ..scoring import Scored
 from ..workflows.grammar import Grammar
 from ..workflows.prompts import Ask, fenced
 from ..workflows.quality import canonical, workflow_in
-from ..workflows.templates import describe
+from ..workflows.templates import describe, on_offer
 from .blocks import apply_edit, blocks_of, edit_forms, is_edit_at, numbered
 from .search import RANDOM_TRIES, Node, Search, worst_run
 
@@ -52,11 +52,14 @@ class Optimizer:
         self.local = isinstance(self.model.backend, LocalBackend)
         self.grammar = search.grammar
         self.proposals = 0
+        # The checks are a closed menu, so that all methods share their calls.
+        self.keeps_to_menu = self.local and search.settings.blocks == "checks" and not search.settings.free_text
 
     def edit(self, parent: Node, failures: Sequence[Scored], target: int | None = None, **more: object) -> None:
         """Add a child that makes one change to `parent`: anywhere, or at the block `target`."""
         blocks = blocks_of(parent.workflow)
-        forms = edit_forms(blocks, range(len(blocks)) if target is None else [target]) or ["<workflow>"]
+        places = range(len(blocks)) if target is None else [target]
+        forms = edit_forms(blocks, places, self.grammar.most_blocks) or ["<workflow>"]
 
         def read(reply: str) -> str | None:
             workflow = workflow_in(reply) if "def workflow" in reply else apply_edit(blocks, reply)
@@ -65,8 +68,10 @@ class Optimizer:
             workflow = workflow if blocks_of(workflow) else canonical(workflow)  # without blank lines and comments
             return workflow if is_edit_at(blocks, target, workflow) else None
 
-        known = [reply for form in forms if blocks for reply in self.grammar.expand(form)]
-        known = [reply for reply in known if (workflow := read(reply)) and not self.search.is_new(workflow)]
+        edits = [reply for form in forms if blocks for reply in self.grammar.expand(form)]
+        known = [reply for reply in edits if (workflow := read(reply)) and not self.search.is_new(workflow)]
+        if self.keeps_to_menu and blocks and known == edits:
+            return
         shown = self.search.rng.sample(list(failures), min(FAILURES_SHOWN, len(failures)))
         self.propose(self.prompt(parent, shown, target), forms, known, read, parent, **more)
 
@@ -118,7 +123,7 @@ class Optimizer:
         def request(attempt: int) -> Request:
             # The menu's instructions suit the operators' worked examples, so a small model tries those first.
             free = self.search.settings.free_text or len(self.operators) == 1 or attempt >= ATTEMPTS // 2
-            lark = replace(grammar, free_text=free).lark("<reply>")
+            lark = replace(grammar, free_text=free and not self.keeps_to_menu).lark("<reply>")
             if known:
                 lark = lark.replace("start: TEXT", f"start: NEW\nNEW: TEXT & ~({' | '.join(map(json.dumps, known))})")
             return self.request(replace(ask, grammar=lark), TEMPERATURE, self.proposals, attempt)
@@ -136,7 +141,7 @@ class Optimizer:
         )
 
     def system(self, answer_with: str) -> str:
-        return f"{ROLE}{describe(self.operators)}\n{answer_with}"
+        return f"{ROLE}{describe(on_offer(self.operators, self.grammar))}\n{answer_with}"
 
     def example(self, reply: str = EXAMPLE_EDIT) -> tuple[tuple[str, str], ...]:
         """Every search shows its optimizer the same case, answered in the form that it asks for."""

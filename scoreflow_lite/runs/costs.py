@@ -89,7 +89,7 @@ def estimate(
 def estimate_method(method: str, s: Settings, splits: Splits, operators: Mapping[str, Operator]) -> list[Estimate]:
     if method not in METHODS:
         raise ScoreFlowError(f"Only the cost of {', '.join(METHODS)} can be estimated.")
-    grammar, rehearsed = grammar_for(operators), splits.train[:REHEARSED_TASKS]
+    grammar, rehearsed = grammar_for(operators, blocks=s.blocks), splits.train[:REHEARSED_TASKS]
     rounds = s.rounds or ROUNDS_OF_A_BUDGET
     found = []
     for case in CASES:

@@ -16,6 +16,7 @@ from ..storage import fingerprint, is_main_process, write
 from .folder import FORMAT, read_versioned
 
 # Raise this whenever the same settings would give another result, or a default changes. A file without it has 1.
+# A new setting needs no new version, as long as its value in `Settings()` does what was done without it.
 RESULTS_VERSION = 2
 # These change where and how fast a run goes, not what it finds, so a run may resume with other values.
 FREE_SETTINGS = (
@@ -102,11 +103,14 @@ def with_earlier_defaults(options: dict[str, Any]) -> dict[str, Any]:
     """If `out` holds a run that an earlier release began, the same command means what it meant then."""
     out = options.get("out")
     record = Path(os.path.expanduser(out), "run.json") if isinstance(out, str | os.PathLike) else None
-    if not (record and os.path.isfile(record) and is_older(stored := read_versioned(record))):
+    if not (record and os.path.isfile(record)):
         return options
+    stored = read_versioned(record)
     before = asdict(Settings()) | stored["settings"]
-    kept = [name for name in CHANGED_DEFAULTS if options.get(name) is None]
-    return options | {name: before[name] for name in kept}
+    kept = [*CHANGED_DEFAULTS] if is_older(stored) else []
+    if "blocks" not in stored["settings"]:
+        kept.append("blocks")
+    return options | {name: before[name] for name in kept if options.get(name) is None}
 
 
 def is_older(stored: dict[str, Any]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import storage
 from ..executors.meter import BudgetSpent
-from ..generator import Generator, system_prompt
+from ..generator import Generator
 from ..models.processes import from_first_process
 from ..pairs import Sample, make_groups, merge, share_like_dpo
 from ..progress import say
@@ -54,7 +54,7 @@ def search(
     updates = sum(row.get("updates", 0) for row in state.history)
     details: dict[str, Any] = {"best_iteration": state.best, "stopped": stopped, "updates": updates}
     grammar = generator.grammar.lark() if settings.grammar else None
-    details["prompt"] = {"system": system_prompt(scorer.operators), "grammar": grammar}
+    details["prompt"] = {"system": generator.system, "grammar": grammar}
     storage.write(folder / "train_tasks.jsonl", ({"task_id": task.id, "problem": task.problem} for task in tasks))
     if not settings.score_table:  # the table has no score for what is written freely
         details["valid_unaided"] = unaided_validity(generator, validation)

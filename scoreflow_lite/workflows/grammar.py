@@ -1,5 +1,8 @@
 """The workflows that a small model may write: a first answer, then up to two blocks that improve it.
 
+A *plain* block revises the answer, or replaces it on a fixed condition. A *check* tests the answer or compares it with
+another draft, and draws again only if there is doubt. The setting `blocks` says which are on offer.
+
 One table of rules gives both the constraint for decoding and the random workflows of the warm start. Listing an
 alternative twice makes it twice as likely in a random workflow, and changes nothing else.
 """
@@ -9,11 +12,12 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from ..errors import ScoreFlowError
 from . import prompts
+from .checks import CHECKS
 from .instructions import VARIED_INSTRUCTIONS
 from .operators import Operator, parameters
 
@@ -21,6 +25,17 @@ HEAD, TAIL = "def workflow():\n", "    return answer"
 FREE_TEXT = "/[A-Z][A-Za-z ,.]{5,90}/"
 MENUS = {"advice": [prompts.STEPS, prompts.DIRECT], "code_advice": [prompts.PLAIN_CODE, prompts.CAREFUL_CODE]}
 CONDITIONS = ['"Error" in answer', "len(answer) > 200", '"assert" in problem', "any(c.isdigit() for c in problem)"]
+RETRY = """\
+    for _ in range(2):
+        if not passes(answer):
+            answer = {solve}
+"""
+COMPARE = """\
+    other = {solve}
+    if not agree(answer, other):
+        answer = best([answer, other, {solve}])
+"""
+MOST_BLOCKS = 3  # with the first answer
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,11 @@ class Grammar:
 
     rules: Mapping[str, Sequence[str]]
     free_text: bool = False
+    most_blocks: int = MOST_BLOCKS
+
+    @property
+    def has_checks(self) -> bool:
+        return "check" in self.rules
 
     def sample(self, rng: Random, text: str = "<workflow>") -> str:
         """Fill in each rule at random."""
@@ -49,7 +69,7 @@ class Grammar:
 
     def with_varied_instructions(self) -> "Grammar":
         """For a generator that writes freely. Shown only the menu's four instructions, it would write no other."""
-        return Grammar({**self.rules, **VARIED_INSTRUCTIONS}, self.free_text)
+        return replace(self, rules={**self.rules, **VARIED_INSTRUCTIONS})
 
     def lark(self, text: str = "<workflow>") -> str:
         """The same language for llguidance. It has no recursion, so every rule can be a terminal, which is fastest."""
@@ -67,7 +87,29 @@ class Grammar:
         return "\n".join(lines)
 
 
-def grammar_for(operators: Mapping[str, Operator], free_text: bool = False) -> Grammar:
+def grammar_for(operators: Mapping[str, Operator], free_text: bool = False, blocks: str = "plain") -> Grammar:
+    """The workflows over these operators. With `blocks="checks"` they are few enough to try them all."""
+    plain = plain_grammar(operators, free_text)
+    taken = sorted(CHECKS.keys() & operators.keys())
+    if taken and blocks == "checks":
+        raise ScoreFlowError(f"Your operator {taken[0]} has the name of a check. Rename it, or set blocks to plain.")
+    if taken or blocks == "plain":
+        return plain
+    checks = [form.format(solve=solve) for form in (RETRY, COMPARE) for solve in plain.expand("<solve>")]
+    if blocks == "all":
+        return replace(
+            plain, rules={**plain.rules, "block": [*plain.rules["block"], *["<check>"] * 3], "check": checks}
+        )
+    rules = {
+        "workflow": [f"{HEAD}<first>{'<block>' * n}{TAIL}" for n in (0, 1, 1)],
+        "block": ["<check>"],
+        "check": checks,
+        **{name: plain.rules[name] for name in ("first", "solve", *MENUS)},
+    }
+    return Grammar(rules, free_text, most_blocks=2)
+
+
+def plain_grammar(operators: Mapping[str, Operator], free_text: bool) -> Grammar:
     """An operator's parameter says where it fits, so a user's own operator needs no rule of its own."""
     solve, refine, combine = [], [], []
     for name, operator in operators.items():

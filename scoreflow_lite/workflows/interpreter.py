@@ -48,7 +48,7 @@ class Interpreter:
         code, inputs = definitions(source) + "\n\nworkflow()", {"problem": problem}
         return self.advance(lambda session, out: session.feed_start(code, inputs=inputs, print_callback=out), seed)
 
-    def resume(self, paused: Paused, result: str) -> Paused | Finished:
+    def resume(self, paused: Paused, result: str | bool) -> Paused | Finished:
         def go_on(session: Any, out: Any) -> Any:
             return session.load_snapshot(paused.state, print_callback=out).resume({"return_value": result})
 

@@ -14,6 +14,7 @@ from ..executors.executor import Executor
 from ..sandbox import run_program
 from ..settings import Settings
 from ..tasks import Task, run_tests
+from .checks import CHECKS, QUESTIONS, YES
 from .interpreter import Interpreter, Paused, WorkflowError, open_pool
 from .operators import HELPERS, Note, Operator, Program, Steps, Tests, extract
 from .prompts import ANSWER_FORMS, Ask, in_style
@@ -61,7 +62,7 @@ def run_workflows(
 ) -> list[Trace]:
     """Run each (workflow, task, repeat). An execution runs up to its next call, and goes on when that is answered."""
     traces = [Trace(workflow, as_asked(task), repeat) for workflow, task, repeat in jobs]
-    operators = {**HELPERS, **operators}
+    operators = {**HELPERS, **CHECKS, **operators}
     with open_pool() as pool, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
         interpreter = Interpreter(pool, operators)
         for start in range(0, len(traces), WAVE):
@@ -153,8 +154,9 @@ def execute(
         state = interpreter.start(trace.workflow, trace.task.problem, f"{settings.shared_seed} {trace.repeat}")
         while isinstance(state, Paused):
             step = begin_step(state, trace.workflow, operators, len(trace.steps))
-            result = yield from perform(step, operators[step.operator](trace.task, **step.arguments))
-            state = interpreter.resume(state, result)
+            operator = operators[step.operator]
+            result = yield from perform(step, operator(trace.task, **step.arguments))
+            state = interpreter.resume(state, result == YES if operator in QUESTIONS else result)
         output = checked_output(state.output)
         trace.output = yield from perform(Step("extract", {"output": output}, 0), extract(trace.task, output))
     except WorkflowError as error:
@@ -197,13 +199,14 @@ def dry_run(jobs: Sequence[tuple[str, str]], operators: Mapping[str, Operator]) 
             state = interpreter.start(source, problem, "")
             while isinstance(state, Paused):
                 begin_step(state, source, operators, calls)
-                state, calls = interpreter.resume(state, "Answer: 1"), calls + 1
+                placeholder = False if operators[state.operator] in QUESTIONS else "Answer: 1"
+                state, calls = interpreter.resume(state, placeholder), calls + 1
             checked_output(state.output)
         except WorkflowError as error:
             return str(error)
         return None if calls else "the workflow calls no operator"
 
-    operators = {**HELPERS, **operators}
+    operators = {**HELPERS, **CHECKS, **operators}
     with open_pool() as pool:
         interpreter = Interpreter(pool, operators)
         faults = {job: fault(*job) for job in set(jobs)}

@@ -44,7 +44,7 @@ def grammar_of(settings: Settings, operators: Mapping[str, Operator]) -> Grammar
     """The workflows that a run may write."""
     if settings.score_table:
         return Grammar({"workflow": read_table()["workflows"]})
-    return grammar_for(operators, settings.free_text)
+    return grammar_for(operators, settings.free_text, settings.blocks)
 
 
 def key_of(task: Task) -> str:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from .grammar import assemble, grammar_for
+from .checks import CHECKS
+from .grammar import Grammar, assemble, grammar_for
 from .operators import Operator, parameters
 
 
@@ -16,3 +17,8 @@ def describe(operators: Mapping[str, Operator]) -> str:
         f"{name}({', '.join(parameters(operator) or ())}): {(operator.__doc__ or '').strip().splitlines()[0]}"
         for name, operator in operators.items()
     )
+
+
+def on_offer(operators: Mapping[str, Operator], grammar: Grammar) -> Mapping[str, Operator]:
+    """What a model that writes this grammar's workflows is told about."""
+    return {**operators, **CHECKS} if grammar.has_checks else operators
