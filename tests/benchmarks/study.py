@@ -1,8 +1,8 @@
 """Runs a study, and records it in outputs/reference/STUDY/. Run it again to resume.
 
-python tests/benchmarks/study.py starter [--only NAME ...] [--seeds N ...] [--missing]
+python tests/benchmarks/study.py combined [--data FOLDER] [--dtype DTYPE] [--only NAME ...] [--seeds N ...] [--missing]
+python tests/benchmarks/study.py defaults | starter
 python tests/benchmarks/study.py gsm8k [--tasks FILE]
-python tests/benchmarks/study.py defaults
 
 It works in outputs/studies/STUDY/, with a call cache of its own, so that no call of yours ends up in the record.
 """
@@ -13,32 +13,35 @@ import os
 import shutil
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from scoreflow_lite import ScoreFlowError, Settings, evaluate, open_run, optimize, storage
 from scoreflow_lite.commands import score_policy
 from scoreflow_lite.executors import recorded
 from scoreflow_lite.executors.cache import CallCache
 from scoreflow_lite.executors.meter import Usage
+from scoreflow_lite.models.adapters import keeping_models
 from scoreflow_lite.rivals.baselines import BASELINES
+from scoreflow_lite.runs.checkpoints import adapter_path
 from scoreflow_lite.runs.record import recording
 from scoreflow_lite.runs.report import describe_run
 from scoreflow_lite.scoring import family_of, open_scorer
-from scoreflow_lite.settings import LARGE, outputs_folder, reference_folder
+from scoreflow_lite.settings import LARGE, MEDIUM, outputs_folder, reference_folder
 from scoreflow_lite.tasks.loading import splits_of
+from scoreflow_lite.tasks.splits import SHARES
 
 KEPT = ("results.jsonl", "start_results.jsonl", "history.jsonl")  # traces hold task text, and adapters are large
+SHIPPED = ("combined", "scoreflow-seed0")  # this record keeps its chosen adapter
 
 
-def scoreflow_record(settings):
-    study = "starter" if settings.tasks == "starter" else "gsm8k"
+def scoreflow_record(study, settings):
     return open_run(reference_folder() / study / f"scoreflow-seed{settings.seed}")
 
 
-def within_budget(method, settings):
+def within_budget(study, method, settings):
     """`method` may use as many calls as ScoreFlow did on this seed."""
-    return method(
-        replace(settings, rounds=None, budget=scoreflow_record(settings).summary["cost"]["optimization"]["calls"])
-    )
+    budget = scoreflow_record(study, settings).summary["cost"]["optimization"]["calls"]
+    return method(replace(settings, rounds=None, budget=budget))
 
 
 def score_choices(name, settings, choose, parts=()):
@@ -57,9 +60,9 @@ def score_choices(name, settings, choose, parts=()):
     return open_run(recorder.folder)
 
 
-def untrained(settings):
+def untrained(study, settings):
     """What the warm-started generator wrote before it saw any score."""
-    written = {row["task_id"]: row["workflow"] for row in scoreflow_record(settings).rows("start_results")}
+    written = {row["task_id"]: row["workflow"] for row in scoreflow_record(study, settings).rows("start_results")}
     return score_choices("untrained", settings, lambda task: written[task.id])
 
 
@@ -68,43 +71,92 @@ def per_family(method, settings):
     splits, parts = splits_of(settings), {}
     operators = ",".join(open_scorer(settings, family_of(splits.train)).operators)
     for family in dict.fromkeys(task.family for task in splits.train):
-        tasks = [task for task in splits.train + splits.validation + splits.test if task.family == family]
+        tasks = [
+            replace(task, split=name) for name in SHARES for task in getattr(splits, name) if task.family == family
+        ]
         share = sum(task.family == family for task in splits.train) / len(splits.train)
         budget = settings.budget and int(settings.budget * share)
-        parts[family] = optimize(method, settings, tasks=tasks, operators=operators, budget=budget)
+        parts[family] = optimize(method, settings, tasks=tasks, test_tasks="none", operators=operators, budget=budget)
     chosen = {family: part.summary["workflow"] for family, part in parts.items()}
     return score_choices(f"{method}_per_family", settings, lambda task: chosen[task.family], list(parts.values()))
 
 
-THREE, ONE = (0, 1, 2), (0,)
-# name: (from settings to a finished run, its seeds). ScoreFlow goes first, since it sets the budget.
-STARTER = {
-    "scoreflow": (partial(optimize, "scoreflow"), THREE),
-    "untrained": (untrained, THREE),
-    "aflow": (partial(within_budget, partial(optimize, "aflow")), THREE),
-    "fixed": (partial(optimize, "fixed"), THREE),
-    "judgeflow": (partial(within_budget, partial(optimize, "judgeflow")), THREE),
-    "fixed_per_family": (partial(per_family, "fixed"), THREE),
-    "aflow_per_family": (partial(within_budget, partial(per_family, "aflow")), THREE),
-    **{name: (partial(evaluate, name, split="test"), ONE) for name in BASELINES},
-    **{name: (partial(within_budget, partial(optimize, name)), ONE) for name in ("adas", "random", "router")},
-    # These sample and score as many workflows as ScoreFlow. A cap on calls could cost them a whole iteration.
-    "dpo": (partial(optimize, "scoreflow", objective="dpo"), THREE),
-    **{name: (partial(optimize, "scoreflow", objective=name), ONE) for name in ("sft", "ppo")},
-}
+def runs_of(study):
+    """For each name, a function from settings to a finished run."""
 
-GSM8K = {name: (STARTER[name][0], ONE) for name in ("scoreflow", "aflow", "cot", "self_consistency")}
-# Sized for about 3,000 calls in all. On the cpu profile no model writes free text, so no workflow can quote a task.
-GSM8K_SIZES = dict(n_train=24, n_validation=24, n_test=100, k=6, repeats=2, iterations=2)
+    def at_budget(method, **options):
+        return partial(within_budget, study, partial(optimize, method, **options))
 
-# What a student gets from the cpu profile's defaults, beside the template and the hardest simple rival.
-DEFAULTS = {name: (STARTER[name][0], ONE) for name in ("scoreflow", "cot", "fixed")}
+    return {
+        "scoreflow": partial(optimize, "scoreflow"),
+        "untrained": partial(untrained, study),
+        **{name: at_budget(name) for name in ("aflow", "judgeflow", "adas", "random", "router")},
+        "random_blame": at_budget("judgeflow", blame="random"),
+        "fixed": partial(optimize, "fixed"),
+        "fixed_per_family": partial(per_family, "fixed"),
+        "aflow_per_family": partial(within_budget, study, partial(per_family, "aflow")),
+        **{name: partial(evaluate, name, split="test") for name in BASELINES},
+        # These sample and score as many workflows as ScoreFlow. A cap on calls could cost them a whole iteration.
+        **{name: partial(optimize, "scoreflow", objective=name) for name in ("dpo", "sft", "ppo")},
+        "priced": partial(optimize, "scoreflow", token_price=0.5, alpha=1),
+        "larger_generator": partial(optimize, "scoreflow", generator=MEDIUM),
+    }
+
+
+def plan(three, one=""):
+    """The seeds of each run. ScoreFlow is named first, since it sets the budget."""
+    return dict.fromkeys(three.split(), (0, 1, 2)) | dict.fromkeys(one.split(), (0,))
+
+
+# One seed for the tasks and the executor, and a closed menu of workflows, so that all runs share their calls.
+COMBINED = dict(
+    tasks="gsm8k,mbpp,drop",
+    task_seed=0,
+    n_train=90,
+    n_validation=60,
+    n_test=300,
+    repeats=2,
+    operators="custom,programmer",
+    blocks="checks",
+    iterations=2,
+    epochs=2,
+    warm_start_steps=20,
+    lora_depth=1 / 6,
+)
+# Sized for about 3,000 calls in all.
+GSM8K = dict(tasks="gsm8k", executor=LARGE, dtype="int8", n_train=24, n_validation=24, n_test=100, k=6, repeats=2)
 
 STUDIES = {
-    "defaults": (dict(profile="cpu", tasks="starter"), DEFAULTS),
-    "starter": (dict(profile="cpu", tasks="starter"), STARTER),
-    "gsm8k": (dict(profile="cpu", tasks="gsm8k", executor=LARGE, dtype="int8", **GSM8K_SIZES), GSM8K),
+    "combined": (
+        COMBINED,
+        plan(
+            "scoreflow untrained cot self_consistency fixed fixed_per_family router aflow dpo priced judgeflow "
+            "random_blame",
+            "larger_generator",
+        ),
+    ),
+    # What a student gets from the cpu profile's defaults, beside the template and the hardest simple rival.
+    "defaults": (dict(tasks="starter"), plan("", "scoreflow cot fixed")),
+    "starter": (
+        dict(tasks="starter"),
+        plan(
+            "scoreflow untrained aflow fixed judgeflow fixed_per_family aflow_per_family dpo",
+            f"{' '.join(BASELINES)} adas random router sft ppo",
+        ),
+    ),
+    "gsm8k": (GSM8K | dict(iterations=2, blocks="plain"), plan("", "scoreflow aflow cot self_consistency")),
 }
+
+
+def aflow_files(folder):
+    """The settings that read AFlow's splits from FOLDER/BENCHMARK/aflow_validate.jsonl and aflow_test*.jsonl."""
+    found = {}
+    for setting, pattern in (("tasks", "aflow_validate.jsonl"), ("test_tasks", "aflow_test*.jsonl")):
+        files = [min(Path(folder, name).glob(pattern), default=None) for name in COMBINED["tasks"].split(",")]
+        if None in files:
+            raise ScoreFlowError(f"{folder} needs a file {pattern} in each of the folders {COMBINED['tasks']}.")
+        found[setting] = files
+    return found
 
 
 def record_run(run, target, tasks):
@@ -113,8 +165,14 @@ def record_run(run, target, tasks):
     for name in KEPT:
         if (run.folder / name).exists():
             shutil.copyfile(run.folder / name, target / name)
-    settings = run.summary["settings"] | dict(out=None, cache=None, tasks=tasks)
+    settings = run.summary["settings"] | dict(out=None, cache=None, tasks=tasks, test_tasks=None)
     storage.write(target / "summary.json", run.summary | {"settings": settings})
+
+
+def ship_adapter(run, target):
+    shutil.rmtree(target / "adapters", ignore_errors=True)
+    chosen = run.summary["best_iteration"]
+    storage.write_bytes(adapter_path(target, chosen), adapter_path(run.folder, chosen).read_bytes())
 
 
 def record_calls():
@@ -134,21 +192,28 @@ def main(arguments=None):
         "--missing", action="store_true", help="add only the runs not yet recorded, on recorded replies"
     )
     parser.add_argument("--tasks", metavar="FILE", help="for gsm8k: a copy of its test split, in place of the hub's")
+    parser.add_argument("--data", metavar="FOLDER", help="for combined: AFlow's files, in place of the hub's data sets")
+    parser.add_argument("--dtype", help="the arithmetic of the models")
     args = parser.parse_args(arguments)
-    options, plan = STUDIES[args.study]
-    if args.tasks and args.study != "gsm8k":
-        parser.error("--tasks is for the gsm8k study alone.")
-    if unknown := set(args.only or ()) - set(plan):
-        parser.error(f"{args.study} has no run named {min(unknown)}. It has {', '.join(plan)}.")
+    options, seeds_of = STUDIES[args.study]
+    for flag, study in (("tasks", "gsm8k"), ("data", "combined")):
+        if getattr(args, flag) and args.study != study:
+            parser.error(f"--{flag} is for the {study} study alone.")
+    if unknown := set(args.only or ()) - set(seeds_of):
+        parser.error(f"{args.study} has no run named {min(unknown)}. It has {', '.join(seeds_of)}.")
+    given = {name: value for name in ("tasks", "dtype") if (value := getattr(args, name))}
+    given |= aflow_files(args.data) if args.data else {}
     os.environ["SCOREFLOW_OUTPUTS"] = str(outputs_folder() / "studies" / args.study)
-    for name in args.only or plan:
-        make, seeds = plan[name]
-        for seed in args.seeds or seeds:
+    for name in args.only or seeds_of:
+        for seed in args.seeds or seeds_of[name]:
             target = reference_folder() / args.study / f"{name}-seed{seed}"
             if not (args.missing and (target / "summary.json").exists()):
-                given = dict(tasks=args.tasks or options["tasks"], seed=seed, recorded=args.missing)
-                run = make(Settings.create(**options | given))
+                # The profile only names the models: they run on a GPU if there is one.
+                settings = Settings.create(profile="cpu", seed=seed, recorded=args.missing, **options | given)
+                run = runs_of(args.study)[name](settings)
                 record_run(run, target, options["tasks"])
+                if (args.study, target.name) == SHIPPED:
+                    ship_adapter(run, target)
                 if args.study == "starter":
                     record_calls()
                 print(f"{target.name}\n{describe_run(run)}\n", flush=True)
@@ -156,6 +221,7 @@ def main(arguments=None):
 
 if __name__ == "__main__":
     try:
-        main()
+        with keeping_models():
+            main()
     except ScoreFlowError as error:
         raise SystemExit(str(error)) from None
