@@ -217,6 +217,11 @@ def moved(run: Run, options: dict[str, Any]) -> Settings:
     given = {name: value for name, value in options.items() if value is not None}
     if settings.cache and not os.path.isdir(settings.cache):
         resets["cache"] = "none"
+    if settings.dtype == "int8":
+        from .models import hardware
+
+        if hardware.detect(given.get("device", "auto")).device != "cpu" or not hardware.has_int8():
+            resets["dtype"] = "auto"
     if given.get("executor", settings.executor) != settings.executor:
         resets |= {"price_in": "none", "price_out": "none"} | FOR_ANY_EXECUTOR
     if "tasks" in given:

@@ -11,7 +11,8 @@ import tables
 from scripted import right_on_some
 from scripted_server import ScriptedServer
 
-from scoreflow_lite import ScoreFlowError, Settings, evaluate, load_tasks, open_run
+from scoreflow_lite import ScoreFlowError, Settings, evaluate, load_tasks, open_run, solve, storage
+from scoreflow_lite.commands import solve_all
 from scoreflow_lite.course import recorded_runs
 from scoreflow_lite.course.plots.comparisons import plot_beside_records
 from scoreflow_lite.executors import recorded
@@ -21,6 +22,7 @@ from scoreflow_lite.tasks import split_tasks
 from scoreflow_lite.tasks.starter import KINDS
 
 NOTE = "replies were recorded ones, not made here"
+CODING = "Write a function to halve each number in a list.\nYour code should pass this test:\nassert halves([2]) == [1]"
 
 
 def test_recorded_replies_give_the_recorded_result_without_a_call_and_say_so(tmp_path):
@@ -80,6 +82,49 @@ def test_the_gsm8k_study_records_its_four_runs_without_task_text_or_paths(tiny_l
     assert "zebras" not in stored and "copy.jsonl" not in stored
 
 
+def test_the_combined_study_records_no_text_and_ships_an_adapter_that_solves(tiny_llama, tmp_path, monkeypatch):
+    def rows(split):
+        numbers = range(10, 16) if split == "validate" else range(20, 22)
+        return {
+            "gsm8k": [{"question": f"Twice {n} zebras?", "answer": str(2 * n)} for n in numbers],
+            "mbpp": [
+                {"task_id": n, "prompt": f"Count {n} zebras.", "code": "def f(): pass", "test_list": ["assert f()"]}
+                for n in numbers
+            ],
+            "drop": [
+                {"context": f"Passage: {n} zebras.\nQuestion: Count.\nAnswer:", "ref_text": str(n)} for n in numbers
+            ],
+        }
+
+    for split in ("validate", "test"):
+        for name, its in rows(split).items():
+            storage.write(tmp_path / "data" / name / f"aflow_{split}.jsonl", its)
+    options, plan = study.STUDIES["combined"]
+    small = dict(generator=tiny_llama, n_train=3, n_validation=3, n_test=3, k=2, repeats=1, warm_start_steps=0)
+    monkeypatch.setattr(study, "reference_folder", lambda: tmp_path / "reference")
+    names = ["scoreflow", "untrained", "fixed_per_family"]
+    with ScriptedServer(lambda messages: "The zebras.\nAnswer: 40") as server:
+        monkeypatch.setitem(study.STUDIES, "combined", (options | small | dict(base_url=server.url), plan))
+        study.main(["combined", "--data", str(tmp_path / "data"), "--seeds", "0", "--only", *names])
+        made = [open_run(tmp_path / "reference" / "combined" / f"{name}-seed0") for name in names]
+        assert solve(made[0], "Twice 20 horses?").answer == "40"
+    assert all([row["kind"] for row in run.results] == ["gsm8k", "mbpp", "drop"] for run in made)
+    assert len({run.summary["test_tasks"] for run in made}) == 1
+    stored = b"".join(path.read_bytes() for path in (tmp_path / "reference").rglob("*.*"))
+    assert b"zebras" not in stored and b"aflow_" not in stored
+    with pytest.raises(ScoreFlowError, match="needs a file aflow_validate.jsonl"):
+        study.aflow_files(tmp_path)
+
+
+def test_the_shipped_adapter_chooses_by_task_on_any_processor(monkeypatch):
+    monkeypatch.setattr("scoreflow_lite.models.hardware.has_int8", lambda: False)
+    record = reference_folder().joinpath(*study.SHIPPED)
+    questions = ["A box holds 24 pens. How many pens are in 17 boxes?", CODING]
+    with ScriptedServer(lambda messages: "print(408)") as server:
+        counting, coding = solve_all(record, questions, base_url=server.url)
+    assert counting.answer == "408" and counting.workflow != coding.workflow
+
+
 def test_the_students_runs_are_drawn_apart_from_the_records():
     records = recorded_runs("scoreflow", "aflow")
     own, ours = plot_beside_records(records[:1], records).axes
@@ -110,7 +155,7 @@ def test_validation_takes_the_kinds_in_turn_as_the_table_by_kind_assumes():
 
 
 def test_the_records_are_whole_small_and_hold_no_path():
-    assert sum(path.stat().st_size for path in reference_folder().rglob("*") if path.is_file()) < 10e6
+    assert sum(path.stat().st_size for path in reference_folder().rglob("*") if path.is_file()) < 25e6
     for run in (open_run(path.parent) for path in reference_folder().glob("*/*/summary.json")):
         assert run.summary["score"] == pytest.approx(sum(row["score"] for row in run.results) / run.summary["n_tasks"])
         assert run.folder.name.endswith(f"-seed{run.settings.seed}")

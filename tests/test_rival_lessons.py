@@ -143,9 +143,10 @@ def test_the_records_say_what_lesson_09_reads_in_them():
     for name in ("aflow", "fixed", "random"):
         assert verdicts[name] == "inconclusive"
         assert all(run.summary["workflow"].startswith(f"def workflow():\n{PROGRAM}") for run in recorded_runs(name))
-    searched, plain = recorded_runs("aflow", "cot", study="gsm8k")
-    assert searched.summary["workflow"] == assemble([STEPS])
-    assert searched.summary["score"] - plain.summary["score"] == pytest.approx(0.08)
+    rows = compare(recorded_runs("scoreflow", "untrained", "cot", "aflow", "fixed", study="combined")).rows
+    pooled = [row for row in rows if row["seed"] == "pooled"]
+    assert [row["verdict"] for row in pooled[1:]] == ["worse", "worse", "inconclusive", "inconclusive"]
+    assert pooled[0]["calls to optimize"] < pooled[-1]["calls to optimize"]
 
 
 def test_in_the_score_table_every_workflow_that_starts_with_a_program_beats_every_other():

@@ -9,11 +9,11 @@ from ..runs import Run, with_interval
 from ..runs.comparison import pooled, variants
 from ..runs.identity import RESULTS_VERSION
 from ..settings import reference_folder
-from ..stats import paired_interval, verdict
+from ..stats import margin_over_seeds, paired_interval, verdict
 from ..tasks.loading import splits_of
 from .records import recorded_runs
 
-HAND_WRITTEN = ("io", "cot", "self_consistency", "medprompt", "multipersona", "self_refine")
+HAND_WRITTEN = {"chain of thought": "cot", "self-consistency": "self_consistency"}
 OBJECTIVES = {"DPO": "dpo", "SFT": "sft", "PPO": "ppo"}
 OTHER_ALPHAS = (0, 100)
 
@@ -32,38 +32,42 @@ class Lead:
 
 def claims() -> list[dict[str, str]]:
     """A row a claim. The paper's scores are out of 100, and ours out of 1."""
-    best = max(HAND_WRITTEN, key=lambda name: fmean(run.summary["score"] for run in recorded_runs(name)))
-    starter = f"Synthetic starter tasks, test split{age(recorded_runs('scoreflow'))}"
     replay = f"Replay of the score table, {{}} split{age(recorded_runs('scoreflow', study='objectives'))}"
+    real = f"GSM8K + MBPP + DROP, test split{age(recorded_runs('scoreflow', study='combined'))}"
+    objectives = {title: lead_over(name, "objectives") for title, name in OBJECTIVES.items()}
     alphas = {f"α = {alpha}": found for alpha in OTHER_ALPHAS if (found := lead_over_alpha(alpha))}
     middle = ("A middle α is best", "Raising α helps, and α = 100 hurts")
+    cheaper = ("Optimizing costs less than with AFlow", "2.26 against 4.61 dollars on HumanEval (second-hand)")
+    spent = "GSM8K + MBPP + DROP, without the generator's own work"
+    judged = (
+        "JudgeFlow's judge beats random blame",
+        "83.8 against 80.6 without the judge, on MBPP (JudgeFlow's paper)",
+    )
     return [
         measured(
             "ScoreFlow beats hand-written workflows",
             "85.3 against 77.3 for the best",
-            {"the best of six": lead_over(best)},
-            starter,
+            {title: lead_over(name, "combined") for title, name in HAND_WRITTEN.items()},
+            real,
         ),
-        measured("It beats AFlow", "85.3 against 80.6", {"AFlow": lead_over("aflow")}, starter),
+        measured("It beats AFlow", "85.3 against 80.6", {"AFlow": lead_over("aflow", "combined")}, real),
         unmeasured(
             "It leads by more on mixed tasks",
             "88.1 on GSM8K + MBPP + DROP, its widest lead",
-            "no study trains on a mix and on each of its parts",
+            "we trained on the mix, but not on each of its parts",
         ),
         measured(
             "Score-DPO beats DPO, SFT and PPO",
             "85.3 against 83.2, 81.1 and 81.3 (these three second-hand)",
-            {title: lead_over(name, "objectives") for title, name in OBJECTIVES.items()},
+            objectives,
             replay.format("test"),
         ),
         measured(*middle, alphas, replay.format("validation"))
         if len(alphas) == len(OTHER_ALPHAS)
         else unmeasured(*middle, "the trials of α are not recorded"),
-        unmeasured(
-            "Optimizing costs less than with AFlow",
-            "2.26 against 4.61 dollars on HumanEval (second-hand)",
-            "we gave AFlow the calls that ScoreFlow used",
-        ),
+        measured(*cheaper, {"AFlow, as the share of its tokens saved": tokens_saved("aflow_until_converged")}, spent)
+        if is_recorded("aflow_until_converged")
+        else unmeasured(*cheaper, "we gave AFlow the calls that ScoreFlow used"),
         unmeasured(
             "A small executor with a workflow beats a larger one without",
             "Claimed; we quote no figure",
@@ -72,11 +76,9 @@ def claims() -> list[dict[str, str]]:
         unmeasured(
             "It works with another generator", "Its Table 3; we quote no figure", "no study compares two generators"
         ),
-        unmeasured(
-            "JudgeFlow's judge beats random blame",
-            "83.8 against 80.6 without the judge, on MBPP (JudgeFlow's paper)",
-            "no run with random blame is recorded",
-        ),
+        measured(*judged, {"random blame": lead_over("random_blame", "combined", of="judgeflow")}, real)
+        if is_recorded("judgeflow") and is_recorded("random_blame")
+        else unmeasured(*judged, "no run with random blame is recorded"),
     ]
 
 
@@ -98,15 +100,34 @@ def unmeasured(claim: str, paper: str, why: str) -> dict[str, str]:
     return {"Claim": claim, "The paper": paper, "Ours": ours, "Measured on": "", "Verdict": "could not tell"}
 
 
+def is_recorded(name: str) -> bool:
+    """Whether the combined study has this run on its three seeds."""
+    return len(list(reference_folder().glob(f"combined/{name}-seed*"))) >= 3
+
+
 def age(runs: list[Run]) -> str:
     older = any(run.summary.get("results_version", 1) < RESULTS_VERSION for run in runs)
     return ", an older version of the code" if older else ""
 
 
-def lead_over(rival: str, study: str = "starter") -> Lead:
+def lead_over(rival: str, study: str = "starter", of: str = "scoreflow") -> Lead:
     """On the test tasks of the seeds that both have."""
-    ours = pooled(variants(recorded_runs(rival, "scoreflow", study=study))[-1])
+    ours = pooled(variants(recorded_runs(rival, of, study=study))[-1])
     return Lead(*ours.lead(), seeds=len({result["seed"] for result, _ in ours.pairs}))
+
+
+def tokens_saved(rival: str) -> Lead:
+    """The share of a rival's tokens for optimizing that ScoreFlow does without. Its interval is over seeds alone."""
+    ours, theirs = (
+        {
+            run.settings.seed: run.summary["cost"]["optimization"]["tokens"]
+            for run in recorded_runs(name, study="combined")
+        }
+        for name in ("scoreflow", rival)
+    )
+    saved = [1 - ours[seed] / tokens for seed, tokens in theirs.items()]
+    margin = margin_over_seeds(saved, list(theirs))
+    return Lead(fmean(saved), (fmean(saved) - margin, fmean(saved) + margin), len(saved))
 
 
 def lead_over_alpha(alpha: float) -> Lead | None:

@@ -9,7 +9,7 @@ from ..workflows.table import read_table
 
 
 def recorded_runs(*names: str, study: str = "starter") -> list[Run]:
-    """Every seed of these methods in a study: starter, objectives or gsm8k."""
+    """Every seed of these methods in a study: combined, defaults, objectives, starter or gsm8k."""
     records = reference_folder() / study
     found: list[Run] = []
     for name in names:

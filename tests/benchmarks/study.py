@@ -91,6 +91,7 @@ def runs_of(study):
         "scoreflow": partial(optimize, "scoreflow"),
         "untrained": partial(untrained, study),
         **{name: at_budget(name) for name in ("aflow", "judgeflow", "adas", "random", "router")},
+        "aflow_until_converged": partial(optimize, "aflow", rounds=20),  # its paper's own rule for stopping
         "random_blame": at_budget("judgeflow", blame="random"),
         "fixed": partial(optimize, "fixed"),
         "fixed_per_family": partial(per_family, "fixed"),
@@ -131,7 +132,7 @@ STUDIES = {
         COMBINED,
         plan(
             "scoreflow untrained cot self_consistency fixed fixed_per_family router aflow dpo priced judgeflow "
-            "random_blame",
+            "random_blame aflow_until_converged",
             "larger_generator",
         ),
     ),

@@ -7,6 +7,7 @@ A table stands in a page between `<!-- table: NAME -->` and `<!-- end -->`, and 
 
 import json
 import re
+from collections import Counter
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -19,7 +20,9 @@ from scoreflow_lite import Settings, open_run, storage
 from scoreflow_lite.cli import MAIN_SETTINGS
 from scoreflow_lite.course import recorded_runs
 from scoreflow_lite.course.claims import claims as course_claims
+from scoreflow_lite.course.plots.comparisons import style_of
 from scoreflow_lite.course.plots.loop import workflows_by_kind
+from scoreflow_lite.course.plots.style import figure
 from scoreflow_lite.profiles import PROFILES, TABLE_TUNED
 from scoreflow_lite.runs.comparison import pooled, variants
 from scoreflow_lite.runs.report import Table, with_interval
@@ -51,6 +54,20 @@ OTHERS = {
     "multipersona": "MultiPersona",
     "self_refine": "Self-Refine",
 }
+COMBINED = {
+    **{name: HEADLINE[name] for name in ("scoreflow", "untrained")},
+    "dpo": OTHERS["dpo"],
+    "priced": "ScoreFlow with a price on tokens",
+    "aflow": "AFlow",
+    "aflow_until_converged": "AFlow, stopped by its own rule",
+    "judgeflow": "JudgeFlow",
+    "random_blame": "JudgeFlow with random blame",
+    "fixed": HEADLINE["fixed"],
+    "fixed_per_family": "The best fixed workflow for each benchmark",
+    "router": "The router",
+    **{name: OTHERS[name] for name in ("cot", "self_consistency")},
+}
+BENCHMARKS = {"gsm8k": "GSM8K", "mbpp": "MBPP", "drop": "DROP"}
 
 
 @cache
@@ -96,6 +113,48 @@ def headline():
 
 def every_method():
     return methods(HEADLINE | OTHERS)
+
+
+def combined():
+    return methods(COMBINED, "combined")
+
+
+def combined_by_benchmark():
+    for name, title in COMBINED.items():
+        if not (runs := [entry.runs[0] for entry in seeds_of(name, "combined")]):
+            continue
+        parts = {kind: fmean(run.summary["by_source"][kind]["score"] for run in runs) for kind in BENCHMARKS}
+        by_seed = ", ".join(f"{run.summary['score']:.3f}" for run in runs)
+        yield {"Method": title} | {BENCHMARKS[kind]: score for kind, score in parts.items()} | {"By seed": by_seed}
+
+
+def room():
+    for pool, found in read_record("combined/room")["room"].items():
+        yield {
+            "Workflows": pool.capitalize(),
+            "The best for all tasks": found["fixed"],
+            "The best for each task": found["per_task"],
+            "Room": with_interval(found["per_task"] - found["fixed"], found["interval"], signed=True),
+        }
+
+
+def combined_trials():
+    """Each trial against the workflow that is best on the training tasks, which is what a search tends to find."""
+    record = read_record("combined/room")
+    totals = Counter()
+    for row in record["train"]:
+        totals[row["workflow"]] += row["score"]
+    fixed = record["validation"][max(totals, key=totals.get)]
+    for trial in storage.read(reference_folder() / "combined" / "validation.jsonl"):
+        bounds = paired_interval(trial["scores"], fixed["scores"], record["validation_groups"])
+        yield {
+            "Trial": ", ".join(f"`{name}` {value}" for name, value in trial["options"].items()) or "The protocol's",
+            "Validation score": fmean(trial["scores"]),
+            "Against the best fixed workflow": with_interval(
+                fmean(trial["scores"]) - fmean(fixed["scores"]), bounds, signed=True
+            ),
+            "Tokens a task, and that workflow's": f"{trial['tokens']:.0f}, {fixed['tokens']:.0f}",
+        }
 
 
 def defaults():
@@ -176,10 +235,6 @@ def free_writing():
             "Distinct instructions": counts["instructions"],
             "Of those, never shown to it": counts["own"],
         }
-
-
-def gsm8k():
-    return methods(HEADLINE | OTHERS, "gsm8k")
 
 
 def by_seed():
@@ -382,6 +437,21 @@ def other_settings():
     return settings_rows(main=False)
 
 
+def score_against_tokens():
+    """Many methods land on nearly one point, so the markers are hollow."""
+    entries = {title: pooled(seeds) for name, title in COMBINED.items() if (seeds := seeds_of(name, "combined"))}
+    fig, ax = figure(10, 4.2)
+    for place, (title, entry) in enumerate(entries.items()):
+        style = style_of(place)
+        ax.vlines(entry.per_task("tokens"), *entry.interval, color=style["color"], alpha=0.35)
+        ax.plot(entry.per_task("tokens"), entry.score, ls="none", ms=10, mfc="none", mew=2, label=title, **style)
+    ax.set(xscale="log", xlabel="executor tokens a test task", ylabel="test score, with its 95% interval")
+    ax.set_xticks([300, 500, 1000, 2000], ["300", "500", "1,000", "2,000"])
+    ax.minorticks_off()
+    fig.legend(loc="outside right upper", frameon=False)
+    return fig
+
+
 def rebuilt(text):
     def table(found):
         return f"{found[1]}\n\n{Table(list(globals()[found[2]]()), markdown=True)}\n\n<!-- end -->"
@@ -392,5 +462,6 @@ def rebuilt(text):
 if __name__ == "__main__":
     for page in PAGES:
         page.write_text(rebuilt(page.read_text(encoding="utf-8")), encoding="utf-8")
-    first = recorded_runs("scoreflow")[0]
+    first = recorded_runs("scoreflow", study="combined")[0]
     workflows_by_kind(first.rows("start_results"), first.results).savefig(ROOT / "docs" / "workflows_by_kind.png")
+    score_against_tokens().savefig(ROOT / "docs" / "score_against_tokens.png")
