@@ -102,6 +102,7 @@ def test_the_combined_study_records_no_text_and_ships_an_adapter_that_solves(tin
     options, plan = study.STUDIES["combined"]
     small = dict(generator=tiny_llama, n_train=3, n_validation=3, n_test=3, k=2, repeats=1, warm_start_steps=0)
     monkeypatch.setattr(study, "reference_folder", lambda: tmp_path / "reference")
+    small |= dict(price_in=1, price_out=1)
     names = ["scoreflow", "untrained", "fixed_per_family"]
     with ScriptedServer(lambda messages: "The zebras.\nAnswer: 40") as server:
         monkeypatch.setitem(study.STUDIES, "combined", (options | small | dict(base_url=server.url), plan))
@@ -120,7 +121,7 @@ def test_the_shipped_adapter_chooses_by_task_on_any_processor(monkeypatch):
     monkeypatch.setattr("scoreflow_lite.models.hardware.has_int8", lambda: False)
     record = reference_folder().joinpath(*study.SHIPPED)
     questions = ["A box holds 24 pens. How many pens are in 17 boxes?", CODING]
-    with ScriptedServer(lambda messages: "print(408)") as server:
+    with ScriptedServer(lambda messages: "```python\nprint(408)\n```\nAnswer: 408") as server:
         counting, coding = solve_all(record, questions, base_url=server.url)
     assert counting.answer == "408" and counting.workflow != coding.workflow
 
