@@ -22,6 +22,11 @@ from scoreflow_lite.tasks import split_tasks
 from scoreflow_lite.tasks.starter import KINDS
 
 NOTE = "replies were recorded ones, not made here"
+PASSAGE = (
+    "Passage: At the census of 1990 the town had 1,204 people in 377 households. A mill opened in 1994, and by the "
+    "census of 2000 there were 1,612 people, of whom 31% were under the age of 18.\nQuestion: How many more people "
+    "lived in the town in 2000 than in 1990?"
+)
 CODING = "Write a function to halve each number in a list.\nYour code should pass this test:\nassert halves([2]) == [1]"
 
 
@@ -86,7 +91,7 @@ def test_the_combined_study_records_no_text_and_ships_an_adapter_that_solves(tin
     def rows(split):
         numbers = range(10, 16) if split == "validate" else range(20, 22)
         return {
-            "gsm8k": [{"question": f"Twice {n} zebras?", "answer": str(2 * n)} for n in numbers],
+            "gsm8k": [{"question": f"Twice {n} zebras?", "answer": f"#### {2 * n}"} for n in numbers],
             "mbpp": [
                 {"task_id": n, "prompt": f"Count {n} zebras.", "code": "def f(): pass", "test_list": ["assert f()"]}
                 for n in numbers
@@ -120,10 +125,10 @@ def test_the_combined_study_records_no_text_and_ships_an_adapter_that_solves(tin
 def test_the_shipped_adapter_chooses_by_task_on_any_processor(monkeypatch):
     monkeypatch.setattr("scoreflow_lite.models.hardware.has_int8", lambda: False)
     record = reference_folder().joinpath(*study.SHIPPED)
-    questions = ["A box holds 24 pens. How many pens are in 17 boxes?", CODING]
+    questions = [PASSAGE, CODING]
     with ScriptedServer(lambda messages: "```python\nprint(408)\n```\nAnswer: 408") as server:
-        counting, coding = solve_all(record, questions, base_url=server.url)
-    assert counting.answer == "408" and counting.workflow != coding.workflow
+        reading, coding = solve_all(record, questions, base_url=server.url)
+    assert reading.answer == "408" and "programmer" in reading.workflow and "programmer" not in coding.workflow
 
 
 def test_the_students_runs_are_drawn_apart_from_the_records():
