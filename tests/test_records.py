@@ -22,12 +22,7 @@ from scoreflow_lite.tasks import split_tasks
 from scoreflow_lite.tasks.starter import KINDS
 
 NOTE = "replies were recorded ones, not made here"
-PASSAGE = (
-    "Passage: At the census of 1990 the town had 1,204 people in 377 households. A mill opened in 1994, and by the "
-    "census of 2000 there were 1,612 people, of whom 31% were under the age of 18.\nQuestion: How many more people "
-    "lived in the town in 2000 than in 1990?"
-)
-CODING = "Write a function to halve each number in a list.\nYour code should pass this test:\nassert halves([2]) == [1]"
+DATA = tables.ROOT.parent / "shared" / "data"
 
 
 def test_recorded_replies_give_the_recorded_result_without_a_call_and_say_so(tmp_path):
@@ -122,13 +117,20 @@ def test_the_combined_study_records_no_text_and_ships_an_adapter_that_solves(tin
         study.aflow_files(tmp_path)
 
 
-def test_the_shipped_adapter_chooses_by_task_on_any_processor(monkeypatch):
+def test_the_shipped_adapter_solves_on_a_processor_without_int8(monkeypatch):
     monkeypatch.setattr("scoreflow_lite.models.hardware.has_int8", lambda: False)
-    record = reference_folder().joinpath(*study.SHIPPED)
-    questions = [PASSAGE, CODING]
     with ScriptedServer(lambda messages: "```python\nprint(408)\n```\nAnswer: 408") as server:
-        reading, coding = solve_all(record, questions, base_url=server.url)
-    assert reading.answer == "408" and "programmer" in reading.workflow and "programmer" not in coding.workflow
+        solution = solve(reference_folder().joinpath(*study.SHIPPED), "What is 24 times 17?", base_url=server.url)
+    assert solution.answer == "408"
+
+
+@pytest.mark.skipif(not DATA.is_dir(), reason="the benchmarks' rows are not in ../shared/data")
+def test_the_shipped_adapter_writes_the_workflows_of_its_record():
+    record = open_run(reference_folder().joinpath(*study.SHIPPED))
+    tasks = study.splits_of(record.settings.changed(**study.aflow_files(DATA))).test[:6]
+    with ScriptedServer(lambda messages: "Answer: 1") as server:
+        written = [each.workflow for each in solve_all(record, tasks, base_url=server.url, dtype="float32")]
+    assert written == [row["workflow"] for row in record.results[:6]] and len(set(written)) > 1
 
 
 def test_the_students_runs_are_drawn_apart_from_the_records():
