@@ -34,8 +34,8 @@ KEPT = ("results.jsonl", "start_results.jsonl", "history.jsonl")  # traces hold 
 SHIPPED = ("combined", "scoreflow-seed0")  # this record keeps its chosen adapter
 
 
-def scoreflow_record(study, settings):
-    return open_run(reference_folder() / study / f"scoreflow-seed{settings.seed}")
+def scoreflow_record(study, settings, name="scoreflow"):
+    return open_run(reference_folder() / study / f"{name}-seed{settings.seed}")
 
 
 def within_budget(study, method, settings):
@@ -55,7 +55,7 @@ def score_choices(name, settings, choose, parts=()):
     with recording(name, scorer, test, storage.fingerprint(workflows)) as recorder:
         if not recorder.finished:
             kept = ("workflow", "stopped", "cost")
-            details = {"searches": {p.summary["family"]: {key: p.summary[key] for key in kept} for p in parts}}
+            details = {"searches": {p.summary["family"]: {key: p.summary.get(key) for key in kept} for p in parts}}
             recorder.conclude(score_policy(scorer, lambda _: workflows, test, "inference"), details if parts else {})
     return open_run(recorder.folder)
 
@@ -66,8 +66,8 @@ def untrained(study, settings):
     return score_choices("untrained", settings, lambda task: written[task.id])
 
 
-def per_family(method, settings):
-    """A search for each family, on its part of the same tasks, with the same operators and its share of any budget."""
+def per_family(method, settings, budgets=None):
+    """A run for each family, on its part of the same tasks, with the same operators and its share of any budget."""
     splits, parts = splits_of(settings), {}
     operators = ",".join(open_scorer(settings, family_of(splits.train)).operators)
     for family in dict.fromkeys(task.family for task in splits.train):
@@ -75,10 +75,17 @@ def per_family(method, settings):
             replace(task, split=name) for name in SHARES for task in getattr(splits, name) if task.family == family
         ]
         share = sum(task.family == family for task in splits.train) / len(splits.train)
-        budget = settings.budget and int(settings.budget * share)
+        budget = budgets[family] if budgets else settings.budget and int(settings.budget * share)
         parts[family] = optimize(method, settings, tasks=tasks, test_tasks="none", operators=operators, budget=budget)
-    chosen = {family: part.summary["workflow"] for family, part in parts.items()}
-    return score_choices(f"{method}_per_family", settings, lambda task: chosen[task.family], list(parts.values()))
+    chosen = {row["task_id"]: row["workflow"] for part in parts.values() for row in part.results}
+    return score_choices(f"{method}_per_family", settings, lambda task: chosen[task.id], list(parts.values()))
+
+
+def aflow_alone(study, settings):
+    """AFlow on each benchmark alone, with as many calls as ScoreFlow used on that benchmark alone."""
+    searches = scoreflow_record(study, settings, "scoreflow_alone").summary["searches"]
+    budgets = {family: search["cost"]["optimization"]["calls"] for family, search in searches.items()}
+    return per_family("aflow", replace(settings, rounds=None), budgets)
 
 
 def runs_of(study):
@@ -100,7 +107,11 @@ def runs_of(study):
         # These sample and score as many workflows as ScoreFlow. A cap on calls could cost them a whole iteration.
         **{name: partial(optimize, "scoreflow", objective=name) for name in ("dpo", "sft", "ppo")},
         "priced": partial(optimize, "scoreflow", token_price=0.5, alpha=1),
+        "scoreflow_alone": partial(per_family, "scoreflow"),
+        "aflow_alone": partial(aflow_alone, study),
         "larger_generator": partial(optimize, "scoreflow", generator=MEDIUM),
+        "larger_executor": partial(evaluate, "cot", split="test", executor=LARGE, prompts="rules", n_test=150),
+        "free_text": partial(optimize, "scoreflow", free_text=True, **SMALL_RUN),
     }
 
 
@@ -124,6 +135,8 @@ COMBINED = dict(
     warm_start_steps=20,
     lora_depth=1 / 6,
 )
+# Free instructions share no calls, so their run takes only the first tasks of each split.
+SMALL_RUN = dict(n_train=18, n_validation=18, n_test=60, k=4, iterations=1, epochs=4)
 # Sized for about 3,000 calls in all.
 GSM8K = dict(tasks="gsm8k", executor=LARGE, dtype="int8", n_train=24, n_validation=24, n_test=100, k=6, repeats=2)
 
@@ -132,8 +145,8 @@ STUDIES = {
         COMBINED,
         plan(
             "scoreflow untrained cot self_consistency fixed fixed_per_family router aflow dpo priced judgeflow "
-            "random_blame aflow_until_converged",
-            "larger_generator",
+            "random_blame aflow_until_converged scoreflow_alone aflow_alone",
+            "larger_generator larger_executor free_text",
         ),
     ),
     # What a student gets from the cpu profile's defaults, beside the template and the hardest simple rival.
