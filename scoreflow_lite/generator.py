@@ -184,8 +184,8 @@ class Generator:
 
     def load(self, path: Path) -> None:
         """Take on an adapter, and the prompt and grammar that it was trained on."""
-        self.set_weights(adapters.read_adapter(path, like=self.reference))
-        language = adapters.read_language(path)
+        weights, language = adapters.open_adapter(path, like=self.reference)
+        self.set_weights(weights)
         if language is None:
             plain = grammar_of(replace(self.settings, blocks="plain"), self.operators)
             language = Language(system_prompt(self.operators), plain.rules)

@@ -115,26 +115,25 @@ def save_adapter(path: Path, weights: Weights, generator: str, language: Languag
     write_bytes(path, safetensors.torch.save(weights, metadata))
 
 
-def read_adapter(path: Path, like: Weights | None = None) -> Weights:
-    read_language(path)  # which checks the format
-    weights: Weights = safetensors.torch.load_file(path)
-    if like and {name: x.shape for name, x in weights.items()} != {name: x.shape for name, x in like.items()}:
-        raise ScoreFlowError(f"{path} was made for another generator, lora_rank, lora_depth or lora_targets.")
-    return weights
-
-
-def read_language(path: Path) -> Language | None:
-    """None for format 1, which does not hold it."""
+def open_adapter(path: Path, like: Weights | None = None) -> tuple[Weights, Language | None]:
+    """The language is None for format 1, which does not hold it."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
+        weights: Weights = safetensors.torch.load_file(path)
         version = int(metadata.get("scoreflow_lite_format", 0))
         language = Language(**json.loads(metadata["language"])) if version == ADAPTER_FORMAT else None
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ScoreFlowError(f"Cannot read the adapter {path}: {error}") from error
     if not 1 <= version <= ADAPTER_FORMAT:
         raise ScoreFlowError(f"{path} has adapter format {version}; this release reads 1 to {ADAPTER_FORMAT}.")
-    return language
+    if like and {name: x.shape for name, x in weights.items()} != {name: x.shape for name, x in like.items()}:
+        raise ScoreFlowError(f"{path} was made for another generator, lora_rank, lora_depth or lora_targets.")
+    return weights, language
+
+
+def read_adapter(path: Path, like: Weights | None = None) -> Weights:
+    return open_adapter(path, like)[0]
 
 
 def peft_files(path: Path, settings: Settings) -> dict[str, bytes]:

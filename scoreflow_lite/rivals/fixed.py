@@ -24,7 +24,7 @@ def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], fo
 
 def explore(beam: Search) -> str:
     beam.add(beam.template)
-    if beam.settings.score_table or beam.settings.blocks == "checks":
+    if beam.settings.score_table or beam.grammar.has_only_checks:
         confirm(beam, screen(beam, beam.grammar.expand("<workflow>"), beam.train)[:TOP])
         return f"every workflow of the {'table' if beam.settings.score_table else 'grammar'} was screened"
     if beam.settings.rounds:

@@ -75,7 +75,7 @@ def first_workflow(pool: Search) -> str:
     blocks = blocks_of(pool.template)
     if len(blocks) > 1:
         return pool.template
-    offered = pool.grammar.expand("<check>" if pool.settings.blocks == "checks" else "<sequence>")
+    offered = pool.grammar.expand("<check>" if pool.grammar.has_only_checks else "<sequence>")
     checking = [block for name in ("review", "test") for block in offered if f" {name}(" in block]
     return assemble([*blocks, (checking or offered)[0]])
 

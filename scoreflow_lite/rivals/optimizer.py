@@ -53,7 +53,7 @@ class Optimizer:
         self.grammar = search.grammar
         self.proposals = 0
         # The checks are a closed menu, so that all methods share their calls.
-        self.keeps_to_menu = self.local and search.settings.blocks == "checks" and not search.settings.free_text
+        self.keeps_to_menu = self.local and self.grammar.has_only_checks and not search.settings.free_text
 
     def edit(self, parent: Node, failures: Sequence[Scored], target: int | None = None, **more: object) -> None:
         """Add a child that makes one change to `parent`: anywhere, or at the block `target`."""

@@ -50,6 +50,11 @@ class Grammar:
     def has_checks(self) -> bool:
         return "check" in self.rules
 
+    @property
+    def has_only_checks(self) -> bool:
+        """If so, the workflows are few enough to try them all."""
+        return set(self.rules.get("block", ())) == {"<check>"}
+
     def sample(self, rng: Random, text: str = "<workflow>") -> str:
         """Fill in each rule at random."""
         return re.sub(r"<(\w+)>", lambda name: self.sample(rng, rng.choice(self.rules[name[1]])), text)
@@ -88,7 +93,7 @@ class Grammar:
 
 
 def grammar_for(operators: Mapping[str, Operator], free_text: bool = False, blocks: str = "plain") -> Grammar:
-    """The workflows over these operators. With `blocks="checks"` they are few enough to try them all."""
+    """The workflows over these operators, with the blocks that the setting `blocks` offers."""
     plain = plain_grammar(operators, free_text)
     taken = sorted(CHECKS.keys() & operators.keys())
     if taken and blocks == "checks":

@@ -22,6 +22,7 @@ from .prompts import ANSWER_FORMS, Ask, in_style
 MOST_OPERATOR_CALLS = 24
 MOST_CHARACTERS = 50_000  # in one call's arguments, or in the output
 WAVE = 4096  # executions held in memory at once
+BUILT_IN = {**HELPERS, **CHECKS}  # any workflow may call these
 
 
 @dataclass
@@ -62,7 +63,7 @@ def run_workflows(
 ) -> list[Trace]:
     """Run each (workflow, task, repeat). An execution runs up to its next call, and goes on when that is answered."""
     traces = [Trace(workflow, as_asked(task), repeat) for workflow, task, repeat in jobs]
-    operators = {**HELPERS, **CHECKS, **operators}
+    operators = {**BUILT_IN, **operators}
     with open_pool() as pool, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
         interpreter = Interpreter(pool, operators)
         for start in range(0, len(traces), WAVE):
@@ -206,7 +207,7 @@ def dry_run(jobs: Sequence[tuple[str, str]], operators: Mapping[str, Operator]) 
             return str(error)
         return None if calls else "the workflow calls no operator"
 
-    operators = {**HELPERS, **CHECKS, **operators}
+    operators = {**BUILT_IN, **operators}
     with open_pool() as pool:
         interpreter = Interpreter(pool, operators)
         faults = {job: fault(*job) for job in set(jobs)}

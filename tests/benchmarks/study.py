@@ -145,8 +145,8 @@ STUDIES = {
         COMBINED,
         plan(
             "scoreflow untrained cot self_consistency fixed fixed_per_family router aflow dpo priced judgeflow "
-            "random_blame aflow_until_converged scoreflow_alone aflow_alone",
-            "larger_generator larger_executor free_text",
+            "random_blame aflow_until_converged scoreflow_alone aflow_alone larger_executor",
+            "larger_generator free_text",
         ),
     ),
     # What a student gets from the cpu profile's defaults, beside the template and the hardest simple rival.
