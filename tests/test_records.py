@@ -103,7 +103,7 @@ def test_the_combined_study_records_no_text_and_ships_an_adapter_that_solves(tin
     small = dict(generator=tiny_llama, n_train=3, n_validation=3, n_test=3, k=2, repeats=1, warm_start_steps=0)
     monkeypatch.setattr(study, "reference_folder", lambda: tmp_path / "reference")
     small |= dict(price_in=1, price_out=1)
-    names = ["scoreflow", "untrained", "fixed_per_family"]
+    names = ["scoreflow", "scoreflow_again", "untrained", "fixed_per_family", "scoreflow_alone", "aflow_alone"]
     with ScriptedServer(lambda messages: "The zebras.\nAnswer: 40") as server:
         monkeypatch.setitem(study.STUDIES, "combined", (options | small | dict(base_url=server.url), plan))
         study.main(["combined", "--data", str(tmp_path / "data"), "--seeds", "0", "--only", *names])
@@ -111,6 +111,10 @@ def test_the_combined_study_records_no_text_and_ships_an_adapter_that_solves(tin
         assert solve(made[0], "Twice 20 horses?").answer == "40"
     assert all([row["kind"] for row in run.results] == ["gsm8k", "mbpp", "drop"] for run in made)
     assert len({run.summary["test_tasks"] for run in made}) == 1
+    assert made[1].results == made[0].results and made[1].summary["cost"] == made[0].summary["cost"]
+    ours, theirs = (run.summary["searches"] for run in made[-2:])
+    for family in ("math", "code", "qa"):
+        assert 0 < theirs[family]["cost"]["optimization"]["calls"] <= ours[family]["cost"]["optimization"]["calls"]
     stored = b"".join(path.read_bytes() for path in (tmp_path / "reference").rglob("*.*"))
     assert b"zebras" not in stored and b"aflow_" not in stored
     with pytest.raises(ScoreFlowError, match="needs a file aflow_validate.jsonl"):

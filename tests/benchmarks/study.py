@@ -34,13 +34,13 @@ KEPT = ("results.jsonl", "start_results.jsonl", "history.jsonl")  # traces hold 
 SHIPPED = ("combined", "scoreflow-seed0")  # this record keeps its chosen adapter
 
 
-def scoreflow_record(study, settings, name="scoreflow"):
+def record_of(study, settings, name="scoreflow"):
     return open_run(reference_folder() / study / f"{name}-seed{settings.seed}")
 
 
 def within_budget(study, method, settings):
     """`method` may use as many calls as ScoreFlow did on this seed."""
-    budget = scoreflow_record(study, settings).summary["cost"]["optimization"]["calls"]
+    budget = record_of(study, settings).summary["cost"]["optimization"]["calls"]
     return method(replace(settings, rounds=None, budget=budget))
 
 
@@ -62,8 +62,15 @@ def score_choices(name, settings, choose, parts=()):
 
 def untrained(study, settings):
     """What the warm-started generator wrote before it saw any score."""
-    written = {row["task_id"]: row["workflow"] for row in scoreflow_record(study, settings).rows("start_results")}
+    written = {row["task_id"]: row["workflow"] for row in record_of(study, settings).rows("start_results")}
     return score_choices("untrained", settings, lambda task: written[task.id])
+
+
+def again(name, study, settings):
+    """A record's test workflows on the replies of this call cache. The cache that made it gives the same scores."""
+    record = record_of(study, settings, name)
+    written = {row["task_id"]: row["workflow"] for row in record.results}
+    return score_choices(f"{name}_again", settings, lambda task: written[task.id], [record])
 
 
 def per_family(method, settings, budgets=None):
@@ -83,7 +90,7 @@ def per_family(method, settings, budgets=None):
 
 def aflow_alone(study, settings):
     """AFlow on each benchmark alone, with as many calls as ScoreFlow used on that benchmark alone."""
-    searches = scoreflow_record(study, settings, "scoreflow_alone").summary["searches"]
+    searches = record_of(study, settings, "scoreflow_alone").summary["searches"]
     budgets = {family: search["cost"]["optimization"]["calls"] for family, search in searches.items()}
     return per_family("aflow", replace(settings, rounds=None), budgets)
 
@@ -107,6 +114,7 @@ def runs_of(study):
         # These sample and score as many workflows as ScoreFlow. A cap on calls could cost them a whole iteration.
         **{name: partial(optimize, "scoreflow", objective=name) for name in ("dpo", "sft", "ppo")},
         "priced": partial(optimize, "scoreflow", token_price=0.5, alpha=1),
+        **{f"{name}_again": partial(again, name, study) for name in ("scoreflow", "aflow", "fixed", "cot")},
         "scoreflow_alone": partial(per_family, "scoreflow"),
         "aflow_alone": partial(aflow_alone, study),
         "larger_generator": partial(optimize, "scoreflow", generator=MEDIUM),
@@ -145,7 +153,8 @@ STUDIES = {
         COMBINED,
         plan(
             "scoreflow untrained cot self_consistency fixed fixed_per_family router aflow dpo priced judgeflow "
-            "random_blame aflow_until_converged scoreflow_alone aflow_alone larger_executor",
+            "random_blame aflow_until_converged scoreflow_alone aflow_alone larger_executor "
+            "scoreflow_again aflow_again fixed_again cot_again",
             "larger_generator free_text",
         ),
     ),
