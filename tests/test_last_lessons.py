@@ -123,13 +123,31 @@ def test_the_row_of_alpha_follows_its_recorded_trials(tmp_path, monkeypatch):
     assert claims.lead_over_alpha(0) is None
 
 
+def mean_score(name, n_tasks=300):
+    return fmean(row["score"] for run in recorded_runs(name, study="combined") for row in run.results[:n_tasks])
+
+
+def test_the_larger_executor_is_compared_on_the_tasks_that_it_ran():
+    lead = claims.lead_over("larger_executor", "combined", of="scoreflow_again")
+    assert lead.mean == pytest.approx(mean_score("scoreflow_again", 150) - mean_score("larger_executor"))
+
+
+def test_the_tokens_saved_are_a_share_of_the_rivals():
+    ours, theirs = (
+        [run.summary["cost"]["optimization"]["tokens"] for run in recorded_runs(name, study="combined")]
+        for name in ("scoreflow", "fixed")
+    )
+    saved = claims.tokens_saved("fixed")
+    assert saved.mean == pytest.approx(fmean((b - a) / b for a, b in zip(ours, theirs, strict=True)))
+    assert saved.bounds[0] < saved.mean < saved.bounds[1] <= 1
+
+
 def test_every_claim_has_a_measurement_or_a_reason():
     rows = claims.claims()
     assert len(rows) == 9
     for row in rows:
         assert list(row) == ["Claim", "The paper", "Ours", "Measured on", "Verdict"]
-        if not row["Measured on"]:
-            assert row["Ours"].startswith("not measured: ") and row["Verdict"] == "could not tell"
+        assert "[" in row["Ours"] if row["Measured on"] else row["Ours"].startswith("not measured: ")
 
 
 def test_the_claims_need_no_torch():

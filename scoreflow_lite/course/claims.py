@@ -6,7 +6,7 @@ from statistics import fmean
 
 from .. import storage
 from ..runs import Run, with_interval
-from ..runs.comparison import pooled, variants
+from ..runs.comparison import Entry, pooled, variants
 from ..runs.identity import RESULTS_VERSION
 from ..settings import reference_folder
 from ..stats import margin_over_seeds, paired_interval, verdict
@@ -34,15 +34,6 @@ def claims() -> list[dict[str, str]]:
     """A row a claim. The paper's scores are out of 100, and ours out of 1."""
     replay = f"Replay of the score table, {{}} split{age(recorded_runs('scoreflow', study='objectives'))}"
     real = f"GSM8K + MBPP + DROP, test split{age(recorded_runs('scoreflow', study='combined'))}"
-    objectives = {title: lead_over(name, "objectives") for title, name in OBJECTIVES.items()}
-    alphas = {f"α = {alpha}": found for alpha in OTHER_ALPHAS if (found := lead_over_alpha(alpha))}
-    middle = ("A middle α is best", "Raising α helps, and α = 100 hurts")
-    cheaper = ("Optimizing costs less than with AFlow", "2.26 against 4.61 dollars on HumanEval (second-hand)")
-    spent = "GSM8K + MBPP + DROP, without the generator's own work"
-    judged = (
-        "JudgeFlow's judge beats random blame",
-        "83.8 against 80.6 without the judge, on MBPP (JudgeFlow's paper)",
-    )
     return [
         measured(
             "ScoreFlow beats hand-written workflows",
@@ -53,32 +44,42 @@ def claims() -> list[dict[str, str]]:
         measured("It beats AFlow", "85.3 against 80.6", {"AFlow": lead_over("aflow", "combined")}, real),
         unmeasured(
             "It leads by more on mixed tasks",
-            "88.1 on GSM8K + MBPP + DROP, its widest lead",
+            "88.1 on GSM8K + MBPP + DROP, its widest lead over AFlow",
             "we trained on the mix, but not on each of its parts",
         ),
         measured(
             "Score-DPO beats DPO, SFT and PPO",
             "85.3 against 83.2, 81.1 and 81.3 (these three second-hand)",
-            objectives,
+            {title: lead_over(name, "objectives") for title, name in OBJECTIVES.items()},
             replay.format("test"),
         ),
-        measured(*middle, alphas, replay.format("validation"))
-        if len(alphas) == len(OTHER_ALPHAS)
-        else unmeasured(*middle, "the trials of α are not recorded"),
-        measured(*cheaper, {"AFlow, as the share of its tokens saved": tokens_saved("aflow_until_converged")}, spent)
-        if is_recorded("aflow_until_converged")
-        else unmeasured(*cheaper, "we gave AFlow the calls that ScoreFlow used"),
-        unmeasured(
+        measured(
+            "A middle α is best",
+            "Raising α helps, and α = 100 hurts",
+            {f"α = {alpha}": found for alpha in OTHER_ALPHAS if (found := lead_over_alpha(alpha))},
+            replay.format("validation"),
+        ),
+        measured(
+            "Optimizing costs less than with AFlow",
+            "2.26 against 4.61 dollars on HumanEval (second-hand)",
+            {"AFlow with no budget, as the share of its tokens saved": tokens_saved("aflow_until_converged")},
+            "GSM8K + MBPP + DROP, without the generator's own work",
+        ),
+        measured(
             "A small executor with a workflow beats a larger one without",
             "Claimed; we quote no figure",
-            "no study runs two executors on the same tasks",
+            {"chain of thought on a 1.7B model": lead_over("larger_executor", "combined", of="scoreflow_again")},
+            real.replace("test split", "half of the test split"),
         ),
         unmeasured(
             "It works with another generator", "Its Table 3; we quote no figure", "no study compares two generators"
         ),
-        measured(*judged, {"random blame": lead_over("random_blame", "combined", of="judgeflow")}, real)
-        if is_recorded("judgeflow") and is_recorded("random_blame")
-        else unmeasured(*judged, "no run with random blame is recorded"),
+        measured(
+            "JudgeFlow's judge beats random blame",
+            "83.8 against 80.6 without the judge, on MBPP (JudgeFlow's paper)",
+            {"random blame": lead_over("random_blame", "combined", of="judgeflow")},
+            real,
+        ),
     ]
 
 
@@ -100,20 +101,19 @@ def unmeasured(claim: str, paper: str, why: str) -> dict[str, str]:
     return {"Claim": claim, "The paper": paper, "Ours": ours, "Measured on": "", "Verdict": "could not tell"}
 
 
-def is_recorded(name: str) -> bool:
-    """Whether the combined study has this run on its three seeds."""
-    return len(list(reference_folder().glob(f"combined/{name}-seed*"))) >= 3
-
-
 def age(runs: list[Run]) -> str:
     older = any(run.summary.get("results_version", 1) < RESULTS_VERSION for run in runs)
     return ", an older version of the code" if older else ""
 
 
 def lead_over(rival: str, study: str = "starter", of: str = "scoreflow") -> Lead:
-    """On the test tasks of the seeds that both have."""
-    ours = pooled(variants(recorded_runs(rival, of, study=study))[-1])
+    """On the test tasks and the seeds that both have."""
+    ours = paired(of, rival, study)
     return Lead(*ours.lead(), seeds=len({result["seed"] for result, _ in ours.pairs}))
+
+
+def paired(name: str, rival: str, study: str) -> Entry:
+    return pooled(variants(recorded_runs(rival, name, study=study), common=True)[-1])
 
 
 def tokens_saved(rival: str) -> Lead:
@@ -127,7 +127,7 @@ def tokens_saved(rival: str) -> Lead:
     )
     saved = [1 - ours[seed] / tokens for seed, tokens in theirs.items()]
     margin = margin_over_seeds(saved, list(theirs))
-    return Lead(fmean(saved), (fmean(saved) - margin, fmean(saved) + margin), len(saved))
+    return Lead(fmean(saved), (fmean(saved) - margin, min(1.0, fmean(saved) + margin)), len(saved))
 
 
 def lead_over_alpha(alpha: float) -> Lead | None:

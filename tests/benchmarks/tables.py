@@ -59,22 +59,29 @@ COMBINED = {
     "dpo": OTHERS["dpo"],
     "priced": "ScoreFlow with a price on tokens",
     "aflow": "AFlow",
-    "aflow_until_converged": "AFlow, stopped by its own rule",
-    "judgeflow": "JudgeFlow",
-    "random_blame": "JudgeFlow with random blame",
     "fixed": HEADLINE["fixed"],
     "fixed_per_family": "The best fixed workflow for each benchmark",
     "router": "The router",
     **{name: OTHERS[name] for name in ("cot", "self_consistency")},
 }
+SECOND_DRAW = {
+    **{f"{name}_again": f"{COMBINED[name]}, again" for name in ("scoreflow", "aflow", "fixed", "cot")},
+    "aflow_until_converged": "AFlow, stopped by its own rule",
+    "judgeflow": "JudgeFlow",
+    "random_blame": "JudgeFlow with random blame",
+}
+ON_FEWER_TASKS = {
+    "larger_executor": "Chain of thought on a 1.7B executor",
+    "free_text": "ScoreFlow with free instructions",
+}
 BENCHMARKS = {"gsm8k": "GSM8K", "mbpp": "MBPP", "drop": "DROP"}
 
 
 @cache
-def seeds_of(name, study="starter"):
+def seeds_of(name, study="starter", scoreflow="scoreflow"):
     """An entry for each recorded seed, paired with ScoreFlow's."""
-    ours, theirs = (sorted(reference_folder().glob(f"{study}/{each}-seed*")) for each in ("scoreflow", name))
-    return variants(list(map(open_run, ours + theirs)))[-1] if theirs else []
+    ours, theirs = (sorted(reference_folder().glob(f"{study}/{each}-seed*")) for each in (scoreflow, name))
+    return variants(list(map(open_run, ours + theirs)), common=True)[-1] if theirs else []
 
 
 def lead(entry):
@@ -84,9 +91,9 @@ def lead(entry):
     return f"{with_interval(-theirs, (-high, -low), signed=True)}, {verdict((-high, -low))}"
 
 
-def methods(titles, study="starter"):
+def methods(titles, study="starter", scoreflow="scoreflow"):
     for name, title in titles.items():
-        if seeds := seeds_of(name, study):
+        if seeds := seeds_of(name, study, scoreflow):
             entry = pooled(seeds)
             yield {
                 "Method": title,
@@ -103,12 +110,7 @@ def claims():
 
 
 def headline():
-    """The claims that were measured."""
-    return [
-        {name: row[name] for name in ("Claim", "Ours", "Measured on", "Verdict")}
-        for row in claims()
-        if row["Measured on"]
-    ]
+    return [{name: row[name] for name in ("Claim", "Ours", "Verdict")} for row in claims()]
 
 
 def every_method():
@@ -117,6 +119,13 @@ def every_method():
 
 def combined():
     return methods(COMBINED, "combined")
+
+
+def second_draw():
+    yield from methods(SECOND_DRAW, "combined", "scoreflow_again")
+    for name, title in ON_FEWER_TASKS.items():
+        tasks = recorded_runs(name, study="combined")[0].summary["n_tasks"]
+        yield from methods({name: f"{title}, on {tasks} tasks"}, "combined", "scoreflow_again")
 
 
 def combined_by_benchmark():
@@ -439,16 +448,18 @@ def other_settings():
 
 def score_against_tokens():
     """Many methods land on nearly one point, so the markers are hollow."""
-    entries = {title: pooled(seeds) for name, title in COMBINED.items() if (seeds := seeds_of(name, "combined"))}
-    fig, ax = figure(10, 4.2)
-    for place, (title, entry) in enumerate(entries.items()):
-        style = style_of(place)
-        ax.vlines(entry.per_task("tokens"), *entry.interval, color=style["color"], alpha=0.35)
-        ax.plot(entry.per_task("tokens"), entry.score, ls="none", ms=10, mfc="none", mew=2, label=title, **style)
-    ax.set(xscale="log", xlabel="executor tokens a test task", ylabel="test score, with its 95% interval")
-    ax.set_xticks([300, 500, 1000, 2000], ["300", "500", "1,000", "2,000"])
-    ax.minorticks_off()
-    fig.legend(loc="outside right upper", frameon=False)
+    draws = {"The first draw": COMBINED, "The second draw": SECOND_DRAW}
+    fig, axes = figure(10, 7, nrows=len(draws), sharex=True, sharey=True)
+    for ax, (heading, titles) in zip(axes, draws.items(), strict=True):
+        for place, (name, title) in enumerate(titles.items()):
+            entry, style = pooled(seeds_of(name, "combined")), style_of(place)
+            ax.vlines(entry.per_task("tokens"), *entry.interval, color=style["color"], alpha=0.35)
+            ax.plot(entry.per_task("tokens"), entry.score, ls="none", ms=10, mfc="none", mew=2, label=title, **style)
+        ax.set(xscale="log", title=heading, ylabel="test score, with its 95% interval")
+        ax.set_xticks([300, 500, 1000, 2000], ["300", "500", "1,000", "2,000"])
+        ax.minorticks_off()
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    axes[-1].set(xlabel="executor tokens a test task")
     return fig
 
 
