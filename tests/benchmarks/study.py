@@ -115,7 +115,7 @@ def runs_of(study):
         **{name: partial(optimize, "scoreflow", objective=name) for name in ("dpo", "sft", "ppo")},
         "priced": partial(optimize, "scoreflow", token_price=0.5, alpha=1),
         **{f"{name}_again": partial(again, name, study) for name in ("scoreflow", "aflow", "fixed", "cot")},
-        **{f"{name}_third": partial(again, name, study) for name in ("scoreflow", "aflow", "cot")},
+        **{f"{name}_third": partial(again, name, study) for name in ("scoreflow", "untrained", "aflow", "cot")},
         "scoreflow_alone": partial(per_family, "scoreflow"),
         "aflow_alone": partial(aflow_alone, study),
         "larger_generator": partial(optimize, "scoreflow", generator=MEDIUM),
@@ -155,7 +155,7 @@ STUDIES = {
         plan(
             "scoreflow untrained cot self_consistency fixed fixed_per_family router aflow dpo priced judgeflow "
             "random_blame aflow_until_converged scoreflow_alone aflow_alone larger_executor "
-            "scoreflow_again aflow_again fixed_again cot_again scoreflow_third aflow_third cot_third",
+            "scoreflow_again aflow_again fixed_again cot_again scoreflow_third untrained_third aflow_third cot_third",
             "larger_generator free_text",
         ),
     ),
