@@ -154,9 +154,9 @@ STUDIES = {
         COMBINED,
         plan(
             "scoreflow untrained cot self_consistency fixed fixed_per_family router aflow dpo priced judgeflow "
-            "random_blame aflow_until_converged scoreflow_alone aflow_alone larger_executor "
+            "random_blame aflow_until_converged larger_executor "
             "scoreflow_again aflow_again fixed_again cot_again scoreflow_third untrained_third aflow_third cot_third",
-            "larger_generator free_text",
+            "larger_generator scoreflow_alone aflow_alone free_text",
         ),
     ),
     # What a student gets from the cpu profile's defaults, beside the template and the hardest simple rival.
