@@ -132,6 +132,20 @@ def test_the_larger_executor_is_compared_on_the_tasks_that_it_ran():
     assert lead.mean == pytest.approx(mean_score("scoreflow_again", 150) - mean_score("larger_executor"))
 
 
+def test_the_claim_on_mixed_tasks_is_a_difference_of_two_leads_on_one_seed():
+    def lead(where):
+        ours, theirs = (recorded_runs(name + where, study="combined")[0] for name in ("scoreflow", "aflow"))
+        return ours.summary["score"] - theirs.summary["score"]
+
+    wider = claims.wider_lead_on_the_mix()
+    assert (wider.mean, wider.seeds) == (pytest.approx(lead("_third") - lead("_alone")), 1)
+
+
+def test_a_generators_gain_is_its_lead_over_its_untrained_record():
+    gain, lead = claims.gain_of("scoreflow"), claims.lead_over("untrained", "combined")
+    assert (gain.mean, *gain.bounds) == pytest.approx((lead.mean, *lead.bounds))
+
+
 def test_the_tokens_saved_are_a_share_of_the_rivals():
     ours, theirs = (
         [run.summary["cost"]["optimization"]["tokens"] for run in recorded_runs(name, study="combined")]
@@ -142,12 +156,12 @@ def test_the_tokens_saved_are_a_share_of_the_rivals():
     assert saved.bounds[0] < saved.mean < saved.bounds[1] <= 1
 
 
-def test_every_claim_has_a_measurement_or_a_reason():
+def test_every_claim_has_a_measurement():
     rows = claims.claims()
     assert len(rows) == 9
     for row in rows:
         assert list(row) == ["Claim", "The paper", "Ours", "Measured on", "Verdict"]
-        assert "[" in row["Ours"] if row["Measured on"] else row["Ours"].startswith("not measured: ")
+        assert row["Measured on"] and "[" in row["Ours"]
 
 
 def test_the_claims_need_no_torch():

@@ -1,15 +1,15 @@
 """The paper's claims beside our measurements. Every figure of ours is computed from outputs/reference/."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from .. import storage
 from ..runs import Run, with_interval
-from ..runs.comparison import Entry, pooled, variants
+from ..runs.comparison import Entry, Result, pooled, variants
 from ..runs.identity import RESULTS_VERSION
 from ..settings import reference_folder
-from ..stats import margin_over_seeds, paired_interval, verdict
+from ..stats import interval, margin_over_seeds, paired_interval, verdict
 from ..tasks.loading import splits_of
 from .records import recorded_runs
 
@@ -42,10 +42,11 @@ def claims() -> list[dict[str, str]]:
             real,
         ),
         measured("It beats AFlow", "85.3 against 80.6", {"AFlow": lead_over("aflow", "combined")}, real),
-        unmeasured(
+        measured(
             "It leads by more on mixed tasks",
             "88.1 on GSM8K + MBPP + DROP, its widest lead over AFlow",
-            "we trained on the mix, but not on each of its parts",
+            {"its lead when each benchmark is optimized alone": wider_lead_on_the_mix()},
+            real,
         ),
         measured(
             "Score-DPO beats DPO, SFT and PPO",
@@ -71,8 +72,14 @@ def claims() -> list[dict[str, str]]:
             {"chain of thought on a 1.7B model": lead_over("larger_executor", "combined", of="scoreflow_again")},
             real.replace("test split", "half of the test split"),
         ),
-        unmeasured(
-            "It works with another generator", "Its Table 3; we quote no figure", "no study compares two generators"
+        measured(
+            "It works with another generator",
+            "Its Table 3; we quote no figure",
+            {
+                "the 360M generator before training": gain_of("larger_generator"),
+                "chain of thought": lead_over("cot_third", "combined", of="larger_generator"),
+            },
+            real,
         ),
         measured(
             "JudgeFlow's judge beats random blame",
@@ -96,11 +103,6 @@ def measured(claim: str, paper: str, leads: Mapping[str, Lead], where: str) -> d
     }
 
 
-def unmeasured(claim: str, paper: str, why: str) -> dict[str, str]:
-    ours = f"not measured: {why}"
-    return {"Claim": claim, "The paper": paper, "Ours": ours, "Measured on": "", "Verdict": "could not tell"}
-
-
 def age(runs: list[Run]) -> str:
     older = any(run.summary.get("results_version", 1) < RESULTS_VERSION for run in runs)
     return ", an older version of the code" if older else ""
@@ -114,6 +116,29 @@ def lead_over(rival: str, study: str = "starter", of: str = "scoreflow") -> Lead
 
 def paired(name: str, rival: str, study: str) -> Entry:
     return pooled(variants(recorded_runs(rival, name, study=study), common=True)[-1])
+
+
+def lead_in(differences: Sequence[float], results: Sequence[Result]) -> Lead:
+    """From a difference for each result, which names its seed and its group of tasks."""
+    groups, seeds = ([result[name] for result in results] for name in ("group", "seed"))
+    return Lead(fmean(differences), interval(differences, groups, low=-1.0, seeds=seeds), len(set(seeds)))
+
+
+def gain_of(name: str) -> Lead:
+    """Of a generator in the combined study, over itself before training."""
+    runs = recorded_runs(name, study="combined")
+    after = [row | {"seed": run.settings.seed} for run in runs for row in run.results]
+    before = [row for run in runs for row in run.rows("start_results")]
+    return lead_in([a["score"] - b["score"] for a, b in zip(after, before, strict=True)], after)
+
+
+def wider_lead_on_the_mix() -> Lead:
+    """ScoreFlow's lead over AFlow on the mix, less its lead when both see one benchmark at a time."""
+    alone = paired("scoreflow_alone", "aflow_alone", "combined")
+    mixed = paired("scoreflow_third", "aflow_third", "combined")  # on the same draw of replies as the runs alone
+    on_mix = {(ours["seed"], ours["task_id"]): ours["score"] - theirs["score"] for ours, theirs in mixed.pairs}
+    wider = [on_mix[ours["seed"], ours["task_id"]] - (ours["score"] - theirs["score"]) for ours, theirs in alone.pairs]
+    return lead_in(wider, [ours for ours, _ in alone.pairs])
 
 
 def tokens_saved(rival: str) -> Lead:

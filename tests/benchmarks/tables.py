@@ -70,6 +70,12 @@ SECOND_DRAW = {
     "judgeflow": "JudgeFlow",
     "random_blame": "JudgeFlow with random blame",
 }
+THIRD_DRAW = {
+    **{f"{name}_third": f"{COMBINED[name]}, again" for name in ("scoreflow", "untrained", "aflow", "cot")},
+    "scoreflow_alone": "ScoreFlow for each benchmark",
+    "aflow_alone": "AFlow for each benchmark",
+    "larger_generator": "ScoreFlow with a 360M generator",
+}
 ON_FEWER_TASKS = {
     "larger_executor": "Chain of thought on a 1.7B executor",
     "free_text": "ScoreFlow with free instructions",
@@ -126,6 +132,10 @@ def second_draw():
     for name, title in ON_FEWER_TASKS.items():
         tasks = recorded_runs(name, study="combined")[0].summary["n_tasks"]
         yield from methods({name: f"{title}, on {tasks} tasks"}, "combined", "scoreflow_again")
+
+
+def third_draw():
+    return methods(THIRD_DRAW, "combined", "scoreflow_third")
 
 
 def combined_by_benchmark():
@@ -448,11 +458,13 @@ def other_settings():
 
 def score_against_tokens():
     """Many methods land on nearly one point, so the markers are hollow."""
-    draws = {"The first draw": COMBINED, "The second draw": SECOND_DRAW}
-    fig, axes = figure(10, 7, nrows=len(draws), sharex=True, sharey=True)
+    draws = {"The first draw": COMBINED, "The second draw": SECOND_DRAW, "The third draw": THIRD_DRAW}
+    fig, axes = figure(10, 10, nrows=len(draws), sharex=True, sharey=True)
+    styles = {}  # a method keeps its marker in every draw
     for ax, (heading, titles) in zip(axes, draws.items(), strict=True):
-        for place, (name, title) in enumerate(titles.items()):
-            entry, style = pooled(seeds_of(name, "combined")), style_of(place)
+        for name, title in titles.items():
+            entry = pooled(seeds_of(name, "combined"))
+            style = styles.setdefault(title.removesuffix(", again"), style_of(len(styles)))
             ax.vlines(entry.per_task("tokens"), *entry.interval, color=style["color"], alpha=0.35)
             ax.plot(entry.per_task("tokens"), entry.score, ls="none", ms=10, mfc="none", mew=2, label=title, **style)
         ax.set(xscale="log", title=heading, ylabel="test score, with its 95% interval")
