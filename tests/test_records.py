@@ -116,7 +116,8 @@ def test_the_combined_study_records_no_text_and_ships_an_adapter_that_solves(tin
     for family in ("math", "code", "qa"):
         assert 0 < theirs[family]["cost"]["optimization"]["calls"] <= ours[family]["cost"]["optimization"]["calls"]
     stored = b"".join(path.read_bytes() for path in (tmp_path / "reference").rglob("*.*"))
-    assert b"zebras" not in stored and b"aflow_" not in stored
+    for private in ("zebras", "aflow_validate", "aflow_test", tmp_path.name):
+        assert private.encode() not in stored
     with pytest.raises(ScoreFlowError, match="needs a file aflow_validate.jsonl"):
         study.aflow_files(tmp_path)
 
