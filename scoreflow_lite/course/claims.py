@@ -9,7 +9,7 @@ from ..runs import Run, with_interval
 from ..runs.comparison import Entry, Result, pooled, variants
 from ..runs.identity import RESULTS_VERSION
 from ..settings import reference_folder
-from ..stats import interval, margin_over_seeds, paired_interval, verdict
+from ..stats import margin_over_seeds, paired_interval, verdict
 from ..tasks.loading import splits_of
 from .records import recorded_runs
 
@@ -118,18 +118,18 @@ def paired(name: str, rival: str, study: str) -> Entry:
     return pooled(variants(recorded_runs(rival, name, study=study), common=True)[-1])
 
 
-def lead_in(differences: Sequence[float], results: Sequence[Result]) -> Lead:
-    """From a difference for each result, which names its seed and its group of tasks."""
+def lead_in(ours: Sequence[float], theirs: Sequence[float], results: Sequence[Result]) -> Lead:
+    """From two figures for each result, which names its seed and its group of tasks."""
     groups, seeds = ([result[name] for result in results] for name in ("group", "seed"))
-    return Lead(fmean(differences), interval(differences, groups, low=-1.0, seeds=seeds), len(set(seeds)))
+    return Lead(fmean(ours) - fmean(theirs), paired_interval(ours, theirs, groups, seeds), len(set(seeds)))
 
 
 def gain_of(name: str) -> Lead:
     """Of a generator in the combined study, over itself before training."""
     runs = recorded_runs(name, study="combined")
     after = [row | {"seed": run.settings.seed} for run in runs for row in run.results]
-    before = [row for run in runs for row in run.rows("start_results")]
-    return lead_in([a["score"] - b["score"] for a, b in zip(after, before, strict=True)], after)
+    before = [row["score"] for run in runs for row in run.rows("start_results")]
+    return lead_in([row["score"] for row in after], before, after)
 
 
 def wider_lead_on_the_mix() -> Lead:
@@ -137,8 +137,9 @@ def wider_lead_on_the_mix() -> Lead:
     alone = paired("scoreflow_alone", "aflow_alone", "combined")
     mixed = paired("scoreflow_third", "aflow_third", "combined")  # on the same draw of replies as the runs alone
     on_mix = {(ours["seed"], ours["task_id"]): ours["score"] - theirs["score"] for ours, theirs in mixed.pairs}
-    wider = [on_mix[ours["seed"], ours["task_id"]] - (ours["score"] - theirs["score"]) for ours, theirs in alone.pairs]
-    return lead_in(wider, [ours for ours, _ in alone.pairs])
+    on_one = [ours["score"] - theirs["score"] for ours, theirs in alone.pairs]
+    results = [ours for ours, _ in alone.pairs]
+    return lead_in([on_mix[row["seed"], row["task_id"]] for row in results], on_one, results)
 
 
 def tokens_saved(rival: str) -> Lead:
