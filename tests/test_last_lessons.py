@@ -123,6 +123,13 @@ def test_the_row_of_alpha_follows_its_recorded_trials(tmp_path, monkeypatch):
     assert claims.lead_over_alpha(0) is None
 
 
+def test_one_side_of_alpha_gives_no_verdict(monkeypatch):
+    ahead = claims.Lead(0.2, (0.1, 0.3), seeds=3)
+    monkeypatch.setattr(claims, "lead_over_alpha", {0: ahead}.get)
+    row = claims.middle_alpha("a replay")
+    assert row["Ours"].startswith("not measured: ") and row["Verdict"] == "could not tell"
+
+
 def mean_score(name, n_tasks=300):
     return fmean(row["score"] for run in recorded_runs(name, study="combined") for row in run.results[:n_tasks])
 

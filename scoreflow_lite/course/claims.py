@@ -54,12 +54,7 @@ def claims() -> list[dict[str, str]]:
             {title: lead_over(name, "objectives") for title, name in OBJECTIVES.items()},
             replay.format("test"),
         ),
-        measured(
-            "A middle α is best",
-            "Raising α helps, and α = 100 hurts",
-            {f"α = {alpha}": found for alpha in OTHER_ALPHAS if (found := lead_over_alpha(alpha))},
-            replay.format("validation"),
-        ),
+        middle_alpha(replay.format("validation")),
         measured(
             "Optimizing costs less than with AFlow",
             "2.26 against 4.61 dollars on HumanEval (second-hand)",
@@ -101,6 +96,16 @@ def measured(claim: str, paper: str, leads: Mapping[str, Lead], where: str) -> d
         "Measured on": f"{where}, {seeds} seed{'s' * (seeds > 1)}",
         "Verdict": "not held" if "worse" in found else "held" if found == {"better"} else "could not tell",
     }
+
+
+def middle_alpha(where: str) -> dict[str, str]:
+    """The claim has two sides, so it gets no verdict from the trials of one."""
+    claim, paper = "A middle α is best", "Raising α helps, and α = 100 hurts"
+    leads = {f"α = {alpha}": found for alpha in OTHER_ALPHAS if (found := lead_over_alpha(alpha))}
+    if len(leads) == len(OTHER_ALPHAS):
+        return measured(claim, paper, leads, where)
+    ours = "not measured: the trials of α are not recorded"
+    return {"Claim": claim, "The paper": paper, "Ours": ours, "Measured on": "", "Verdict": "could not tell"}
 
 
 def age(runs: list[Run]) -> str:
