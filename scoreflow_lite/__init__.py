@@ -3,17 +3,13 @@
 import importlib
 from typing import Any
 
-from . import _moved
-
-_moved.install()
-
 # Imported on first use, so that `import scoreflow_lite` is quick and never loads torch.
 _HOMES = {
     "Settings": "settings",
     "ScoreFlowError": "errors",
     "Task": "tasks",
     "load_tasks": "tasks",
-    "grade": "tasks",
+    "grade": "grading",
     "evaluate": "commands",
     "optimize": "commands",
     "solve": "commands",

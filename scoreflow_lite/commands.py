@@ -10,11 +10,12 @@ from typing import Any
 
 from . import storage
 from .errors import ScoreFlowError
+from .grading import find_answer
 from .profiles import FOR_ANY_EXECUTOR
 from .progress import say
 from .rivals.baselines import BASELINES
-from .rivals.given import read_workflow
 from .rivals.outcome import Policy, always
+from .rivals.user_workflow import read_workflow
 from .runs.folder import Run, open_run
 from .runs.identity import with_earlier_defaults
 from .runs.methods import Method, find_method
@@ -24,7 +25,7 @@ from .runs.sweeps import grid, label
 from .scoring import Grader, Scored, Scorer, family_of, open_scorer
 from .settings import Settings
 from .stats import paired_interval
-from .tasks import FAMILIES, Task, find_answer, split_tasks
+from .tasks import FAMILIES, Task, split_tasks
 from .tasks.loading import GIVEN_IN_PYTHON, is_task_list, prepare, tasks_to_evaluate
 from .workflows.operators import OPERATORS, Operator
 from .workflows.runner import Trace, run_workflows

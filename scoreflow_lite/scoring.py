@@ -8,9 +8,10 @@ from typing import SupportsFloat
 
 from .errors import ScoreFlowError
 from .executors.executor import Executor, open_executor
+from .grading import grade
 from .progress import say
 from .settings import Settings
-from .tasks import Task, grade
+from .tasks import Task
 from .workflows.operators import Operator, operators_for
 from .workflows.runner import Trace, run_workflows
 from .workflows.table import replay

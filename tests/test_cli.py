@@ -15,7 +15,7 @@ from scoreflow_lite.cli import main
 PACKAGE = Path(scoreflow_lite.__file__).parent
 # A module imports from its own line and from those below.
 LAYERS = [
-    "__init__ __main__ _moved cli terminal course",
+    "__init__ __main__ cli terminal course",
     "commands",
     "runs",
     "rivals trl_trainer",
@@ -23,8 +23,8 @@ LAYERS = [
     "scoring stats",
     "workflows",
     "tasks executors",
-    "models",
-    "sandbox settings profiles storage progress errors",
+    "grading models",
+    "task sandbox settings profiles storage progress errors",
 ]
 
 

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scoreflow_lite.errors import ScoreFlowError
-from scoreflow_lite.tasks import Task, find_answer, grade, run_tests, symbolic
-from scoreflow_lite.tasks.overlap import drop_f1, f1, hotpotqa_f1
+from scoreflow_lite.grading import find_answer, grade, run_tests, symbolic
+from scoreflow_lite.grading.overlap import drop_f1, f1, hotpotqa_f1
+from scoreflow_lite.tasks import Task
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 DOUBLE = Task("d", "code", "Double x.", "", entry_point="double", hidden_tests="assert double(2) == 4")

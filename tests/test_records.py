@@ -160,7 +160,7 @@ def test_each_study_has_records_of_its_own():
 )
 def test_the_tables_in_the_docs_are_those_of_the_records(page):
     text = page.read_text(encoding="utf-8")
-    assert tables.rebuilt(text) == text, "run tests/benchmarks/tables.py"
+    assert tables.rebuilt(text) == text, "run studies/tables.py"
 
 
 def test_validation_takes_the_kinds_in_turn_as_the_table_by_kind_assumes():
@@ -175,7 +175,7 @@ def test_the_records_are_whole_small_and_hold_no_path():
         assert not re.search(r'"(/|[A-Z]:\\)', json.dumps(run.summary))
 
 
-@pytest.mark.parametrize("script", sorted(tables.ROOT.glob("tests/benchmarks/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", sorted(tables.ROOT.glob("studies/*.py")), ids=lambda path: path.name)
 def test_what_a_benchmark_imports_from_the_library_exists(script):
     """The benchmarks are too slow to run here, and many of their imports wait inside functions."""
     for node in ast.walk(ast.parse(script.read_text(encoding="utf-8"))):

@@ -1,6 +1,5 @@
 """What was released at commit 1f1ec2b keeps working: its import paths, and what it stored."""
 
-import importlib
 import shutil
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import pytest
 from released import OPTIONS, by_length
 
 from scoreflow_lite import evaluate, export, inspect, open_run, optimize, solve
-from scoreflow_lite._moved import MOVED
 from scoreflow_lite.commands import plan
 
 DATA = Path(__file__).parent / "data"
@@ -20,19 +18,6 @@ def stored(tiny_llama, tmp_path, monkeypatch):
     shutil.copytree(DATA / "released", tmp_path, dirs_exist_ok=True)
     shutil.copytree(tiny_llama, tmp_path / "tiny")
     monkeypatch.chdir(tmp_path)
-
-
-def test_every_import_of_the_released_docs_and_lessons_works():
-    names = {}
-    exec((DATA / "released_imports.txt").read_text(encoding="utf-8"), names)
-    scoreflow, losses = names["scoreflow"], names["losses"]
-    assert all(map(callable, (scoreflow.warm_started, scoreflow.sample, scoreflow.search, losses.ppo_loss)))
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_an_old_module_knows_only_what_its_new_homes_hold(old):
-    assert not hasattr(importlib.import_module(f"scoreflow_lite.{old}"), "never_defined")
-    assert all(importlib.import_module(f"scoreflow_lite.{home}") for home in MOVED[old])
 
 
 def test_a_finished_run_opens_and_its_adapter_writes(stored, capsys):

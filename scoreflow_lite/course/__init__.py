@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from ..grading import find_answer
 from ..runs import Table, with_interval
 from ..runs.preview import preview_optimize
 from ..scoring import family_of, open_scorer
 from ..settings import outputs_folder
 from ..stats import interval, paired_interval, verdict
-from ..tasks import find_answer, split_tasks
+from ..tasks import split_tasks
 from ..tasks.loading import splits_of
 from .exercises import check, yours
 from .mistakes import what_went_wrong

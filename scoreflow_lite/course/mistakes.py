@@ -2,8 +2,8 @@
 
 import re
 
+from ..grading import find_answer, run_tests
 from ..scoring import Scored
-from ..tasks import find_answer, run_tests
 
 NUMBER = r"\d+(?:,\d{3})*"
 # A clause that multiplies two whole numbers, with nothing but their units in between.

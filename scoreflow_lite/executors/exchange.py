@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ..grading.answers import without_thoughts
 from ..progress import progress
-from ..tasks.answers import without_thoughts
 from .calls import Reply, Request
 
 if TYPE_CHECKING:

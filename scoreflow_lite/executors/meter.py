@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import RunStopped, ScoreFlowError
+from ..grading.answers import without_thoughts
 from ..settings import Settings
-from ..tasks.answers import without_thoughts
 from .calls import Reply, Request
 
 FEW_REPLIES = 8

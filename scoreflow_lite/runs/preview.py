@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from ..executors.executor import Executor
-from ..rivals.given import read_workflow
+from ..grading.answers import metric_of
+from ..rivals.user_workflow import read_workflow
 from ..scoring import family_of
 from ..settings import Settings
 from ..tasks import Task, split_tasks
-from ..tasks.answers import metric_of
 from ..tasks.loading import tasks_to_evaluate
 from ..workflows.operators import operators_for
 from ..workflows.runner import run_workflows

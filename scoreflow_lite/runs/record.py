@@ -13,11 +13,12 @@ from typing import Any
 from .. import storage
 from ..executors.calls import Reply, Request
 from ..executors.meter import Usage
+from ..grading import find_answer, grade
+from ..grading.verdict import judge
 from ..progress import say
 from ..scoring import Scored, Scorer
 from ..stats import interval
-from ..tasks import Task, find_answer, grade
-from ..tasks.grading import judge
+from ..tasks import Task
 from ..tasks.loading import STARTERS
 from ..workflows.operators import PROGRAM_FAILED
 from ..workflows.runner import Trace

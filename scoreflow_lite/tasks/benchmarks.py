@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .answers import last_boxed
+from ..grading.answers import last_boxed
+from ..grading.numbers import as_number
+from ..grading.overlap import SPAN_SEPARATOR
+from ..task import Task
 from .examples import docstring_tests
-from .numbers import as_number
-from .overlap import SPAN_SEPARATOR
 from .rows import Row
-from .task import Task
 
 Reader = Callable[[Row], Iterator[Task]]
 

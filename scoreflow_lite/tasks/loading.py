@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ScoreFlowError
+from ..grading.answers import metric_of
 from ..progress import say
 from ..settings import METRICS, Settings, suggest
-from .answers import metric_of
+from ..task import FAMILIES, Task
 from .benchmarks import Reader, recognize
 from .files import read_bytes, read_rows
 from .hub import BENCHMARKS, hub_rows
-from .own import own_tasks, questions_in, split_of
 from .rows import MOST_CHARACTERS, Layout, Row
 from .splits import Splits, split_tasks
-from .task import FAMILIES, Task
 from .text import decode
+from .user_tasks import own_tasks, questions_in, split_of
 
 Source = str | os.PathLike[str]
 GIVEN_IN_PYTHON = "given in Python"  # the setting `tasks`, where the tasks came as a list

@@ -11,7 +11,7 @@ from itertools import chain, zip_longest
 
 from ..errors import ScoreFlowError
 from ..settings import Settings
-from .task import Task
+from ..task import Task
 
 SHARES = {"train": 2 / 15, "validation": 1 / 15, "test": 4 / 5}
 SHARES_WITHOUT_TEST = {"train": 2 / 3, "validation": 1 / 3}

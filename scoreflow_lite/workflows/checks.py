@@ -1,7 +1,7 @@
 """What a workflow can find out about its drafts without asking the executor, and without the right answer."""
 
+from ..grading.answers import read_answer
 from ..tasks import Task
-from ..tasks.answers import read_answer
 from .interpreter import WorkflowError
 from .operators import Operator, Steps, Tests, commonest
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import pydantic_monty as monty
 
-from ..tasks.code import parse
+from ..grading.code import parse
 
 LIMITS: monty.ResourceLimits = {"max_turn_duration_secs": 1.0, "max_memory": 64 * 2**20, "max_recursion_depth": 100}
 MOST_PRINTED = 10_000

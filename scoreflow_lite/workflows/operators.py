@@ -14,12 +14,12 @@ from string import ascii_uppercase
 from typing import Any
 
 from ..errors import ScoreFlowError
+from ..grading.answers import read_answer
+from ..grading.code import find_code
+from ..grading.numbers import as_number
+from ..grading.phrases import tokens
 from ..settings import suggest
 from ..tasks import Task
-from ..tasks.answers import read_answer
-from ..tasks.code import find_code
-from ..tasks.numbers import as_number
-from ..tasks.phrases import tokens
 from . import prompts
 from .interpreter import WorkflowError
 from .prompts import Ask, fenced

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ..executors.executor import without_thinking
-from ..tasks.code import parse
+from ..grading.code import parse
 from .operators import Operator, code_in
 from .runner import dry_run
 

@@ -11,9 +11,10 @@ from typing import Any
 
 from ..executors.calls import Reply, Request
 from ..executors.executor import Executor
+from ..grading import run_tests
 from ..sandbox import run_program
 from ..settings import Settings
-from ..tasks import Task, run_tests
+from ..tasks import Task
 from .checks import CHECKS, QUESTIONS, YES
 from .interpreter import Interpreter, Paused, WorkflowError, open_pool
 from .operators import HELPERS, Note, Operator, Program, Steps, Tests, extract

@@ -7,10 +7,11 @@ from statistics import fmean, stdev
 import torch
 from torch import Tensor
 
+from ...grading import find_answer
 from ...loss import PairBatch
 from ...rivals.objectives import ppo_loss
 from ...stats import margin_over_seeds
-from ...tasks import Task, find_answer
+from ...tasks import Task
 from .expecting import Answer, expect, same
 
 

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from ..errors import ScoreFlowError
+from ..grading.code import parse
 from ..settings import suggest
-from ..tasks.code import parse
 from ..tasks.text import decode
 from .baselines import BASELINES, baseline
 

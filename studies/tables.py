@@ -1,6 +1,6 @@
 """Rebuilds the measured tables and the figures of the README and docs/ from outputs/reference/.
 
-python tests/benchmarks/tables.py
+python studies/tables.py
 
 A table stands in a page between `<!-- table: NAME -->` and `<!-- end -->`, and the function NAME below makes its rows.
 """
@@ -30,7 +30,7 @@ from scoreflow_lite.settings import reference_folder
 from scoreflow_lite.stats import paired_interval, verdict
 from scoreflow_lite.tasks.starter import KINDS
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 HEADLINE = {
     "scoreflow": "ScoreFlow",

@@ -1,6 +1,6 @@
 """Grade every reference answer and every recorded model output in ../shared/data, and print the agreement.
 
-python tests/benchmarks/graders.py [references] [labels] [--show]
+python studies/graders.py [references] [labels] [--show]
 
 The counts go to outputs/reference/graders.json.
 """
@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from scoreflow_lite.tasks import Task, find_answer, grade, load_tasks, run_tests
-from scoreflow_lite.tasks.answers import last_boxed
+from scoreflow_lite.grading import find_answer, grade, run_tests
+from scoreflow_lite.grading.answers import last_boxed
+from scoreflow_lite.tasks import Task, load_tasks
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
-RECORD = Path(__file__).resolve().parents[2] / "outputs" / "reference" / "graders.json"
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+RECORD = Path(__file__).resolve().parents[1] / "outputs" / "reference" / "graders.json"
 Counts = dict[str, int]
 Case = tuple[Task, str, float]  # a task, a model's output, and the score that it was given
 

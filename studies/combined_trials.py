@@ -1,7 +1,7 @@
 """What was tried for the combined study before its protocol was fixed. No test task is scored here.
 
-python tests/benchmarks/combined_trials.py room [--data FOLDER] [--dtype DTYPE]   every workflow on the training tasks
-python tests/benchmarks/combined_trials.py tune [--data FOLDER] [--dtype DTYPE]   the generator, on validation tasks
+python studies/combined_trials.py room [--data FOLDER] [--dtype DTYPE]   every workflow on the training tasks
+python studies/combined_trials.py tune [--data FOLDER] [--dtype DTYPE]   the generator, on validation tasks
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """Runs a study, and records it in outputs/reference/STUDY/. Run it again to resume.
 
-python tests/benchmarks/study.py combined [--data FOLDER] [--dtype DTYPE] [--only NAME ...] [--seeds N ...] [--missing]
-python tests/benchmarks/study.py defaults | starter
-python tests/benchmarks/study.py gsm8k [--tasks FILE]
+python studies/study.py combined [--data FOLDER] [--dtype DTYPE] [--only NAME ...] [--seeds N ...] [--missing]
+python studies/study.py defaults | starter
+python studies/study.py gsm8k [--tasks FILE]
 
 It works in outputs/studies/STUDY/, with a call cache of its own, so that no call of yours ends up in the record.
 """

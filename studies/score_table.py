@@ -1,6 +1,6 @@
 """Records the score table, in outputs/reference/. It takes the recorded replies where it can, and adds its own to them.
 
-python tests/benchmarks/score_table.py
+python studies/score_table.py
 """
 
 import gzip

@@ -14,7 +14,7 @@ from statistics import median
 
 import psutil
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import servers
 from scripted import scripted_scorer

@@ -1,8 +1,8 @@
 """Compares the objectives on the score table. Run a step again to resume it.
 
-python tests/benchmarks/objectives.py tune      each objective's learning rate and beta, on validation tasks alone
-python tests/benchmarks/objectives.py test      the four objectives and three controls, over eight seeds
-python tests/benchmarks/objectives.py differ    Score-DPO against DPO under other conditions, on validation tasks alone
+python studies/objectives.py tune      each objective's learning rate and beta, on validation tasks alone
+python studies/objectives.py test      the four objectives and three controls, over eight seeds
+python studies/objectives.py differ    Score-DPO against DPO under other conditions, on validation tasks alone
 """
 
 import argparse

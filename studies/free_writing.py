@@ -1,6 +1,6 @@
 """How well the generator keeps the form without a grammar, before and after training. No test task is read.
 
-python tests/benchmarks/free_writing.py
+python studies/free_writing.py
 """
 
 import re

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+from ..grading.options import YES_NO
+from ..grading.phrases import is_prose
+from ..grading.quantities import as_quantity
+from ..task import Task
 from .benchmarks import digest
 from .decimals import tidied, uses_decimal_comma, with_point
 from .multiple_choice import LISTS, Options, letters_of, options_of, place_of
-from .options import YES_NO
-from .phrases import is_prose
-from .quantities import as_quantity
 from .rows import ANSWER, PLACEHOLDER, QUESTION, WANTED_COLUMNS, Layout, Row, column_name
-from .task import Task
 
 SPLITS = {"": "", "train": "train", "test": "test"} | dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
 SHEET_ERROR = re.compile(r"#(?:N/A|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|ERROR)!|NAME\?)")

@@ -1,6 +1,6 @@
 """Tries the operators' prompts on training rows of real benchmarks, and writes outputs/reference/prompt_check.json.
 
-python tests/benchmarks/prompt_check.py [GSM8K MBPP DROP]     three files of training rows; by default the hub's
+python studies/prompt_check.py [GSM8K MBPP DROP]     three files of training rows; by default the hub's
 """
 
 import os

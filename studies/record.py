@@ -1,6 +1,6 @@
 """Records the times of a finished course. A cpu course's lessons are also copied, with their outputs, to notebooks/.
 
-python tests/benchmarks/record.py [OUTPUTS] [--run PROFILE]
+python studies/record.py [OUTPUTS] [--run PROFILE]
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 import nbformat
 import psutil
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 
 
 def peak_gb(command):

@@ -1,6 +1,6 @@
 """Measures our speed beside the stock tools, and writes outputs/reference/speed.json.
 
-python tests/benchmarks/run.py [--only KEY ...] [--repeats 3]
+python studies/run.py [--only KEY ...] [--repeats 3]
 
 Each side of a comparison runs in a process of its own, so that its peak memory is its own.
 """
@@ -16,8 +16,8 @@ from statistics import median
 import psutil
 
 HERE = Path(__file__).parent
-RECORD = HERE.parents[1] / "outputs" / "reference" / "speed.json"
-STUDY = HERE.parents[1] / "outputs" / "reference" / "starter" / "scoreflow-seed0" / "summary.json"
+RECORD = HERE.parent / "outputs" / "reference" / "speed.json"
+STUDY = HERE.parent / "outputs" / "reference" / "starter" / "scoreflow-seed0" / "summary.json"
 
 
 def measure(case, repeats, **options):

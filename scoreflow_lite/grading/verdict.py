@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ..errors import ScoreFlowError
 from ..sandbox import run_program
 from ..settings import METRICS
+from ..task import Task
 from .answers import last_sentence, metric_of, read_answer, read_statement, without_thoughts
 from .code import is_body, runnable
 from .numbers import NUMBER, numbers_in
@@ -15,7 +16,6 @@ from .phrases import same_answer, same_prose
 from .quantities import in_asked_scale, in_digits, is_formula, same_quantity, unit_after
 from .reading import NOTHING, Reading
 from .symbolic import same_math
-from .task import Task
 
 OVERLAPS: dict[str, Callable[[str, str], float]] = {"f1": same_prose, "drop": drop_f1, "hotpotqa": hotpotqa_f1}
 TEST_SECONDS = 15.0  # the slowest reference solution of MBPP takes about 4
