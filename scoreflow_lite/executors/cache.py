@@ -7,10 +7,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from ..errors import RunStopped, ScoreFlowError
 from .calls import Reply
 
 FORMAT = 1
+STORED_REPLY = TypeAdapter(Reply)
 
 
 class CallCache:
@@ -28,6 +31,7 @@ class CallCache:
                 )
             with suppress(sqlite3.OperationalError):  # another process may be switching it on at this moment
                 self.db.execute("PRAGMA journal_mode = WAL")
+            self.db.text_factory = bytes  # a damaged row need not be UTF-8
             self.db.execute("PRAGMA synchronous = NORMAL")
             if version == 0:
                 self.db.execute("CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, reply TEXT) WITHOUT ROWID")
@@ -36,7 +40,15 @@ class CallCache:
     def get(self, key: str) -> Reply | None:
         with self.errors():
             row = self.db.execute("SELECT reply FROM calls WHERE key = ?", (key,)).fetchone()
-        return Reply(**json.loads(row[0])) if row else None
+            if not row:
+                return None
+            with suppress(ValueError, TypeError):
+                reply = STORED_REPLY.validate_json(row[0])
+                if reply.text or reply.cut:
+                    return reply
+            # A damaged row, or one that holds no reply at all, is asked for again.
+            self.db.execute("DELETE FROM calls WHERE key = ?", (key,))
+        return None
 
     def put(self, key: str, reply: Reply) -> Reply:
         """Store a reply and return the stored one: if another process was first, both go on with that."""

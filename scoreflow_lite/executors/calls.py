@@ -1,8 +1,12 @@
 """One call to a model: what is asked, what comes back, and what can answer."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+from ..grading.thinking import without_thinking
 
 
 @dataclass(frozen=True)
@@ -20,13 +24,25 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """A model's whole reply, with any prefill. Token counts are None where a server gives none."""
+    """A model's whole reply, with any prefill and any thinking. Token counts are None where a server gives none."""
 
     text: str
     prompt_tokens: int | None = None
     reply_tokens: int | None = None
     cut: bool = False  # it ended at the length limit
     error: str = ""  # why this prompt can never be answered, such as its length; only its own workflow fails
+
+    @property
+    def said(self) -> str:
+        """The text without any thinking, which is what a workflow gets."""
+        return without_thinking(self.text)
+
+
+def without_system(messages: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """For a server that has no system role, its text opens the first user turn."""
+    if len(messages) < 2 or messages[0][0] != "system":
+        return list(messages)
+    return [("user", f"{messages[0][1]}\n\n{messages[1][1]}"), *messages[2:]]
 
 
 class Backend(Protocol):
@@ -38,3 +54,10 @@ class Backend(Protocol):
 
     def complete(self, requests: Sequence[Request], seeds: Sequence[int]) -> Iterator[tuple[int, Reply]]:
         """Yield (index, reply) as each call finishes. Raise `ScoreFlowError` when the rest cannot be answered."""
+
+
+def key_of(backend: Backend, request: Request) -> str:
+    """Part of the cache's format: changing what goes in here would orphan every stored call."""
+    r = request
+    call = [backend.identity, r.messages, r.max_tokens, float(r.temperature), r.draw, r.prefill, r.stop, r.grammar]
+    return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,15 +1,14 @@
 """A model behind the call cache and the meter."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ..settings import Settings, outputs_folder, reference_folder
 from .cache import CallCache
 from .calls import Backend, Reply, Request
 from .exchange import Exchange, GoOn
-from .exchange import without_thinking as without_thinking
+from .keys import key_for, secrets_for
 from .local import LocalBackend
 from .meter import Meter, Prices
 from .recorded import FILE, read_recorded
@@ -36,38 +35,29 @@ class Executor:
 
     def converse(self, requests: Sequence[Request], go_on: GoOn) -> None:
         """Hand the replies to `go_on`, and send the requests that it returns, until none is left."""
-        Exchange(self, go_on).run(requests)
-
-    def key(self, request: Request) -> str:
-        """Part of the cache's format: changing what goes in here would orphan every stored call."""
-        r = request
-        call = [
-            self.backend.identity,
-            r.messages,
-            r.max_tokens,
-            float(r.temperature),
-            r.draw,
-            r.prefill,
-            r.stop,
-            r.grammar,
-        ]
-        return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()[:32]
+        Exchange(self.backend, self.cache, self.recorded, self.meter, self.prices, go_on).run(requests)
 
 
-def open_executor(settings: Settings, meter: Meter | None = None) -> Executor:
-    prices = None
-    if settings.price_in is not None and settings.price_out is not None:
-        prices = settings.price_in, settings.price_out
+def open_executor(settings: Settings, meter: Meter | None = None, role: str = "") -> Executor:
+    """With the role "optimizer_", the model that the settings of that prefix describe."""
+    names = ("base_url", "extra_body", "price_in", "price_out")
+    base_url, extra_body, price_in, price_out = (getattr(settings, role + name) for name in names)
+    model = (settings.optimizer if role else None) or settings.executor
+    prices = None if None in (price_in, price_out) else (price_in, price_out)
     backend: Backend
-    if settings.base_url:
+    if base_url:
         from .server import ServerBackend
 
-        extra = json.loads(settings.extra_body) if settings.extra_body else None
         backend = ServerBackend(
-            settings.executor, settings.base_url, concurrency=settings.concurrency, extra_body=extra
+            model,
+            base_url,
+            concurrency=settings.concurrency,
+            extra_body=json.loads(extra_body or "{}"),
+            key=key_for(settings, role),
+            secrets=secrets_for(settings, role),
         )
     else:
-        backend = LocalBackend(settings.executor, settings.device, settings.dtype, settings.quantize_executor)
+        backend = LocalBackend(model, settings.device, settings.dtype, settings.quantize_executor)
         prices = prices or (0.0, 0.0)
     recorded = read_recorded(reference_folder() / FILE) if settings.recorded else {}
     cache = CallCache(settings.cache or outputs_folder() / "cache")
@@ -78,13 +68,4 @@ def open_optimizer(settings: Settings, executor: Executor) -> Executor:
     """The model that edits and judges workflows. It shares the executor's meter, so its calls count in the budget."""
     if not settings.optimizer and not settings.optimizer_base_url:
         return executor
-    other = replace(
-        settings,
-        executor=settings.optimizer or settings.executor,
-        base_url=settings.optimizer_base_url,
-        extra_body=settings.optimizer_extra_body,
-        price_in=settings.optimizer_price_in,
-        price_out=settings.optimizer_price_out,
-        max_dollars=None,
-    )
-    return open_executor(other, executor.meter)
+    return open_executor(settings, executor.meter, "optimizer_")

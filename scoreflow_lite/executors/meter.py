@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..errors import RunStopped, ScoreFlowError
-from ..grading.answers import without_thoughts
 from ..settings import Settings
 from .calls import Reply, Request
 
@@ -47,7 +46,7 @@ class Usage:
 
 
 def is_empty(reply: Reply) -> bool:
-    return not reply.error and not without_thoughts(reply.text).strip()
+    return not reply.error and not reply.said.strip()
 
 
 def most_cost(request: Request, prices: Prices) -> np.ndarray:

@@ -16,6 +16,7 @@ from .options import stated_choice, stated_label
 from .quantities import as_quantity, in_asked_scale, in_digits, stated_number
 from .reading import MAYBE, NOTHING, SEVERAL, Reading, denies, offers_another
 from .symbolic import same_math
+from .thinking import without_thinking
 
 SHORT = 4  # a reply of at most this many words is its own answer
 LAST_CLAIMS = 5  # of each form
@@ -32,7 +33,6 @@ MARKERS = (
 )
 JSON_ANSWER = re.compile(r'"(?:final[_ ]?)?answer" ?: ?', re.I)
 BOX = re.compile(r"\\(?:boxed|fbox)(?: ?\{| ([^\s$]+))")
-THINKING = "think|thinking|thoughts?|reasoning|scratchpad"
 AFTERTHOUGHT = re.compile(r"\. +(?:This|That|It|He|She|They|We|I|Because|Explanation|Note)\b(?!\.)|,? because ")
 REASONING = re.compile(r"^(?:\d{1,2}[.)] |step \d|first,|let'?s? )|\d ?[-+*/x×] ?\$?[\d.,]{1,20} ?=|:\s*$", re.I)
 # A sentence that supposes something, or speaks of the answer, does not replace one that states it.
@@ -42,6 +42,8 @@ REMARK = re.compile(
 CHECKING = re.compile(r"(?i)\b(?:check|verify)(?:ing)? \w+ answer")
 SECOND_GUESS = re.compile(rf"(?i)\W{{0,8}}(?:(?:but |though )?it )?(?:{MAYBE})\b")
 NO_ANSWER = re.compile(r"(?i)(?:I )?(?:do(?:n['’]t| not) know|have no idea)\W*$")
+# "±12" is two answers, while "12 ± 1" is one answer with its margin.
+PLUS_OR_MINUS = re.compile(r"^[^\d±]*(?:±|∓|\\pm|\\mp|\+/-|(?i:plus or minus))[\s\\$]*[\d.]")
 FAILED_PROGRAM = re.compile(r"Error: |Traceback \(most recent|\w+(?:Error|Exception): ")
 
 
@@ -70,7 +72,7 @@ def find_answer(task: Task, output: str) -> str | None:
 
 
 def read_answer(task: Task, output: str) -> Reading:
-    text, metric = without_thoughts(output), metric_of(task.visible())
+    text, metric = without_thinking(output), metric_of(task.visible())
     if metric == "code":
         return Reading(find_code(text, task))
     text = text.strip()
@@ -106,6 +108,8 @@ def read_claim(claim: Claim, text: str, task: Task, metric: str) -> Reading:
 def read_statement(statement: str, task: Task, metric: str) -> Reading:
     if NO_ANSWER.match(statement) and metric in ("number", "choice"):
         return Reading(refusal="it says that it does not know")
+    if metric == "number" and PLUS_OR_MINUS.search(statement):
+        return SEVERAL
     if metric == "number":
         return stated_number(in_asked_scale(statement, task.problem))
     if metric == "choice":
@@ -149,12 +153,6 @@ def last_sentence(text: str) -> str:
 def is_short(text: str) -> bool:
     words = re.sub(r"\\[a-zA-Z]+|\{[^{}]*\}|[-+*/^=&]", "", text).split()
     return "\n" not in text and len(words) <= SHORT and len(text) <= 2000 and not text.endswith(":")
-
-
-def without_thoughts(text: str) -> str:
-    """A chat template may have opened the thinking block already, and the length limit may leave it open."""
-    text = re.sub(rf"(?is)[<\[]({THINKING})[>\]].*?(?:[<\[]/\1[>\]]|\Z)", "", text.replace("\r\n", "\n"))
-    return re.split(rf"(?i)[<\[]/(?:{THINKING})[>\]]", text)[-1]
 
 
 def claims(text: str) -> list[Claim]:

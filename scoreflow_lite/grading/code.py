@@ -16,7 +16,7 @@ PROSE = re.compile(rf"^(?!(?:{'|'.join(keyword.kwlist)})\b)(?:[A-Za-z']+,? [A-Za
 
 def find_code(text: str, task: Task) -> str | None:
     """The last block that defines the wanted function; failing that any function, or a function's body."""
-    blocks = [block.strip("\n").rstrip() for block in FENCE.split(text)]
+    blocks = [block.strip("\n").rstrip() for block in split_at_fences(text)]
     for name in (re.escape(task.entry_point) or r"\w+", r"\w+"):
         defines = re.compile(rf"^ *(?:(?:async )?def {name} *\(|class {name}[:(]|{name} = lambda\b)", re.M)
         for index in reversed(range(len(blocks))):
@@ -25,8 +25,41 @@ def find_code(text: str, task: Task) -> str | None:
                     return blocks[index]
                 code = textwrap.dedent(blocks[index])
                 code = code if index % 2 else without_trailer(without_prose(code))
+                code = without_demonstration(code, task)
                 return with_helpers(code, [block for block in blocks[1::2] if block != blocks[index]])
     return next((block for block in blocks if is_body(block, task)), None)
+
+
+def split_at_fences(text: str) -> list[str]:
+    """Prose and fenced blocks in turn. Backticks inside a string of the code are no fence."""
+    parts, start = [], 0
+    for fence in FENCE.finditer(text):
+        before = text[max(0, fence.start() - 200) : fence.start()].rpartition("\n")[2]
+        after = text[fence.end() : fence.end() + 200].partition("\n")[0]
+        in_string = len(parts) % 2 == 1 and any(before.count(quote) % 2 and quote in after for quote in "\"'")
+        if not in_string:
+            parts.append(text[start : fence.start()])
+            start = fence.end()
+    return [*parts, text[start:]]
+
+
+def without_demonstration(code: str, task: Task) -> str:
+    """Models often go on to try their function out. If that fails or waits for input, the function is still right."""
+    tree = parse(code)
+    statements = tree.body if tree else []
+    lines = code.split("\n")
+    for statement in reversed(statements):
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef) or task.entry_point in names_bound(statement):
+            break
+        if is_demonstration(statement, task) and statement.col_offset == 0:
+            lines = lines[: statement.lineno - 1]
+    return "\n".join(lines).rstrip()
+
+
+def is_demonstration(statement: ast.stmt, task: Task) -> bool:
+    calls = [node.func for node in ast.walk(statement) if isinstance(node, ast.Call)]
+    called = {getattr(function, "id", None) or getattr(function, "attr", None) for function in calls}
+    return isinstance(statement, ast.Assert) or bool(called & {"input", "print", "main", "exit", task.entry_point})
 
 
 def is_body(code: str, task: Task) -> bool:

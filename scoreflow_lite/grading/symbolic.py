@@ -12,14 +12,28 @@ from .numbers import SUPERSCRIPTS, plain
 WORKER = Worker(
     """
 from math_verify import LatexExtractionConfig, parse, verify
+from sympy import Expr, Float, UnevaluatedExpr
 
 def read(latex):
     return parse("$\\\\boxed{" + latex + "}$", [LatexExtractionConfig()], parsing_timeout=None)
 
+def exact_value(parsed):
+    value = parsed[0] if parsed else None
+    if getattr(value, "is_Equality", False):
+        value = value.rhs
+    is_exact = isinstance(value, Expr) and value.is_number and value.is_finite and not value.has(Float)
+    return value if is_exact and not value.has(UnevaluatedExpr) else None
+
 def answer(found, reference):
-    return bool(verify(read(reference), read(found), timeout_seconds=None))
+    a, b = read(reference), read(found)
+    if not verify(a, b, timeout_seconds=None):
+        return False
+    # math-verify compares to a fixed number of decimals, by which all tiny values are equal.
+    x, y = exact_value(a), exact_value(b)
+    return x is None or y is None or bool(abs(x.evalf(30) - y.evalf(30)) <= abs(x.evalf(30)) / 10**6 + 1e-100)
 """,
     timeout=5.0,
+    packages=("math_verify", "latex2sympy2_extended", "antlr4"),
 )
 BASE = re.compile(r"([0-9A-F.]+)\}?_\{?(?:\\text\{)?(\d+)\}*")
 LONGEST = 1000

@@ -8,7 +8,7 @@ from ..errors import ScoreFlowError
 from ..sandbox import run_program
 from ..settings import METRICS
 from ..task import Task
-from .answers import last_sentence, metric_of, read_answer, read_statement, without_thoughts
+from .answers import last_sentence, metric_of, read_answer, read_statement
 from .code import is_body, runnable
 from .numbers import NUMBER, numbers_in
 from .overlap import drop_f1, hotpotqa_f1
@@ -16,6 +16,7 @@ from .phrases import same_answer, same_prose
 from .quantities import in_asked_scale, in_digits, is_formula, same_quantity, unit_after
 from .reading import NOTHING, Reading
 from .symbolic import same_math
+from .thinking import without_thinking
 
 OVERLAPS: dict[str, Callable[[str, str], float]] = {"f1": same_prose, "drop": drop_f1, "hotpotqa": hotpotqa_f1}
 TEST_SECONDS = 15.0  # the slowest reference solution of MBPP takes about 4
@@ -43,7 +44,7 @@ def judge(task: Task, output: str) -> Verdict:
     if metric in ("choice", "label") and not task.options:
         raise ScoreFlowError(f"Task {task.id} has the metric {metric}, but no `options` to choose from.")
     task = replace(task, metric=metric)
-    reading = read_answer(task, output) or last_resort(without_thoughts(output), metric, task.problem)
+    reading = read_answer(task, output) or last_resort(without_thinking(output), metric, task.problem)
     if reading.answer is None:
         return Verdict(0.0, None, f"No credit: {reading.refusal or 'it states no answer'}.")
     if metric == "code":

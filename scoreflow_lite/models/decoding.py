@@ -2,7 +2,7 @@
 
 import random
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ MOST_ROWS = {"cpu": 64, "mps": 32, "cuda": 256}
 CPU_CACHE_BYTES = 1e9
 REFILL_SHARE = 1 / 8  # new jobs join once this share of the rows is free
 SHORT = 256  # shorter jobs are not worth a batch of their own
+USUAL_REPLY = 256  # a batch is planned for replies this long; the few that go on move to a later one
 
 
 @dataclass(frozen=True)
@@ -48,20 +49,31 @@ class Row:
     ids: list[int] = field(default_factory=list)
     cut: bool = False
 
+    @property
+    def tokens(self) -> list[int]:
+        return [*self.job.prompt, *self.ids]
+
+    @property
+    def planned_length(self) -> int:
+        """An ordinary reply's, until this one has outgrown that."""
+        usual = len(self.job.prompt) + USUAL_REPLY
+        return min(self.job.length, usual) if len(self.ids) < USUAL_REPLY else self.job.length
+
 
 class Backlog:
-    """The jobs that are not finished. Their list may grow while they are decoded."""
+    """The replies that are not finished. The list of jobs may grow while they are decoded."""
 
-    def __init__(self, jobs: Sequence[Job], context: int) -> None:
-        self.jobs, self.context, self.seen = jobs, context, 0
-        self.left: dict[int, Job] = {}
+    def __init__(self, model: ChatModel, jobs: Sequence[Job]) -> None:
+        self.model, self.jobs, self.seen = model, jobs, 0
+        self.left: dict[int, Row] = {}
 
-    def news(self) -> dict[int, Job]:
-        new = {index: self.jobs[index] for index in range(self.seen, len(self.jobs))}
-        if (longest := max((job.length for job in new.values()), default=0)) > self.context:
-            raise ScoreFlowError(f"A prompt and its reply need {longest} tokens, but the model holds {self.context}.")
+    def news(self) -> list[Row]:
+        new = [start_row(self.model, index, self.jobs[index]) for index in range(self.seen, len(self.jobs))]
+        context = self.model.context
+        if (longest := max((row.job.length for row in new), default=0)) > context:
+            raise ScoreFlowError(f"A prompt and its reply need {longest} tokens, but the model holds {context}.")
         self.seen = len(self.jobs)
-        self.left |= new
+        self.left |= {row.index: row for row in new}
         return new
 
 
@@ -70,9 +82,9 @@ def decode(model: ChatModel, jobs: Sequence[Job]) -> Iterator[Row]:
 
     Out of memory, it goes on with half as many rows.
     """
-    backlog, most = Backlog(jobs, model.context), len(jobs)
+    backlog, most = Backlog(model, jobs), len(jobs)
     while backlog.news() or backlog.left:
-        size, length = batch_shape(model, [job.length for job in backlog.left.values()], most)
+        size, length = batch_shape(model, [row.planned_length for row in backlog.left.values()], most)
         try:
             for row in decode_rows(model, backlog, size, length):
                 del backlog.left[row.index]
@@ -114,24 +126,28 @@ def rows_in_memory(model: ChatModel, length: int) -> int:
 
 @torch.no_grad()
 def decode_rows(model: ChatModel, backlog: Backlog, size: int, length: int) -> Iterator[Row]:
-    def in_turn(jobs: dict[int, Job]) -> list[tuple[int, Job]]:
-        fitting = [(index, job) for index, job in jobs.items() if job.length <= length]
-        return sorted(fitting, key=lambda item: item[1].prompt)  # neighbours share their beginnings
+    def in_turn(rows: Iterable[Row]) -> list[Row]:
+        fitting = [row for row in rows if row.planned_length <= length]
+        return sorted(fitting, key=lambda row: row.job.prompt)  # neighbours share their beginnings
 
-    waiting = deque(in_turn(backlog.left))
+    waiting = deque(in_turn(backlog.left.values()))
     batch = Batch(model, size) if model.packs_up_to(length) else SingleRow(model)
     rows: list[Row] = []
     while waiting or rows:
         logits = [batch.step([row.ids[-1] for row in rows])] if rows else []
         while waiting and size - len(rows) >= max(1, size * REFILL_SHARE):
             count = min(size - len(rows), len(waiting), max(1, READ_TOKENS // length))
-            new = [start_row(model, *waiting.popleft()) for _ in range(count)]
-            logits.append(batch.add([row.job.prompt for row in new]))
+            new = [waiting.popleft() for _ in range(count)]
+            logits.append(batch.add([row.tokens for row in new]))
             rows += new
         tokens = choose(torch.cat(logits).float(), rows)
         for place in reversed(range(len(rows))):
-            if append(model, rows[place], tokens[place]):
-                yield rows[place]
+            row = rows[place]
+            finished = append(model, row, tokens[place])
+            if finished:
+                yield row
+            # Every row is as wide as the longest, so one that outgrows the batch leaves it, and stays in the backlog.
+            if finished or len(row.job.prompt) + len(row.ids) >= length:
                 batch.drop(place)
                 rows[place] = rows[-1]
                 rows.pop()

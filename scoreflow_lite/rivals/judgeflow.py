@@ -94,7 +94,7 @@ def judge(optimizer: Optimizer, failures: Sequence[Scored]) -> list[tuple[Scored
     rankings = []
     for failure, reply in zip(failures, replies, strict=True):
         order = shown_order(optimizer, failure)
-        rankings.append([order[shown] for shown in read_ranking(reply.text, n)])
+        rankings.append([order[shown] for shown in read_ranking(reply.said, n)])
     optimizer.model.meter.counts["the judge's ranking was unreadable"] += rankings.count([])
     return [(failure, ranking) for failure, ranking in zip(failures, rankings, strict=True) if ranking]
 

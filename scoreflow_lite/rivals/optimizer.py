@@ -130,7 +130,7 @@ class Optimizer:
 
         # A local batch takes hardly longer than one call; a server charges for each, so its retries wait.
         for attempts in [range(ATTEMPTS)] if self.local else [range(1), range(1, ATTEMPTS)]:
-            yield from (reply.text for reply in self.model.ask([request(attempt) for attempt in attempts]))
+            yield from (reply.said for reply in self.model.ask([request(attempt) for attempt in attempts]))
         yield from (grammar.sample(self.search.rng, "<reply>") for _ in range(RANDOM_TRIES))
 
     def request(self, ask: Ask, temperature: float, *draw: int) -> Request:

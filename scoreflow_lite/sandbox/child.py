@@ -1,7 +1,8 @@
 """The script that the child process runs: guard itself, run one program, report how it ended.
 
-It starts thousands of times a run, so it imports next to nothing. Arguments: the seconds it may live, then the
-folders of installed packages. Standard input: the program's length in bytes, a newline, the program.
+It starts thousands of times a run, so it imports next to nothing. Arguments: the seconds it may live, the installed
+packages that it may import, then the folders of installed packages.
+Standard input: the program's length in bytes, a newline, the program.
 """
 
 import builtins
@@ -45,6 +46,8 @@ PROCESSES = (
     "_winapi.TerminateProcess",
 )
 LINKS = ("os.link", "os.symlink", "_winapi.CreateJunction")
+# These parts of the standard library write files in C, which raises no audit event.
+UNGUARDED = ("_dbm", "_gdbm", "_tkinter", "readline")
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 
@@ -54,6 +57,35 @@ def resolve(path: str | bytes) -> str:
 
 def refuse_process(*_: object) -> None:
     raise PermissionError("a program may not start or signal a process")
+
+
+class ImportGuard:
+    """An installed package may write files where the audit hook cannot see it, so only checked ones are imported."""
+
+    def __init__(self, allowed: list[str], folders: list[str]) -> None:
+        self.allowed, self.folders = allowed, folders
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if path is not None or name in self.allowed:
+            return
+        is_installed = name not in sys.stdlib_module_names and sys.meta_path[-1].find_spec(name, self.folders)
+        if is_installed or name in UNGUARDED:
+            raise ModuleNotFoundError(f"No module named '{name}'", name=name)
+
+
+def confine_sqlite() -> None:
+    """SQLite opens further files by itself, for ATTACH, VACUUM INTO and a URI."""
+    sqlite3 = __import__("sqlite3")
+    connect = sqlite3.connect
+
+    def confined(database: object, *args: object, **options: object) -> object:
+        if str(database).startswith("file:"):
+            raise PermissionError("a program may not open a database by its URI")
+        connection = connect(database, *args, **options)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        return connection
+
+    vars(sqlite3)["connect"] = confined
 
 
 def guard() -> None:
@@ -105,6 +137,8 @@ def run(source: str) -> str:
     vars(builtins).update(exit=sys.exit, quit=sys.exit)  # the `site` module, skipped for speed, would add these
     if "random" in source:
         __import__("random").seed(0)
+    if "sqlite3" in source:
+        confine_sqlite()
     try:
         exec(compile(source, "<program>", "exec"), vars(module))
     except SystemExit as stop:
@@ -119,7 +153,8 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     # If the parent is killed, this timer still ends the child, even in the middle of one huge multiplication.
     faulthandler.dump_traceback_later(float(sys.argv[1]), exit=True)
-    sys.path += sys.argv[2:]
+    sys.meta_path.insert(0, ImportGuard(sys.argv[2].split(","), sys.argv[3:]))
+    sys.path += sys.argv[3:]
     sys.argv = ["program"]
     source = sys.stdin.buffer.read(int(sys.stdin.buffer.readline())).decode("utf-8")
     guard()

@@ -18,12 +18,14 @@ MEMORY_LIMIT = 512 * MEGABYTE
 # The time limit counts processor time, so that a busy machine does not fail a correct program. A program that
 # waits instead of computing gets this many times as long by the clock.
 PATIENCE = 3
+# These open files through Python alone, so the child's audit hook sees it.
+CHECKED_PACKAGES = ("numpy", "sympy", "mpmath")
 
 
 @functools.cache
 def package_folders() -> tuple[str, ...]:
     folders = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
-    specs = [importlib.util.find_spec(name) for name in ("sympy", "mpmath", "math_verify")]
+    specs = [importlib.util.find_spec(name) for name in (*CHECKED_PACKAGES, "math_verify")]
     folders += [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
     return tuple(dict.fromkeys(folders))
 
@@ -34,13 +36,16 @@ def environment(folder: str) -> dict[str, str]:
     return {**needed, **folders, "PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
-def start(source: str, folder: str, stdout: int | IO[bytes], timeout: float) -> subprocess.Popen[bytes]:
+def start(
+    source: str, folder: str, stdout: int | IO[bytes], timeout: float, packages: tuple[str, ...] = ()
+) -> subprocess.Popen[bytes]:
     """Start `source` in a guarded child. Its standard input stays open; its standard error carries the report."""
     # A Windows virtual environment's python.exe only launches the real one, which would escape being watched.
     python = getattr(sys, "_base_executable", sys.executable)
     script, lifetime = Path(__file__).with_name("child.py"), PATIENCE * timeout + 5
+    allowed = ",".join(CHECKED_PACKAGES + packages)
     child = subprocess.Popen(
-        [python, "-S", "-P", "-B", "-X", "utf8", str(script), str(lifetime), *package_folders()],
+        [python, "-S", "-P", "-B", "-X", "utf8", str(script), str(lifetime), allowed, *package_folders()],
         stdin=subprocess.PIPE,
         stdout=stdout,
         stderr=subprocess.PIPE,

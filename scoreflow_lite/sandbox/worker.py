@@ -27,11 +27,14 @@ for line in sys.stdin.buffer:
 
 
 class Worker:
-    """Calls the function `answer` that `source` defines, on JSON values, one call at a time."""
+    """Calls the function `answer` that `source` defines, on JSON values, one call at a time.
 
-    def __init__(self, source: str, timeout: float = 10.0) -> None:
+    It may import `packages`, beyond those that any program may.
+    """
+
+    def __init__(self, source: str, timeout: float = 10.0, packages: tuple[str, ...] = ()) -> None:
         self.source = source + LOOP.format(lifetime=PATIENCE * timeout + 5)
-        self.timeout = timeout
+        self.timeout, self.packages = timeout, packages
         self.lock = threading.Lock()
         self.child: subprocess.Popen[bytes] | None = None
         self.folder = ""
@@ -54,7 +57,7 @@ class Worker:
         self.close()
         try:
             self.folder = tempfile.mkdtemp(prefix="scoreflow-")
-            self.child = child = start(self.source, self.folder, subprocess.PIPE, START_SECONDS)
+            self.child = child = start(self.source, self.folder, subprocess.PIPE, START_SECONDS, self.packages)
         except OSError as problem:
             raise RunStopped(f"Could not start a worker process: {problem}") from None
         if not read_line(child, START_SECONDS):

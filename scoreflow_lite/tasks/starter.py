@@ -1,6 +1,6 @@
 """The starter set: synthetic tasks with computed answers.
 
-Its six kinds were chosen, on training wordings, so that different workflows win on them with the cpu executor. It
+Its eight kinds were chosen, on training wordings, so that different workflows win on them with the cpu executor. It
 shows whether a generator can learn to choose per task, not how much that is worth on real data.
 """
 
@@ -40,6 +40,16 @@ PARTS = (
     ("hands", "fingers", 5),
     ("decades", "years", 10),
 )
+THINGS = {
+    "fruit": "apple pear plum mango cherry".split(),
+    "tool": "hammer saw drill wrench chisel".split(),
+    "bird": "sparrow eagle owl pigeon swan".split(),
+    "musical instrument": "violin flute piano trumpet harp".split(),
+    "vehicle": "truck bus tram van taxi".split(),
+    "flower": "rose tulip daisy lily orchid".split(),
+    "metal": "iron copper zinc gold tin".split(),
+    "sport": "tennis hockey rugby golf judo".split(),
+}
 # A function is a reduction of a selection: (its words, its code).
 SELECTIONS = (
     ("greater than {k}", "v > {k}"),
@@ -114,6 +124,17 @@ def functions(rng: Random, wording: str, difficulty: int) -> Fields:
     }
 
 
+def puzzles(rng: Random, wording: str, difficulty: int) -> Fields:
+    x, a, b = rng.randint(3, {1: 6, 2: 12, 3: 99}[difficulty]), rng.randint(3, 9), rng.randint(2, 9)
+    return {"problem": wording.format(a=a, b=b, c=a * x + b, name=rng.choice(NAMES)), "answer": str(x)}
+
+
+def categories(rng: Random, wording: str, difficulty: int) -> Fields:
+    offered = {kind: rng.choice(THINGS[kind]) for kind in rng.sample(list(THINGS), 2 * difficulty)}
+    kind, words = rng.choice(list(offered)), ", ".join(offered.values())
+    return {"problem": wording.format(kind=kind, words=words, name=rng.choice(NAMES)), "answer": offered[kind]}
+
+
 KINDS: dict[str, tuple[str, Callable[[Random, Any, int], Fields], tuple[Any, ...]]] = {
     "arithmetic": ("math", arithmetic, wordings.ARITHMETIC),
     "reading": ("qa", reading, wordings.READING),
@@ -121,6 +142,8 @@ KINDS: dict[str, tuple[str, Callable[[Random, Any, int], Fields], tuple[Any, ...
     "records": ("math", records, wordings.RECORDS),
     "letters": ("qa", letters, wordings.LETTERS),
     "facts": ("math", facts, wordings.FACTS),
+    "puzzles": ("math", puzzles, wordings.PUZZLES),
+    "categories": ("qa", categories, wordings.CATEGORIES),
 }
 
 

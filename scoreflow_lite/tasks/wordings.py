@@ -1,11 +1,9 @@
-"""The starter set's sentences. Each kind has 17; a wording's place in its list decides its split."""
+"""The starter set's sentences. Each kind has 24; a wording's place in its list decides its split."""
 
-SPLIT_OF_PLACE = ("train", "test", "train", "validation", "train", "test") * 2 + (
-    "train",
-    "test",
-    "validation",
-    "train",
-    "test",
+SPLIT_OF_PLACE = (
+    ("train", "test", "train", "validation", "train", "test") * 2
+    + ("train", "test", "validation", "train")
+    + ("test",) * 8
 )
 
 # The answer is a * b.
@@ -27,6 +25,13 @@ ARITHMETIC = (
     "A club has {a} members who each give {b} euros. How much money is raised?",
     "{name} pours {a} buckets of {b} litres each into an empty tank. How many litres are in it now?",
     "A factory fills {a} boxes with {b} screws per box. How many screws does it use?",
+    "A train has {b} wagons, each loaded with {a} sacks. How many sacks does it carry?",
+    "Find the product {a} * {b}.",
+    "A baker sells {b} loaves a day for {a} days. How many loaves are sold?",
+    "A field is {a} metres long and {b} metres wide. What is its area in square metres?",
+    "{name} earns {b} pounds an hour and works {a} hours. How much does {name} earn?",
+    "Each of {a} pupils gets {b} stickers. How many stickers are handed out?",
+    "How much is {a} lots of {b}?",
 )
 
 # (a sentence, said of several people; the question). The answer is a number that the text states.
@@ -48,6 +53,13 @@ RECORDS = (
     ("{name} caught {a} fish.", "How many fish were caught by {name}?"),
     ("{name} saved {a} coins.", "How many coins did {name} save?"),
     ("{name} works on floor {a}.", "On which floor does {name} work?"),
+    ("{name} baked {a} rolls.", "How many rolls did {name} bake?"),
+    ("{name} owns {a} sheep.", "What is the number of sheep that {name} owns?"),
+    ("{name} sits in seat {a}.", "Which seat is {name} in?"),
+    ("{name} swam {a} lengths.", "How many lengths did {name} swim?"),
+    ("{name} takes bus {a}.", "Which bus does {name} take?"),
+    ("{name} wrote {a} letters.", "Tell me how many letters {name} wrote."),
+    ("{name} found {a} shells.", "How many shells did {name} find?"),
 )
 
 # The answer needs a fact that the text does not give, such as a spider's eight legs.
@@ -69,6 +81,13 @@ FACTS = (
     "Tell me how many {parts} there are in {n} {things}.",
     "With {n} {things}, how many {parts} are there?",
     "In total, how many {parts} would {n} {things} have?",
+    "Add up the {parts} of {n} {things}. What do you get?",
+    "How many {parts} belong to {n} {things}?",
+    "{name} counts the {parts} of {n} {things}. Which number does {name} reach?",
+    "Give the combined number of {parts} of {n} {things}.",
+    "Imagine {n} {things}. How many {parts} do they have between them?",
+    "What number of {parts} do {n} {things} come to?",
+    "Consider {n} {things}, and say how many {parts} they have in all.",
 )
 
 LETTERS = (
@@ -89,6 +108,13 @@ LETTERS = (
     ("count", 'Find the number of "{letter}" letters in "{word}".'),
     ("count", 'Count each "{letter}" in the text "{word}".'),
     ("reverse", 'Give the reverse of the word "{word}".'),
+    ("length", 'How many characters make up "{word}"?'),
+    ("reverse", 'Flip the order of the letters in "{word}".'),
+    ("count", 'In "{word}", how many of the letters are "{letter}"?'),
+    ("length", '{name} types "{word}". How many letters is that?'),
+    ("reverse", 'Write "{word}" from its last letter to its first.'),
+    ("count", 'Give the count of "{letter}" in the string "{word}".'),
+    ("length", 'State the length of the text "{word}".'),
 )
 
 # (a sentence, said of several people; the question; the field that answers it)
@@ -110,6 +136,13 @@ READING = (
     ("{name} saw a {pet} in {city}.", "In which city was the {pet} seen?", "city"),
     ("A {job} gave {name} a {pet}.", "Which pet was {name} given?", "pet"),
     ("{name} wears a {colour} coat and is a {job}.", "What does {name} do for a living?", "job"),
+    ("{name} lives in {city} with a {colour} {pet}.", "Where does {name} live?", "city"),
+    ("{name} hired a {job} in {city}.", "Who hired a {job}?", "name"),
+    ("{name} rides a {colour} bike around {city}.", "What colour is {name}'s bike?", "colour"),
+    ("{name} left {city} to become a {job}.", "Which city did {name} leave?", "city"),
+    ("{name} feeds a {pet} in {city}.", "Which animal does {name} feed?", "pet"),
+    ("{name} married a {job} from {city}.", "Who married the {job}?", "name"),
+    ("{name} drew a {colour} {pet}.", "Which animal did {name} draw?", "pet"),
 )
 
 FUNCTIONS = (
@@ -130,4 +163,67 @@ FUNCTIONS = (
     "Program `{call}` so that it returns {goal}.",
     "Give me a function `{call}` for {goal}.",
     "Your job is to write `{call}`. It returns {goal}.",
+    "Write `{call}`, a Python function that gives {goal}.",
+    "Could you write `{call}`? I want it to return {goal}.",
+    "Supply the code of `{call}`, which works out {goal}.",
+    "A function `{call}` is needed. It takes a list and returns {goal}.",
+    "Make `{call}` return {goal}.",
+    "Show a Python definition of `{call}` that produces {goal}.",
+    "{name} is missing a function `{call}`, which should return {goal}. Write it.",
+)
+
+# The answer is x, where a * x + b = c.
+PUZZLES = (
+    "{name} thinks of a number, multiplies it by {a} and adds {b}. The result is {c}. What is the number?",
+    "A number is multiplied by {a}, and then {b} is added, which gives {c}. Find the number.",
+    "A taxi charges {b} dollars plus {a} dollars a mile. A ride costs {c} dollars. How many miles was it?",
+    "If {a} times a number plus {b} equals {c}, what is the number?",
+    "{name} buys {a} equal pens and a book for {b} dollars, and pays {c} dollars. What does one pen cost?",
+    "A gym costs {b} euros to join and {a} euros a visit. {name} has paid {c} euros. How many visits was that?",
+    "Solve {a}x + {b} = {c} for x.",
+    "Which value of n makes {a}n + {b} equal to {c}?",
+    "A plant is {b} cm tall and grows {a} cm a week. After how many weeks is it {c} cm tall?",
+    "{name} has {b} coins and saves {a} more each day. After how many days does {name} have {c} coins?",
+    "{a} equal boxes and a {b} kg bag weigh {c} kg together. How many kg does one box weigh?",
+    "A tank holds {b} litres and gains {a} litres a minute. After how many minutes does it hold {c} litres?",
+    "{b} more than {a} times a number is {c}. What is that number?",
+    "I multiply my secret number by {a}, add {b} and get {c}. What is my secret number?",
+    "{name} has {c} sweets, keeps {b}, and shares the rest equally among {a} friends. How many does each get?",
+    "Find y if {a}y + {b} = {c}.",
+    "A plumber asks {b} pounds to come and {a} pounds an hour. The bill is {c} pounds. How many hours did it take?",
+    "{name} fills {a} bags with the same number of apples, and {b} of the {c} apples are left. How many are in a bag?",
+    "What number, when multiplied by {a} and increased by {b}, becomes {c}?",
+    "A game gives {b} points for starting and {a} for each level. {name} has {c} points. How many levels is that?",
+    "Hiring a boat costs {b} dollars plus {a} dollars an hour. For {c} dollars, how many hours can you have it?",
+    "The equation {a}t + {b} = {c} has one solution. What is t?",
+    "{a} equal tickets and a fee of {b} euros come to {c} euros. What is the price of a ticket?",
+    "A rope of {c} metres is cut into {a} equal pieces and one piece of {b} metres. How long is each equal piece?",
+)
+
+# The answer is the one word that is of that kind.
+CATEGORIES = (
+    "Which of these is a {kind}: {words}?",
+    "One of {words} is a {kind}. Which one?",
+    "Here are some words: {words}. Which one names a {kind}?",
+    "Name the {kind} in this list: {words}.",
+    "Pick the {kind} from these: {words}.",
+    "Among {words}, which is a {kind}?",
+    "{name} lists {words}. Which of them is a {kind}?",
+    "Choose the word that is a {kind}: {words}.",
+    "Find the {kind} among {words}.",
+    "The cards show {words}. Which card shows a {kind}?",
+    "Of the words {words}, which stands for a {kind}?",
+    "Select the {kind}: {words}.",
+    "Only one of these is a {kind}: {words}. Name it.",
+    "Look at {words}. What is the {kind} here?",
+    "A quiz offers {words}, and asks for the {kind}. What is the answer?",
+    "Tell me which is a {kind}: {words}.",
+    "{name} must circle the {kind} in the row {words}. Which word is it?",
+    "Which item is a {kind}? The items are {words}.",
+    "Identify the {kind} out of {words}.",
+    "From {words}, give the one that is a {kind}.",
+    "There is a {kind} among these: {words}. Which is it?",
+    "Say which of {words} belongs to the group '{kind}'.",
+    "What is the only {kind} in the set {words}?",
+    "{name} drew these: {words}. Which drawing is of a {kind}?",
 )

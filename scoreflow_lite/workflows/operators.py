@@ -1,4 +1,4 @@
-"""The seven operators, and the answer extractor that follows every workflow.
+"""The seven operators.
 
 An operator is a generator function. It gets the visible task and the workflow's arguments, yields a prompt to receive
 the executor's reply, and returns text. Its docstring is what the generator model reads about it.
@@ -15,7 +15,7 @@ from typing import Any
 
 from ..errors import ScoreFlowError
 from ..grading.answers import read_answer
-from ..grading.code import find_code
+from ..grading.code import find_code, split_at_fences
 from ..grading.numbers import as_number
 from ..grading.phrases import tokens
 from ..settings import suggest
@@ -139,7 +139,7 @@ def commonest(task: Task, solutions: list[str]) -> tuple[str, int]:
 def code_generate(task: Task, instruction: str = "") -> Steps:
     """writes a Python function as instructed"""
     reply = yield Ask(f"{task.problem}\n{instruction}", prompts.WRITE, prompts.WRITE_EXAMPLES, "```python", END_OF_CODE)
-    if reply.startswith("```") and reply.count("```") <= 2:  # one block, as asked
+    if reply.startswith("```") and len(split_at_fences(reply)) <= 3:  # one block, as asked
         return fenced(code_in(reply))
     return fenced(find_code(reply, task) or code_in(reply))
 
@@ -159,22 +159,10 @@ def test(task: Task, solution: str) -> Steps:
     return f"# Error: {failure.splitlines()[0]}\n{solution}"
 
 
-def extract(task: Task, output: str) -> Steps:
-    """Text whose answer the grader can find: the output itself, or else the executor's reading of it.
-
-    Several guesses or a program's error stay as they are, so that the executor cannot pick a right answer from them.
-    """
-    if task.family == "code" or not output.strip() or read_answer(task, output):
-        return output
-    text = f"{task.problem}\nSolution: {output}"
-    reply: str = yield Ask(text, prompts.EXTRACT, prompts.EXTRACT_EXAMPLES[task.family], "Answer:", ("\n",))
-    return reply
-
-
 def code_in(text: str) -> str:
     """The first fenced block, closed or not, or else the whole text."""
-    block = re.search(r"```[\w+]*[ \t]*\n?(.*?)(?:```|\Z)", text, re.DOTALL)
-    return (block[1] if block else text).strip("\n").rstrip()
+    parts = split_at_fences(text)
+    return parts[min(1, len(parts) - 1)].strip("\n").rstrip()
 
 
 def read_choice(reply: str, letters: str) -> int | None:

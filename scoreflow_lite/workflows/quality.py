@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 
-from ..executors.executor import without_thinking
 from ..grading.code import parse
+from ..grading.thinking import without_thinking
 from .operators import Operator, code_in
 from .runner import dry_run
 

@@ -16,13 +16,15 @@ from ..sandbox import run_program
 from ..settings import Settings
 from ..tasks import Task
 from .checks import CHECKS, QUESTIONS, YES
+from .extractor import extract, wants_short_answer
 from .interpreter import Interpreter, Paused, WorkflowError, open_pool
-from .operators import HELPERS, Note, Operator, Program, Steps, Tests, extract
+from .operators import HELPERS, Note, Operator, Program, Steps, Tests
 from .prompts import ANSWER_FORMS, Ask, in_style
 
 MOST_OPERATOR_CALLS = 24
 MOST_CHARACTERS = 50_000  # in one call's arguments, or in the output
 WAVE = 4096  # executions held in memory at once
+CUT = "Error: the reply was cut at reply_tokens"  # what an operator returns in place of a reply that never ended
 BUILT_IN = {**HELPERS, **CHECKS}  # any workflow may call these
 
 
@@ -68,7 +70,11 @@ def run_workflows(
     with open_pool() as pool, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
         interpreter = Interpreter(pool, operators)
         for start in range(0, len(traces), WAVE):
-            live = [execute(trace, interpreter, operators, settings) for trace in traces[start : start + WAVE]]
+            wave = zip(traces[start : start + WAVE], jobs[start : start + WAVE])
+            live = [
+                execute(trace, interpreter, operators, settings, wants_short_answer(task))
+                for trace, (_, task, _) in wave
+            ]
             waiting = Waiting(threads)
             executor.converse(waiting.advance(dict.fromkeys(live)), waiting.answer)
     return traces
@@ -121,7 +127,7 @@ def run_sandboxed(want: Program | Tests) -> Any:
 
 
 def execute(
-    trace: Trace, interpreter: Interpreter, operators: Mapping[str, Operator], settings: Settings
+    trace: Trace, interpreter: Interpreter, operators: Mapping[str, Operator], settings: Settings, short: bool
 ) -> Generator[Any, Any, None]:
     """One execution. It yields what it needs from outside, and fills in its trace."""
     asked: Counter[Ask] = Counter()
@@ -150,7 +156,10 @@ def execute(
                 step.calls.append((request, reply))
                 if reply.error:
                     raise WorkflowError(reply.error)
-                answer = reply.text
+                if reply.cut:  # whatever it holds so far is not its answer, so nothing may read it
+                    step.result = CUT
+                    return CUT
+                answer = reply.said
 
     try:
         state = interpreter.start(trace.workflow, trace.task.problem, f"{settings.shared_seed} {trace.repeat}")
@@ -160,7 +169,9 @@ def execute(
             result = yield from perform(step, operator(trace.task, **step.arguments))
             state = interpreter.resume(state, result == YES if operator in QUESTIONS else result)
         output = checked_output(state.output)
-        trace.output = yield from perform(Step("extract", {"output": output}, 0), extract(trace.task, output))
+        trace.output = yield from perform(Step("extract", {"output": output}, 0), extract(trace.task, output, short))
+        if trace.output == CUT:
+            raise WorkflowError(f"the reply was cut at reply_tokens = {settings.reply_tokens}, so it earns nothing")
     except WorkflowError as error:
         trace.error = str(error)
 
