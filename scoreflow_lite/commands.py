@@ -8,21 +8,21 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from . import storage
+from . import processes, storage
 from .errors import ScoreFlowError
+from .executors.executor import open_executor
 from .grading import find_answer
-from .profiles import FOR_ANY_EXECUTOR
 from .progress import say
 from .rivals.baselines import BASELINES
-from .rivals.outcome import Policy, always
 from .rivals.user_workflow import read_workflow
 from .runs.folder import Run, open_run
-from .runs.identity import with_earlier_defaults
+from .runs.identity import settings_to_resume
 from .runs.methods import Method, find_method
 from .runs.own_code import OWN_FUNCTIONS, Function, name_of
 from .runs.record import recording
 from .runs.sweeps import grid, label
 from .scoring import Grader, Scored, Scorer, family_of, open_scorer
+from .scoring.validation import Policy, always
 from .settings import Settings
 from .stats import paired_interval
 from .tasks import FAMILIES, Task, split_tasks
@@ -60,8 +60,6 @@ def optimize(
     with recording(search.name, scorer, used, functions=search.own, again=again) as recorder:
         if not recorder.finished:
             outcome = search.run(scorer, splits.train, splits.validation, recorder.folder)
-            if not storage.is_main_process():
-                return Run(recorder.folder, {})
             storage.write(recorder.folder / "history.jsonl", outcome.history)
             before = score_policy(scorer, outcome.start, splits.test, "start")
             after = score_policy(scorer, outcome.best, splits.test, "inference")
@@ -81,9 +79,12 @@ def optimize(
 def plan(
     method: str | Function, settings: Settings | None, options: dict[str, Any], again: bool = False
 ) -> tuple[Method, Settings, list[Task]]:
+    processes.join()
     given = {name: options[name] for name in OWN_FUNCTIONS if callable(options.get(name))}
     options = options | {name: name_of(function) for name, function in given.items()}
-    settings, tasks = prepare(settings, options if settings or again else with_earlier_defaults(options))
+    if "objective" in given:  # marked, so that it is never taken for one of ours
+        options["objective"] = f"own:{options['objective']}"
+    settings, tasks = prepare(settings or (None if again else settings_to_resume(options)), options)
     return find_method(method, settings, given), settings, tasks
 
 
@@ -129,7 +130,7 @@ def evaluate(
         if settings:
             raise ScoreFlowError("A run brings its own settings. Pass the ones that change by name.")
         return transfer(workflow, grader=grader, extra_operators=extra_operators, again=again, **options)
-    settings, tasks = prepare(settings, options if settings or again else with_earlier_defaults(options))
+    settings, tasks = prepare(settings or (None if again else settings_to_resume(options)), options)
     family = family_of(tasks)
     name, source = read_workflow(workflow, family)
     tasks = tasks_to_evaluate(tasks, settings)
@@ -168,7 +169,8 @@ def solve_all(
     tasks = [as_task(question, family or run.summary["family"]) for question in questions]
     scorer, policy = reopen(run, moved(run, options), extra_operators)
     jobs = [(workflow, task, 0) for workflow, task in zip(policy(tasks), tasks, strict=True)]
-    traces = run_workflows(jobs, scorer.executor, scorer.operators, scorer.settings)
+    with scorer.meter.counting("inference"):
+        traces = run_workflows(jobs, open_executor(scorer.settings, scorer.meter), scorer.operators, scorer.settings)
     return [Solution(t.workflow, find_answer(task, t.output) or t.output, t) for task, t in zip(tasks, traces)]
 
 
@@ -214,22 +216,13 @@ def transfer(
 
 def moved(run: Run, options: dict[str, Any]) -> Settings:
     """The run's settings with `options`, less those that belonged to its machine or to what `options` replace."""
-    settings, resets = run.settings, {"out": "none", "device": "auto"}
-    given = {name: value for name, value in options.items() if value is not None}
-    if settings.cache and not os.path.isdir(settings.cache):
-        resets["cache"] = "none"
-    if settings.dtype == "int8":
+    settings = run.settings_for(**options)
+    if settings.dtype == "int8" and "dtype" in settings.stored:
         from .models import hardware
 
-        if hardware.detect(given.get("device", "auto")).device != "cpu" or not hardware.has_int8():
-            resets["dtype"] = "auto"
-    if given.get("executor", settings.executor) != settings.executor:
-        resets |= {"price_in": "none", "price_out": "none"} | FOR_ANY_EXECUTOR
-    if "tasks" in given:
-        resets |= dict.fromkeys(("test_tasks", "question", "answer", "metric"), "none")
-    if given.pop("score_table", False) not in (False, "false"):
-        raise ScoreFlowError("A finished run is scored and used with a real executor. Leave out score_table.")
-    return replace(settings, score_table=False).changed(**resets | given)
+        if hardware.detect(settings.device).device != "cpu" or not hardware.has_int8():
+            return settings.changed(dtype="auto")
+    return settings
 
 
 def reopen(
@@ -240,7 +233,6 @@ def reopen(
             f"This run used your own operator {', '.join(sorted(missing))}. Pass it in extra_operators."
         )
     scorer = open_scorer(replace(settings, operators=",".join(run.summary["operators"])), "mixed", grader, extra)
-    scorer.executor.meter.phase = "inference"
     if "workflow" in run.summary:
         return scorer, always(run.summary["workflow"])
     if "pool" in run.summary:
@@ -252,8 +244,6 @@ def reopen(
     from .generator import Generator
     from .runs.checkpoints import policy
 
-    if run.settings.score_table:  # its generator goes on choosing among the table's workflows, which now really run
-        settings = replace(run.settings, device=settings.device, dtype=settings.dtype)
     return scorer, policy(Generator(settings, scorer.operators), run.folder, run.summary["best_iteration"])
 
 
@@ -269,5 +259,5 @@ def guess_family(question: str) -> str:
 
 
 def score_policy(scorer: Scorer, policy: Policy, tasks: Sequence[Task], phase: str) -> list[Scored]:
-    scorer.executor.meter.phase = phase
-    return scorer.score(list(zip(policy(tasks), tasks, strict=True)), scorer.settings.test_repeats)
+    with scorer.meter.counting(phase):
+        return scorer.score(list(zip(policy(tasks), tasks, strict=True)), scorer.settings.test_repeats)

@@ -7,8 +7,8 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import torch
@@ -17,19 +17,17 @@ from .models import adapters
 from .models.adapters import Language, Weights
 from .models.choosing import decode_choices
 from .models.decoding import Job, Row
+from .models.likelihood import masked_log_probs, plain_log_probs
 from .models.masks import Mask, choices, menu_of
-from .models.passes import last_state, logits_before
 from .progress import progress
 from .settings import Settings
 from .tasks import Task
-from .workflows.grammar import Grammar
+from .workflows.grammar import Grammar, grammar_for
 from .workflows.operators import Operator
 from .workflows.quality import canonical, faults, workflow_in
-from .workflows.table import grammar_of
 from .workflows.templates import describe, on_offer, template_for
 
 LONGEST_MENU = 200_000  # past this, listing the grammar's workflows takes too long
-# Adapters of format 1 do not hold their prompt. They rely on this one, and on the plain grammar.
 INSTRUCTION = """Operators:
 {operators}
 Template:
@@ -57,7 +55,8 @@ class Generator:
     def __init__(self, settings: Settings, operators: Mapping[str, Operator]) -> None:
         self.settings, self.operators = settings, operators
         self.template = template_for(operators)
-        self.grammar = grammar_of(settings, operators)
+        self.grammar = grammar_for(operators, settings.free_text, settings.blocks)
+        self.masks: dict[str, Mask] = {}
         self.system = system_prompt(operators, self.grammar)
         self.model = adapters.adapted_model(settings)
         self.network = self.model.network
@@ -73,12 +72,22 @@ class Generator:
         """A written workflow as the model would sample it, with one end-of-turn token."""
         return (*self.model.tokenize(workflow), self.model.end_of_turn)
 
-    @cached_property
+    @property
     def mask(self) -> Mask:
         """The grammar, in tokens. With instructions from the menu, each workflow has one spelling: `ids_of`."""
-        if self.grammar.free_text or self.grammar.size() > LONGEST_MENU:
-            return self.grammar.lark()
-        return menu_of(self.model, self.grammar.expand("<workflow>"))
+        key = repr(self.grammar)
+        if key not in self.masks:
+            is_listed = not self.grammar.free_text and self.grammar.size() <= LONGEST_MENU
+            self.masks[key] = (
+                menu_of(self.model, self.grammar.expand("<workflow>")) if is_listed else self.grammar.lark()
+            )
+        return self.masks[key]
+
+    @property
+    def random_grammar(self) -> Grammar:
+        """Where random workflows come from. A generator that writes its own instructions is shown many."""
+        writes_freely = self.settings.free_text or not self.settings.grammar
+        return self.grammar.with_varied_instructions() if writes_freely else self.grammar
 
     def sample(
         self, tasks: Sequence[Task], k: int = 1, temperature: float | None = None, label: str = "", **changes: Any
@@ -103,6 +112,12 @@ class Generator:
             if not todo:
                 break
         return [drafts[place] for place in range(len(slots))]
+
+    def explore(self, tasks: Sequence[Task], k: int, label: str = "") -> list[Draft]:
+        """k drafts a task, drawn at random from the grammar, whatever the model favours."""
+        rng = Random(f"{self.settings.seed} {label}")
+        drawn = [(task, self.random_grammar.sample(rng)) for task in tasks for _ in range(k)]
+        return [Draft(task, workflow, self.ids_of(workflow), fault=None) for task, workflow in drawn]
 
     def decode(self, jobs: Sequence[Job]) -> list[Row]:
         rows = []
@@ -130,36 +145,20 @@ class Generator:
         drafts = self.sample(tasks, 1, self.settings.test_temperature, "test")
         return [self.template if draft.fault else draft.workflow for draft in drafts]
 
-    def log_probs(self, prompt: Sequence[int], workflows: Sequence[Sequence[int]], network: Any = None) -> torch.Tensor:
-        """(workflows,) the model's own log-probability of each, without the grammar, summed over its tokens."""
-        places = [range(len(ids)) for ids in workflows]
-        logits, rows = logits_before(self.model, [prompt] * len(workflows), workflows, places, network)
-        return summed(logits, rows, workflows)
-
-    def log_pi(self, prompt: Sequence[int], workflows: Sequence[Sequence[int]], network: Any = None) -> torch.Tensor:
-        """(workflows,) log pi(workflow | prompt): the chance that the sampler draws it, at temperature 1.
-
-        At each token, the softmax runs over the allowed tokens alone. A forced token so adds log 1 = 0, and is skipped.
-        """
+    def log_pi(self, prompt: Sequence[int], workflows: Sequence[Sequence[int]]) -> torch.Tensor:
+        """(workflows,) log pi(workflow | prompt): the chance that the sampler draws it, at temperature 1."""
         if not self.settings.grammar:
-            return self.log_probs(prompt, workflows, network)
-        allowed = [choices(self.model, self.mask, ids) for ids in workflows]
-        logits, rows = logits_before(self.model, [prompt] * len(workflows), workflows, allowed, network, self.mask)
-        forbidden = torch.ones(logits.shape, dtype=torch.bool)
-        for its_rows, its_choices in zip(rows, allowed):
-            for row, tokens in zip(its_rows, its_choices.values()):
-                forbidden[row, tokens] = False
-        chosen = [[ids[place] for place in its_choices] for ids, its_choices in zip(workflows, allowed)]
-        return summed(logits.masked_fill(forbidden.to(logits.device), -torch.inf), rows, chosen)
+            return self.log_probs(prompt, workflows)
+        return masked_log_probs(self.model, self.mask, prompt, workflows)
+
+    def log_probs(self, prompt: Sequence[int], workflows: Sequence[Sequence[int]]) -> torch.Tensor:
+        """(workflows,) the model's own log-probability of each, without the grammar, summed over its tokens."""
+        return plain_log_probs(self.model, prompt, workflows)
 
     def can_draw(self, ids: Sequence[int]) -> bool:
         """Whether the sampler can write these tokens."""
         allowed = choices(self.model, self.mask, ids) if self.settings.grammar else {}
         return all(ids[place] in tokens for place, tokens in allowed.items())
-
-    def features(self, prompt: Sequence[int]) -> torch.Tensor:
-        """The last hidden state of a prompt."""
-        return last_state(self.model, prompt)
 
     def weights(self) -> Weights:
         """A copy of the adapter."""
@@ -186,18 +185,5 @@ class Generator:
         """Take on an adapter, and the prompt and grammar that it was trained on."""
         weights, language = adapters.open_adapter(path, like=self.reference)
         self.set_weights(weights)
-        if language is None:
-            plain = grammar_of(replace(self.settings, blocks="plain"), self.operators)
-            language = Language(system_prompt(self.operators), plain.rules)
-        self.system = language.system
-        if language.rules != self.grammar.rules:
-            self.grammar = Grammar(language.rules, self.grammar.free_text)
-            vars(self).pop("mask", None)  # it is made again when it is next needed
-
-
-def summed(logits: torch.Tensor, rows: Sequence[Sequence[int]], tokens: Sequence[Sequence[int]]) -> torch.Tensor:
-    """For each workflow, the sum of log softmax(logits[row])[token] over its rows and tokens."""
-    all_rows = [row for each in rows for row in each]
-    all_tokens = [token for each in tokens for token in each]
-    picked = logits.log_softmax(-1)[all_rows, all_tokens]
-    return torch.stack([part.sum() for part in picked.split([len(each) for each in rows])])
+        if language:
+            self.system, self.grammar = language.system, Grammar(language.rules, self.grammar.free_text)

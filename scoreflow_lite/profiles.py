@@ -1,33 +1,21 @@
-"""Sets of defaults: one for each kind of machine, those that a task set declares, and the score table's."""
+"""The defaults that differ from those of `Settings`: by the kind of machine, and by what else was chosen."""
 
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
-SMALL, MEDIUM, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
+SMALL, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "1.7B"))
 GRANITE, SMOLLM3 = "ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM3-3B"
 
-# What each profile changes in the defaults of `Settings`.
 PROFILES: dict[str, dict[str, Any]] = {
     "smoke": dict(
-        n_train=3, n_validation=3, n_test=3, k=4, repeats=2, iterations=1, epochs=1, warm_start_steps=16, rounds=1
+        n_train=3, n_validation=3, n_test=3, k=4, repeats=2, iterations=1, epochs=1, warm_start_steps=8, rounds=1
     ),
-    "cpu": dict(executor=GRANITE, prompts="rules", reply_tokens=256, blocks="all"),
-    "gpu": dict(
-        generator=SMOLLM3,
-        executor=SMOLLM3,
-        quantize_executor=True,
-        prompts="rules",
-        tasks="gsm8k,mbpp,drop",
-        difficulty=3,
-        blocks="all",
-        n_train=96,
-        n_validation=96,
-        n_test=240,
-        reply_tokens=320,
-        workflow_tokens=256,
-        free_text=True,
-        learning_rate=3e-4,
-        rounds=20,
-    ),
+    "cpu": dict(),
+    "gpu": dict(generator=SMOLLM3, executor=SMOLLM3, quantize_executor=True, learning_rate=3e-4, rounds=20),
     "paper": dict(
         generator="meta-llama/Llama-3.1-8B-Instruct",
         executor="gpt-4o-mini",
@@ -37,15 +25,17 @@ PROFILES: dict[str, dict[str, Any]] = {
         n_validation=None,
         n_test=None,
         executor_temperature=0.0,
-        reply_tokens=1024,
         grammar=False,
+        blocks="plain",
         free_text=True,
         warm_start_steps=0,
         temperature=0.2,
         top_p=0.95,
         workflow_tokens=1000,
         reject_template=True,
+        iterations=3,
         learning_rate=1e-6,
+        winner_likelihood=0.0,
         lora_targets="q_proj,v_proj",
         lora_depth=1.0,
         beta=0.1,
@@ -57,60 +47,61 @@ PROFILES: dict[str, dict[str, Any]] = {
     ),
 }
 
-# A profile chose these two for its own executor. Any other gets the plain ones.
-FOR_ANY_EXECUTOR: dict[str, Any] = dict(quantize_executor=False, prompts="examples")
-
-# What a task set declares for itself, by profile. The starter set keeps the executor whose replies are recorded.
-DECLARED: dict[str, dict[str, dict[str, Any]]] = {
-    "starter": {"cpu": dict(executor=MEDIUM, prompts="examples", reply_tokens=96, blocks="plain")}
-}
-
-# What the score table was recorded with. A replay cannot change these.
-TABLE_CONDITIONS: dict[str, Any] = dict(
-    tasks="starter",
-    task_seed=0,
-    difficulty=2,
-    operators="custom,answer_generate,programmer,test",
-    blocks="plain",
-    executor=MEDIUM,
-    quantize_executor=False,
-    base_url=None,
-    executor_temperature=0.3,
-    prompts="examples",
-    reply_tokens=96,
-    grammar=True,
-    free_text=False,
-)
-# All that it holds.
-TABLE_SIZES: dict[str, Any] = dict(n_train=24, n_validation=36, n_test=72, repeats=3, test_repeats=1)
-TABLE_TRAINING: dict[str, Any] = dict(iterations=2, epochs=2, warm_start_steps=20, lora_depth=1 / 6)
-# Each objective's own, chosen on the table's validation tasks by `objectives.py tune`.
-TABLE_TUNED: dict[str, dict[str, Any]] = {
-    "score_dpo": dict(learning_rate=1e-3, beta=0.1),
+# Score-DPO's rate and beta are those of `Settings`. Each other objective has its own, chosen on validation tasks.
+OBJECTIVES: dict[str, dict[str, Any]] = {
+    "score_dpo": dict(),
     "dpo": dict(learning_rate=1e-3, beta=0.5),
     "sft": dict(learning_rate=3e-3),
     "ppo": dict(learning_rate=3e-4, beta=0.1),
+    "grpo": dict(learning_rate=3e-4, beta=0.1),
 }
-
-
 # Without the grammar, a small model must keep the form by itself. These were chosen on training tasks.
-FREE_WRITING: dict[str, Any] = dict(temperature=0.6, learning_rate=3e-4, winner_likelihood=1.0)
-DECIDING = ("profile", "tasks", "score_table", "objective", "grammar")
+FREE_WRITING: dict[str, Any] = dict(blocks="plain", temperature=0.6, learning_rate=3e-4, winner_likelihood=1.0)
+# What a replay takes from the score table, in place of a profile's own executor and tasks.
+REPLAY: dict[str, Any] = dict(task_seed=0, executor=GRANITE, quantize_executor=False, base_url=None, tasks="starter")
+MENU_OPERATORS = "custom,programmer"  # with the checks, they make the 21 workflows of the score table
+SERVER_REPLY_TOKENS = 16_384  # a server's model may think at length before it answers
 
 
-def defaults_for(profile: str, tasks: str, score_table: bool, objective: str, grammar: bool) -> dict[str, Any]:
-    """What differs from the defaults of `Settings`, for a run that names these, the `DECIDING` ones."""
-    defaults = PROFILES[profile]
-    if score_table:
-        table = TABLE_SIZES | TABLE_TRAINING | TABLE_TUNED[objective] | TABLE_CONDITIONS
-        return table | defaults if profile == "smoke" else table
-    if not grammar and profile != "paper":
-        defaults = defaults | FREE_WRITING
-    return defaults | declared_by(tasks, profile)
+def defaults_for(chosen: Mapping[str, Any], plain: Mapping[str, Any]) -> dict[str, Any]:
+    """Every setting's default, for a run that has `chosen` these values. `plain` holds the defaults of `Settings`."""
+    profile = PROFILES[chosen.get("profile", plain["profile"])]
+    defaults = {**plain, **profile}
+
+    def value(name: str) -> Any:
+        return chosen.get(name, defaults[name])
+
+    # An objective of your own starts from GRPO's values, since it too learns from fresh samples.
+    defaults |= OBJECTIVES.get(value("objective"), OBJECTIVES["grpo"])
+    defaults |= (FREE_WRITING if not value("grammar") else {}) | profile
+    defaults |= REPLAY if value("score_table") else {}
+    if value("executor") != defaults["executor"]:  # the profile chose these two for its own executor
+        defaults["quantize_executor"] = False
+        defaults["base_url"] = None if is_local_model(value("executor")) else defaults["base_url"]
+    if value("base_url"):
+        defaults["reply_tokens"] = SERVER_REPLY_TOKENS
+    if value("blocks") == "checks":
+        defaults["operators"] = MENU_OPERATORS
+    return defaults
 
 
-def declared_by(tasks: str, profile: str) -> dict[str, Any]:
-    """The defaults that all of these task sets declare alike. `NAME:PART` is a part of the set NAME."""
-    names = [source.strip().lower().partition(":")[0] for source in tasks.split(",") if source.strip()]
-    first, *others = [DECLARED.get(name, {}).get(profile, {}) for name in names] or [{}]
-    return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
+def is_local_model(name: str) -> bool:
+    """A folder, or a name on the Hugging Face hub."""
+    return "/" in name or os.path.isdir(name)
+
+
+def detect_profile() -> str:
+    """gpu where the NVIDIA driver shows a card of 8 GB, and torch can really compute on it."""
+    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    try:
+        megabytes = max(map(float, subprocess.run(query, capture_output=True, text=True, timeout=20).stdout.split()))
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return "cpu"
+    return "gpu" if megabytes >= 7500 and cuda_works() else "cpu"
+
+
+@cache
+def cuda_works() -> bool:
+    """Tried in another process, so that a run against a server still loads no torch."""
+    trial = "import torch; x = torch.ones(8, 8, device='cuda'); assert (x @ x).sum().item() == 512"
+    return subprocess.run([sys.executable, "-c", trial], capture_output=True).returncode == 0

@@ -15,9 +15,8 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 def say(message: str) -> None:
     """Tell the user what is happening. Results go to standard output; so that lessons read well, this does too."""
-    if os.environ.get("RANK", "0") == "0":
-        tqdm.write(printable(message))
-        sys.stdout.flush()
+    tqdm.write(printable(message))
+    sys.stdout.flush()
 
 
 def printable(text: str) -> str:
@@ -32,7 +31,7 @@ def in_notebook() -> bool:
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[..., object]]:
     """Yields a function to call after each step, with any number of new ones. SCOREFLOW_PROGRESS=off silences it."""
-    if os.environ.get("SCOREFLOW_PROGRESS") == "off" or os.environ.get("RANK", "0") != "0":
+    if os.environ.get("SCOREFLOW_PROGRESS") == "off":
         yield lambda more=0: None
     elif sys.stderr.isatty() or (in_notebook() and "JPY_SESSION_NAME" in os.environ):
         from tqdm.auto import tqdm as bar_for_this_screen

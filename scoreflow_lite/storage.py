@@ -15,11 +15,6 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def is_main_process() -> bool:
-    """Under `accelerate launch` every process runs the loop, and only the first writes."""
-    return os.environ.get("RANK", "0") == "0"
-
-
 def encode(value: dict[str, Any] | Iterable[dict[str, Any]]) -> bytes:
     """A dict as JSON, or rows as JSON Lines."""
     lines = [json.dumps(value, indent=1)] if isinstance(value, dict) else map(json.dumps, value)
@@ -32,8 +27,6 @@ def write(path: Path, value: dict[str, Any] | Iterable[dict[str, Any]]) -> None:
 
 def write_bytes(path: Path, data: bytes) -> None:
     """The file is whole or absent, whenever the process dies."""
-    if not is_main_process():
-        return
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

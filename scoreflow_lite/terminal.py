@@ -48,8 +48,7 @@ def optimize(args: Namespace, options: Options) -> None:
         say(preview.preview_optimize(method.name, settings, tasks))
         return
     run = commands.optimize(args.method, again=args.again, **options)
-    if storage.is_main_process():
-        say(describe_run(run))
+    say(describe_run(run))
 
 
 def sweep(args: Namespace, options: Options) -> None:

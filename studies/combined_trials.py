@@ -19,8 +19,8 @@ from scoreflow_lite.rivals.blocks import blocks_of
 from scoreflow_lite.rivals.router import room as room_in
 from scoreflow_lite.runs.training import search
 from scoreflow_lite.scoring import open_scorer
+from scoreflow_lite.scoring.replay import grammar_of
 from scoreflow_lite.settings import outputs_folder, reference_folder
-from scoreflow_lite.workflows.table import grammar_of
 
 ROOM, TRIALS = (reference_folder() / "combined" / name for name in ("room.json", "validation.jsonl"))
 TUNING_SEED = 100

@@ -1,57 +1,95 @@
-"""Records the score table, in outputs/reference/. It takes the recorded replies where it can, and adds its own to them.
+"""Records the starter set's score table and its replies, in outputs/reference/. Run it again to resume.
 
-python studies/score_table.py
+    python studies/score_table.py [--cache FOLDER] [--share I/N]
+
+It takes the recorded replies where it can, so raising a size pays only for what is new. On several cores, first run
+`--share 0/2` and `--share 1/2` side by side with OMP_NUM_THREADS=1: each fills the cache for its share of the tasks.
 """
 
+import argparse
 import gzip
 import json
-import os
+from collections.abc import Sequence
+from typing import Any
 
-from study import record_calls, splits_of
-
-from scoreflow_lite import Settings, storage
-from scoreflow_lite.profiles import TABLE_CONDITIONS, TABLE_SIZES
-from scoreflow_lite.scoring import open_scorer
+from scoreflow_lite import Settings, Task, storage
+from scoreflow_lite.executors import recorded
+from scoreflow_lite.executors.calls import Reply, key_of
+from scoreflow_lite.profiles import REPLAY
+from scoreflow_lite.rivals import baseline, without
+from scoreflow_lite.rivals.blocks import blocks_of
+from scoreflow_lite.scoring import Scored, open_scorer, replay
+from scoreflow_lite.scoring.live import LiveScorer
 from scoreflow_lite.settings import outputs_folder, reference_folder
-from scoreflow_lite.workflows import prompts, table
-from scoreflow_lite.workflows.grammar import assemble
+from scoreflow_lite.tasks.loading import splits_of
 
-STEPS, DIRECT = f'custom("{prompts.STEPS}")', f'custom("{prompts.DIRECT}")'
-FIRSTS = [f"    answer = {call}\n" for call in (STEPS, DIRECT, "answer_generate()", "programmer()")]
-SWITCHES = [
-    ('"Error" in answer', STEPS),
-    ('"Error" in answer', "programmer()"),
-    ("len(answer) > 200", DIRECT),
-    ('"assert" in problem', STEPS),
-    ("any(c.isdigit() for c in problem)", "programmer()"),
-]
-SECONDS = ["", "    answer = programmer(answer)\n", "    answer = test(answer)\n"]
-SECONDS += [f"    if {condition}:\n        answer = {call}\n" for condition, call in SWITCHES]
-WORKFLOWS = [assemble([first, second]) for first in FIRSTS for second in SECONDS]
+# A replay cannot change these.
+CONDITIONS = (
+    *REPLAY,
+    *"difficulty operators blocks executor_temperature prompts reply_tokens grammar free_text".split(),
+)
+SIZES = ("n_train", "n_validation", "n_test", "repeats", "test_repeats")
 
 
-def measure(settings, tasks, repeats, calls):
-    """Each task's row of the table. `calls` gains each distinct call, with its place and its counts."""
-    scorer, rows = open_scorer(settings), {}
-    for scored in scorer.score([(workflow, task) for task in tasks for workflow in WORKFLOWS], repeats):
-        runs = []
+def columns(scorer: LiveScorer) -> list[str]:
+    """The menu, and then what shares all its calls: two baselines, and each workflow without its first block."""
+    menu = scorer.grammar.expand("<workflow>")
+    skipped = [without(blocks, 0) for workflow in menu if len(blocks := blocks_of(workflow)) > 1]
+    return list(dict.fromkeys([*menu, baseline("cot", "mixed"), baseline("io", "mixed"), *skipped]))
+
+
+def measure(scorer: LiveScorer, workflows: Sequence[str], share: slice) -> list[Scored]:
+    """Self-consistency is only ever tested, and costs as much as the rest together, so only test tasks get it."""
+    settings, splits = scorer.settings, splits_of(scorer.settings)
+
+    def jobs(tasks: list[Task], workflows: Sequence[str]) -> list[tuple[str, Task]]:
+        return [(workflow, task) for task in tasks[share] for workflow in workflows]
+
+    others = jobs(splits.validation, workflows[:-1]) + jobs(splits.test, workflows)
+    return scorer.score(jobs(splits.train, workflows[:-1])) + scorer.score(others, settings.test_repeats)
+
+
+def write(scorer: LiveScorer, workflows: Sequence[str], results: Sequence[Scored]) -> None:
+    replies: dict[str, Reply] = {}
+    places: dict[str, int] = {}
+    runs: dict[str, list[Any]] = {}
+    for scored in results:
+        cell = []
         for grade, trace in zip(scored.grades, scored.traces):
-            places = []
-            for request, reply in (call for step in trace.steps for call in step.calls):
-                counts = [reply.prompt_tokens, reply.reply_tokens, reply.cut]
-                places.append(calls.setdefault(request, (len(calls), counts))[0])
-            runs.append([grade, places])
-        rows.setdefault(table.key_of(scored.task), []).append(runs)
-    return rows
+            calls = [
+                (key_of(scorer.executor.backend, asked), reply) for step in trace.steps for asked, reply in step.calls
+            ]
+            replies.update(calls)
+            cell.append([grade, [places.setdefault(key, len(places)) for key, _ in calls]])
+        runs.setdefault(replay.key_of(scored.task), []).append(cell)
+    table = {
+        "format": replay.FORMAT,
+        "conditions": scorer.settings.values(CONDITIONS),
+        "sizes": scorer.settings.values(SIZES),
+        "workflows": workflows,
+        "calls": [[replies[key].prompt_tokens, replies[key].reply_tokens, replies[key].cut] for key in places],
+        "runs": runs,
+    }
+    storage.write_bytes(reference_folder() / replay.FILE, gzip.compress(json.dumps(table).encode(), mtime=0))
+    storage.write_bytes(
+        reference_folder() / recorded.FILE, recorded.encode_recorded({**scorer.executor.recorded, **replies})
+    )
+    print(f"{len(runs)} tasks, {len(workflows)} workflows, {len(places):,} distinct calls.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--cache", default=outputs_folder() / "studies" / "cache")
+    parser.add_argument("--share", default="0/1")
+    args = parser.parse_args()
+    first, step = map(int, args.share.split("/"))
+    scorer = open_scorer(Settings.create(profile="cpu", task_seed=0, recorded=True, cache=args.cache))
+    assert isinstance(scorer, LiveScorer)
+    workflows = [*columns(scorer), baseline("self_consistency", "mixed")]
+    results = measure(scorer, workflows, slice(first, None, step))
+    if step == 1:
+        write(scorer, workflows, results)
 
 
 if __name__ == "__main__":
-    os.environ["SCOREFLOW_OUTPUTS"] = str(outputs_folder() / "studies" / "score_table")
-    settings, calls = Settings(**TABLE_CONDITIONS, **TABLE_SIZES, recorded=True), {}
-    splits = splits_of(settings)
-    runs = measure(settings, splits.train, settings.repeats, calls)
-    runs |= measure(settings, splits.validation + splits.test, settings.test_repeats, calls)
-    stored = {"format": table.FORMAT, "workflows": WORKFLOWS, "calls": [n for _, n in calls.values()], "runs": runs}
-    storage.write_bytes(reference_folder() / table.FILE, gzip.compress(json.dumps(stored).encode(), mtime=0))
-    record_calls()
-    print(f"{len(runs)} tasks, {len(WORKFLOWS)} workflows, {len(calls):,} distinct calls.")
+    main()

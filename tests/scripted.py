@@ -5,8 +5,8 @@ import zlib
 from dataclasses import dataclass, field, replace
 
 from scoreflow_lite.executors.calls import Reply
+from scoreflow_lite.profiles import SMALL
 from scoreflow_lite.scoring import open_scorer
-from scoreflow_lite.settings import SMALL
 
 
 @dataclass

@@ -45,6 +45,6 @@ __all__ = [
 
 def warm_started(scorer: Any, tasks: Any) -> Any:
     """The generator after its warm start, which is made once and then read from the cache."""
-    from ..runs import checkpoints
+    from .. import warm_start
 
-    return checkpoints.warm_started(scorer, tasks)
+    return warm_start.warm_started(scorer, tasks)

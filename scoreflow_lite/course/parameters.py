@@ -12,8 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import ScoreFlowError
-from ..profiles import MEDIUM
+from ..profiles import GRANITE, REPLAY
 from ..runs.own_code import OWN_FUNCTIONS
+from ..scoring.replay import table_for
 from ..settings import Settings
 
 NAMES = {spec.name for spec in fields(Settings)}
@@ -58,26 +59,22 @@ def lesson_settings(namespace: dict[str, Any], replay: bool = False) -> Settings
 
 
 def course_settings(given: dict[str, Any], replay: bool = False) -> Settings:
-    """The parameters, and for those left open, what spares a student with a CPU the wait."""
+    """The parameters, and for those left open, our records, so that every profile tells the same story."""
     settings = Settings.create(**given)
-    if settings.profile == "gpu" and given.get("tasks") is None and not replay:
-        return Settings.create(**given | {"tasks": "starter"})  # the lessons that explain a part use its short tasks
-    if settings.profile not in ("cpu", "smoke") or settings.base_url or settings.executor != MEDIUM:
+    if settings.profile == "paper" or settings.base_url or given.get("executor") not in (None, GRANITE):
         return settings
-    if given.get("recorded") is None and (settings.profile == "smoke" or is_slow(settings)):
-        given = given | {"recorded": True}
+    if settings.tasks != REPLAY["tasks"] and not settings.tasks.startswith("starter:"):
+        return settings
+    if given.get("recorded") is None:
+        settings = settings.changed(recorded=True)
+    if settings.recorded:  # the recorded replies are granite's, on every profile
+        settings = settings.changed(executor=GRANITE)
     if replay and given.get("score_table") is None:
         with suppress(ScoreFlowError):  # the table holds other tasks, or fewer
-            return Settings.create(**given | {"score_table": True})
-    return Settings.create(**given)
-
-
-def is_slow(settings: Settings) -> bool:
-    """Whether the executor would run on a CPU without bfloat16."""
-    from ..models.hardware import detect
-
-    hardware = detect(settings.device, settings.dtype)
-    return hardware.device == "cpu" and hardware.dtype.itemsize == 4 and settings.dtype != "int8"
+            replayed = settings.changed(score_table=True)
+            table_for(replayed)
+            return replayed
+    return settings
 
 
 def parameter_cells(history: list[str]) -> list[str]:

@@ -3,9 +3,9 @@
 from ..errors import ScoreFlowError
 from ..runs.folder import Run, open_run
 from ..scoring import Scored, open_scorer
+from ..scoring.replay import read_table
 from ..settings import Settings, reference_folder
 from ..tasks.loading import splits_of
-from ..workflows.table import read_table
 
 
 def recorded_runs(*names: str, study: str = "starter") -> list[Run]:

@@ -14,11 +14,10 @@ from torch import Tensor
 
 from ..loss import PairBatch, PairLoss
 from ..pairs import Sample, make_groups
-from ..profiles import TABLE_SIZES
 from ..scoring import Scored, open_scorer
+from ..scoring.replay import read_table
 from ..settings import Settings
 from ..tasks.loading import splits_of
-from ..workflows.table import read_table
 from .records import table_scores
 
 K, BETA, STEPS, REPEATS = 8, 0.1, 20, 3
@@ -159,7 +158,7 @@ def fill_table(settings: Settings) -> tuple[list[list[Scored]], list[list[Scored
     scorer, splits, workflows = open_scorer(settings), splits_of(settings), read_table()["workflows"]
 
     def rows(split: str, repeats: int) -> list[list[Scored]]:
-        tasks = getattr(splits, split)[: TABLE_SIZES[f"n_{split}"]]
+        tasks = getattr(splits, split)[:24]
         cells = scorer.score([(workflow, task) for task in tasks for workflow in workflows], repeats)
         return [cells[start : start + len(workflows)] for start in range(0, len(cells), len(workflows))]
 

@@ -62,10 +62,3 @@ def open_executor(settings: Settings, meter: Meter | None = None, role: str = ""
     recorded = read_recorded(reference_folder() / FILE) if settings.recorded else {}
     cache = CallCache(settings.cache or outputs_folder() / "cache")
     return Executor(backend, cache, meter or Meter(settings), prices, recorded)
-
-
-def open_optimizer(settings: Settings, executor: Executor) -> Executor:
-    """The model that edits and judges workflows. It shares the executor's meter, so its calls count in the budget."""
-    if not settings.optimizer and not settings.optimizer_base_url:
-        return executor
-    return open_executor(settings, executor.meter, "optimizer_")

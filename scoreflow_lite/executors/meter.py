@@ -1,7 +1,8 @@
 """What a run spends, and the limits on it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -71,6 +72,19 @@ class Meter:
         self.reserved = np.zeros(3)  # the most calls, tokens and dollars that the requests in flight can cost
         self.unusable = self.all_thought = 0  # replies with nothing in them; of those, the ones cut while thinking
         self.cause = ""
+
+    @contextmanager
+    def counting(self, phase: str) -> Iterator[None]:
+        """Count the calls of this block under another phase than "optimization". No budget limits them."""
+        before, self.phase = self.phase, phase
+        try:
+            yield
+        finally:
+            self.phase = before
+
+    def go_on_from(self, earlier: Usage, on_sent: Callable[[], object]) -> None:
+        """Add to what earlier starts of the same run have sent, and call `on_sent` after each call."""
+        self.sent_before, self.on_sent = earlier, on_sent
 
     def has_budget(self) -> bool:
         return bool(self.settings.budget) and self.phase == "optimization"

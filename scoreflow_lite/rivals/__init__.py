@@ -1,9 +1,9 @@
 """What ScoreFlow is compared with: searches for one workflow, a router, baselines, and other objectives."""
 
+from ..scoring.validation import Outcome, calls_spent
 from .baselines import BASELINES, baseline
 from .blocks import without
 from .optimizer import Optimizer
-from .outcome import Outcome, calls_spent
 from .search import Search, rounds, selection_probabilities
 
 __all__ = [

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..scoring import Scorer
+from ..scoring.validation import Outcome
 from ..tasks import Task
 from .optimizer import Optimizer
-from .outcome import Outcome
 from .search import Search, rounds, rounds_ended
 
 

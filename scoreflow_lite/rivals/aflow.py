@@ -9,9 +9,9 @@ from statistics import fmean
 
 from ..progress import say
 from ..scoring import Scorer
+from ..scoring.validation import Outcome
 from ..tasks import Task
 from .optimizer import Optimizer
-from .outcome import Outcome
 from .search import TOP, Node, Search, rounds, rounds_ended, selection_probabilities
 
 FILTER_RUNS = 5

@@ -9,10 +9,10 @@ from statistics import fmean
 
 from ..progress import say
 from ..scoring import Scorer
+from ..scoring.validation import Outcome
 from ..tasks import Task
 from ..workflows.grammar import assemble
 from .blocks import blocks_of
-from .outcome import Outcome
 from .search import TOP, Search, rounds, rounds_ended
 
 ROUNDS_PER_PARENT = 5  # the default of 10 rounds extends the best two workflows, and then the best
@@ -24,9 +24,9 @@ def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], fo
 
 def explore(beam: Search) -> str:
     beam.add(beam.template)
-    if beam.settings.score_table or beam.grammar.has_only_checks:
+    if beam.grammar.has_only_checks:
         confirm(beam, screen(beam, beam.grammar.expand("<workflow>"), beam.train)[:TOP])
-        return f"every workflow of the {'table' if beam.settings.score_table else 'grammar'} was screened"
+        return "every workflow of the grammar was screened"
     if beam.settings.rounds:
         search_with(beam, width=beam.settings.rounds // ROUNDS_PER_PARENT)
         return "the beam search was finished"

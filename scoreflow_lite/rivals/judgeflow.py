@@ -16,6 +16,7 @@ from statistics import fmean
 from typing import Any
 
 from ..scoring import Scored, Scorer
+from ..scoring.validation import Outcome
 from ..stats import interval
 from ..tasks import Task
 from ..workflows.checks import CHECKS, QUESTIONS
@@ -23,7 +24,6 @@ from ..workflows.grammar import assemble
 from ..workflows.prompts import Ask
 from .blocks import blocks_of, steps_by_block, without
 from .optimizer import Optimizer
-from .outcome import Outcome
 from .search import Node, Search, rounds, rounds_ended, selection_probabilities, worst_run
 
 JUDGE = (
@@ -52,7 +52,7 @@ def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], fo
     verdicts: dict[int, list[tuple[Scored, Ranking]]] = {}
     outcome = Search(scorer, train, validation).run(lambda pool: explore(pool, verdicts))
     cases = [case for step, judged in verdicts.items() for case in audit(scorer, judged, step)]
-    blame = {"cases": cases, **agreement(cases), "calls": scorer.executor.meter.needed["diagnosis"].calls}
+    blame = {"cases": cases, **agreement(cases), "calls": scorer.meter.needed["diagnosis"].calls}
     return replace(outcome, details=outcome.details | {"blame": blame})
 
 
@@ -94,7 +94,7 @@ def judge(optimizer: Optimizer, failures: Sequence[Scored]) -> list[tuple[Scored
     rankings = []
     for failure, reply in zip(failures, replies, strict=True):
         order = shown_order(optimizer, failure)
-        rankings.append([order[shown] for shown in read_ranking(reply.said, n)])
+        rankings.append([order[shown] for shown in read_ranking("" if reply.cut else reply.said, n)])
     optimizer.model.meter.counts["the judge's ranking was unreadable"] += rankings.count([])
     return [(failure, ranking) for failure, ranking in zip(failures, rankings, strict=True) if ranking]
 
@@ -139,12 +139,8 @@ def rank_sums(rankings: Sequence[Ranking], n: int) -> list[int]:
 def true_blame(scorer: Scorer, failures: Sequence[Scored]) -> list[list[float]]:
     """For each failure and block, how far the score rises when the block is skipped. No budget pays for this."""
     jobs = [[(without(b, i), f.task) for i in range(len(b))] for f in failures for b in [blocks_of(f.workflow)]]
-    meter = scorer.executor.meter
-    phase, meter.phase = meter.phase, "diagnosis"
-    try:
+    with scorer.meter.counting("diagnosis"):
         reruns = iter(scorer.score(list(itertools.chain(*jobs)), len(failures[0].grades)) if failures else [])
-    finally:
-        meter.phase = phase
     return [[next(reruns).score - failure.score for _ in row] for failure, row in zip(failures, jobs, strict=True)]
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ..executors.calls import Request
-from ..executors.executor import open_optimizer
 from ..executors.local import LocalBackend
+from ..profiles import SERVER_REPLY_TOKENS
 from ..scoring import Scored
 from ..workflows.grammar import Grammar
 from ..workflows.prompts import Ask, fenced
@@ -21,7 +21,6 @@ from .search import RANDOM_TRIES, Node, Search, worst_run
 ATTEMPTS = 4
 FAILURES_SHOWN = 3
 TEMPERATURE = 1.0
-SERVER_TOKENS = 2048
 
 ROLE = (
     "You improve a workflow: Python code that solves any task like those shown by calling operators. Each operator "
@@ -48,7 +47,7 @@ EXAMPLE_WHOLE = f"A second step can catch a slip.\n{fenced(EXAMPLE_CODE)}"
 class Optimizer:
     def __init__(self, search: Search) -> None:
         self.search, self.operators = search, search.scorer.operators
-        self.model = open_optimizer(search.settings, search.scorer.executor)
+        self.model = search.scorer.open_optimizer()
         self.local = isinstance(self.model.backend, LocalBackend)
         self.grammar = search.grammar
         self.proposals = 0
@@ -130,12 +129,12 @@ class Optimizer:
 
         # A local batch takes hardly longer than one call; a server charges for each, so its retries wait.
         for attempts in [range(ATTEMPTS)] if self.local else [range(1), range(1, ATTEMPTS)]:
-            yield from (reply.said for reply in self.model.ask([request(attempt) for attempt in attempts]))
+            yield from ("" if reply.cut else reply.said for reply in self.model.ask(list(map(request, attempts))))
         yield from (grammar.sample(self.search.rng, "<reply>") for _ in range(RANDOM_TRIES))
 
     def request(self, ask: Ask, temperature: float, *draw: int) -> Request:
         settings = self.search.settings
-        tokens = max(settings.workflow_tokens, 0 if self.local else SERVER_TOKENS)
+        tokens = settings.workflow_tokens if self.local else SERVER_REPLY_TOKENS
         return Request(
             ask.messages(), tokens, temperature, (settings.seed, *draw), grammar=ask.grammar if self.local else ""
         )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..scoring import Scorer
+from ..scoring.validation import Outcome
 from ..tasks import Task
-from .outcome import Outcome
 from .search import RANDOM_TRIES, Search, rounds, rounds_ended
 
 

@@ -2,6 +2,7 @@
 
 A pool of fixed workflows is scored on the training tasks. A linear classifier over a task's words, with the scores as
 soft labels, then sends each task to its predicted best. The pool grows round by round, and validation picks its size.
+The pool's best workflow is the fallback: if no router validates above it, every task gets that.
 """
 
 import re
@@ -21,11 +22,11 @@ from ..errors import ScoreFlowError
 from ..executors.meter import BudgetSpent
 from ..progress import say
 from ..scoring import Scored, Scorer
+from ..scoring.validation import Outcome, always, calls_spent, validate
 from ..stats import paired_interval
 from ..tasks import Task
 from ..workflows.grammar import assemble
 from .blocks import blocks_of
-from .outcome import Outcome, always, validate
 from .search import Search, rounds, rounds_ended
 
 FORMAT = 1
@@ -70,13 +71,16 @@ def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], fo
     with suppress(BudgetSpent):
         for workflow in candidates(means, pool):
             pool[workflow] = scorer.score([(workflow, task) for task in train])
-            router = fit(scorer, pool, train)
-            routed = fmean(scorer.value(pool[choice][place]) for place, choice in enumerate(router(train)))
+            leader = max(pool, key=lambda each: fmean(map(scorer.value, pool[each])))
+            options = [Router([leader], [], [[]], [0.0]), fit(scorer, pool, train)]
+            validated = [validate(scorer, option, validation) for option in options]
+            pick = int(validated[1]["validation_score"] > validated[0]["validation_score"])
+            routers.append(options[pick])
+            routed = fmean(scorer.value(pool[choice][place]) for place, choice in enumerate(routers[-1](train)))
             row = {"step": len(history), "workflow": workflow, "train_score": routed}
-            history.append(row | validate(scorer, router, validation))
-            routers.append(router)
+            history.append(row | validated[pick] | {"calls": calls_spent(scorer)})
             say(f"pool of {len(pool)}: train {routed:.3f}, validation {history[-1]['validation_score']:.3f}")
-        stopped = rounds_ended(scorer)
+        stopped = "every workflow was tried" if means.grammar.has_only_checks else rounds_ended(scorer)
     if not history:
         stopped = f"the budget of {scorer.settings.budget} calls was too small to improve on the template"
         return Outcome(
@@ -84,24 +88,21 @@ def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], fo
         )
     best = max(history, key=lambda row: (row["validation_score"], row["train_score"]))["step"]
     storage.write(folder / FILE, {"format": FORMAT, **asdict(routers[best])})
-    say(f"Stopped: {stopped}. The pool of {best + 1} is chosen.")
+    say(f"Stopped: {stopped}. The chosen router has {len(routers[best].workflows)} of the {len(pool)} workflows.")
     details = {"pool": routers[best].workflows, "best_step": best, "stopped": stopped, "room": room(pool)}
     return Outcome(always(means.template), routers[best], history, details)
 
 
 def candidates(means: Search, pool: Pool) -> Iterator[str]:
-    """Every first answer, and then in each round a random block after one of the best two."""
+    """Every first answer; then the rest of a short menu, or else in each round a random block after a leader."""
     grammar = means.grammar
-    if means.settings.score_table:
-        firsts = [workflow for workflow in grammar.expand("<workflow>") if len(blocks_of(workflow)) == 1]
-    else:
-        firsts = [assemble([first]) for first in grammar.expand("<first>")]
+    firsts = [assemble([first]) for first in grammar.expand("<first>")]
     yield from firsts
-    leaders = sorted(firsts, key=lambda workflow: -fmean(map(means.scorer.value, pool[workflow])))[:2]
-    if means.settings.score_table:
-        longer = [w for w in grammar.expand("<workflow>") if w not in firsts and assemble(blocks_of(w)[:1]) in leaders]
-    else:
-        longer = [assemble([*blocks_of(leader), block]) for leader in leaders for block in grammar.expand("<block>")]
+    leaders = sorted(firsts, key=lambda workflow: -fmean(map(means.scorer.value, pool[workflow])))
+    if grammar.has_only_checks:
+        yield from (assemble([*blocks_of(first), block]) for first in leaders for block in grammar.expand("<block>"))
+        return
+    longer = [assemble([*blocks_of(leader), block]) for leader in leaders[:2] for block in grammar.expand("<block>")]
     for _, workflow in zip(rounds(means.scorer), means.rng.sample(longer, len(longer))):
         yield workflow
 

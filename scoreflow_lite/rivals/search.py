@@ -13,13 +13,12 @@ from ..errors import ScoreFlowError
 from ..executors.meter import BudgetSpent
 from ..progress import say
 from ..scoring import Scored, Scorer
+from ..scoring.validation import Outcome, always, calls_spent, validate
 from ..tasks import Task
 from ..workflows.grammar import TAIL
 from ..workflows.quality import canonical, faults
 from ..workflows.runner import Trace
-from ..workflows.table import grammar_of
 from ..workflows.templates import template_for
-from .outcome import Outcome, always, calls_spent, validate
 
 TOP = 3
 RANDOM_TRIES = 50
@@ -55,9 +54,10 @@ class Search:
 
     def __post_init__(self) -> None:
         self.settings = self.scorer.settings
-        if not (self.settings.rounds or self.settings.budget or self.settings.score_table):
+        is_short = self.scorer.grammar.has_only_checks  # a search can then try every workflow
+        if not (self.settings.rounds or self.settings.budget or is_short):
             raise ScoreFlowError("With rounds=none a search runs until its budget is spent, so it needs a `budget`.")
-        self.grammar = grammar_of(replace(self.settings, free_text=False), self.scorer.operators)
+        self.grammar = replace(self.scorer.grammar, free_text=False)
         self.template = template_for(self.scorer.operators)
         self.rng = Random(f"search {self.settings.seed}")
 

@@ -1,7 +1,7 @@
-"""What a ScoreFlow run keeps on disk: the warm start, and all that is needed to go on after an iteration."""
+"""What a ScoreFlow run keeps on disk: all that is needed to go on after an iteration."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,13 @@ from .. import storage
 from ..generator import Generator
 from ..pairs import Sample
 from ..progress import say
-from ..rivals.outcome import Policy
 from ..scoring import Scorer
-from ..settings import outputs_folder
+from ..scoring.validation import Policy
 from ..tasks import Task
-from ..train import Measures, warm_start, warm_start_grammar
+from ..warm_start import warm_started
+from .diagnostics import Measures
 from .folder import FORMAT, read_versioned
-
-WARM_START_VERSION = 2  # raise it when the same settings would give another warm start
+from .upgrade import sampled_ids
 
 
 @dataclass
@@ -28,9 +27,8 @@ class State:
     training: list[Measures] = field(default_factory=list)
 
     @property
-    def best(self) -> int:
-        """The iteration with the best validation score; the later one on a tie, since it has seen more."""
-        return max(range(len(self.history)), key=lambda i: (self.history[i]["validation_score"], i), default=0)
+    def scores(self) -> list[float]:
+        return [row["validation_score"] for row in self.history]
 
 
 def policy(generator: Generator, folder: Path, iteration: int) -> Policy:
@@ -50,7 +48,7 @@ def save(state: State, generator: Generator, scorer: Scorer, folder: Path) -> No
     generator.save(adapter_path(folder, len(state.history) - 1))
     storage.write(folder / "samples.jsonl", map(asdict, state.samples))
     storage.write(folder / "training.jsonl", state.training)
-    checkpoint = {"format": FORMAT, "history": state.history, "meter": scorer.executor.meter.state()}
+    checkpoint = {"format": FORMAT, "history": state.history, "meter": scorer.meter.state()}
     storage.write(folder / "checkpoint.json", checkpoint)
 
 
@@ -63,51 +61,12 @@ def resume(scorer: Scorer, tasks: Sequence[Task], folder: Path) -> tuple[Generat
     saved = read_versioned(folder / "checkpoint.json")
     done = len(saved["history"]) - 1
     say(f"Resuming after iteration {done}.")
-    scorer.executor.meter.restore(saved["meter"])
+    scorer.meter.restore(saved["meter"])
     generator = Generator(scorer.settings, scorer.operators)
     generator.load(adapter_path(folder, 0))
     generator.reference = generator.weights()
     generator.load(adapter_path(folder, done))
-    samples = [
-        stored_sample(row, generator) for row in storage.read(folder / "samples.jsonl") if row["iteration"] <= done
-    ]
+    rows = [row for row in storage.read(folder / "samples.jsonl") if row["iteration"] <= done]
+    samples = [Sample(**row | {"ids": sampled_ids(row, generator)}) for row in rows]
     training = [row for row in storage.read(folder / "training.jsonl") if row["iteration"] <= done]
     return generator, State(saved["history"], samples, training)
-
-
-def stored_sample(row: dict[str, Any], generator: Generator) -> Sample:
-    """Results version 1 could spell a workflow in several ways. Such a sample takes the spelling that is drawn now."""
-    ids = tuple(row["ids"]) if generator.can_draw(row["ids"]) else generator.ids_of(row["workflow"])
-    return replace(Sample(**row), ids=ids)
-
-
-def warm_started(scorer: Scorer, tasks: Sequence[Task]) -> Generator:
-    """The generator after its warm start, which is kept beside the call cache for other lessons and runs."""
-    settings = scorer.settings
-    generator = Generator(settings, scorer.operators)
-    names = (
-        "generator",
-        "quantize",
-        "seed",
-        "warm_start_steps",
-        "lora_rank",
-        "lora_alpha",
-        "lora_targets",
-        "lora_depth",
-    )
-    recipe = {
-        "version": WARM_START_VERSION,
-        "settings": [getattr(settings, name) for name in names],
-        "dtype": str(generator.network.dtype),
-        "workflows": warm_start_grammar(generator).rules,
-        "prompts": [generator.messages(task) for task in tasks[: settings.warm_start_steps]],
-    }
-    cache = Path(settings.cache or outputs_folder() / "cache")
-    path = cache / "warm-starts" / f"{storage.fingerprint(recipe)}.safetensors"
-    if path.exists():
-        generator.load(path)
-        generator.reference = generator.weights()
-    else:
-        warm_start(generator, tasks)
-        generator.save(path)
-    return generator

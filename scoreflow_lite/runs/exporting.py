@@ -8,8 +8,8 @@ from .. import storage
 from ..errors import ScoreFlowError
 from ..pairs import Sample, make_groups
 from ..tasks.loading import prepare
+from ..workflows.grammar import grammar_for
 from ..workflows.operators import OPERATORS
-from ..workflows.table import grammar_of
 from .folder import Run, open_run
 
 
@@ -61,7 +61,7 @@ def prompt_of(run: Run) -> dict[str, Any]:
     if own := set(run.summary["operators"]) - set(OPERATORS):
         raise ScoreFlowError(f"{run.folder} did not store its prompt, which describes your operator {min(own)}.")
     operators = {name: OPERATORS[name] for name in run.summary["operators"]}
-    grammar = grammar_of(run.settings, operators).lark() if run.settings.grammar else None
+    grammar = grammar_for(operators, run.settings.free_text).lark() if run.settings.grammar else None
     return {"system": system_prompt(operators), "grammar": grammar}
 
 

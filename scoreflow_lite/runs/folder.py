@@ -1,13 +1,15 @@
 """A finished run, as it is read back from its folder."""
 
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..errors import ScoreFlowError
-from ..settings import Settings
+from ..profiles import is_local_model
+from ..settings import PLAIN, Settings, read_options, resolve
 from ..storage import read
+from .upgrade import stored_settings
 
 FORMAT = 1
 
@@ -31,9 +33,30 @@ class Run:
 
     @property
     def settings(self) -> Settings:
-        if unknown := self.summary["settings"].keys() - asdict(Settings()).keys():
-            raise ScoreFlowError(f"{self.folder} uses {min(unknown)}, from a newer scoreflow-lite. Upgrade to open it.")
-        return Settings(**self.summary["settings"])
+        values = stored_settings(self.summary, self.folder)
+        return resolve({}, {"profile": "cpu"} | values, self.summary.get("given", ()))
+
+    def settings_for(self, **options: Any) -> Settings:
+        """The settings for using this run's result, with `options`. What belonged to its machine is left behind, and so
+        is what belonged to an executor or to tasks that `options` replace."""
+        before, given = self.settings, read_options(options)
+        if given.pop("score_table", False):
+            raise ScoreFlowError("A finished run is scored and used with a real executor. Leave out score_table.")
+        left = ["out", "device", "score_table", "reply_tokens"]
+        if before.cache and not os.path.isdir(before.cache):
+            left.append("cache")
+        executor = given.get("executor", before.executor)
+        if executor != before.executor:
+            left += ["price_in", "price_out", "max_dollars", "quantize_executor", "prompts"]
+        if (executor != before.executor and is_local_model(executor)) or "base_url" in given:
+            left += ["base_url"] if given.get("base_url") == before.base_url else ["base_url", "extra_body"]
+        if "tasks" in given:
+            left += ["test_tasks", "question", "answer", "metric", "kind"]
+        if "reply_tokens" in before.given:
+            left.remove("reply_tokens")
+        kept = before.values(name for name in PLAIN if name not in left)
+        # The profile's own server must not come back as if this user had chosen it.
+        return resolve(given, {"base_url": None} | kept, set(before.given) - set(left))
 
     @property
     def results(self) -> list[dict[str, Any]]:

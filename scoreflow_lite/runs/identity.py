@@ -1,6 +1,5 @@
 """Which folder a run belongs in, and whether what is there is the same run."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -11,13 +10,12 @@ from filelock import FileLock, Timeout
 
 from ..errors import ScoreFlowError
 from ..progress import say
-from ..settings import Settings, outputs_folder
-from ..storage import fingerprint, is_main_process, write
+from ..settings import PLAIN, Settings, outputs_folder, read_options, resolve
+from ..storage import fingerprint, write
+from ..tasks.loading import is_task_list
 from .folder import FORMAT, read_versioned
+from .upgrade import RESULTS_VERSION, comparable_inputs, is_older, stored_settings
 
-# Raise this whenever the same settings would give another result, or a default changes. A file without it has 1.
-# A new setting needs no new version, as long as its value in `Settings()` does what was done without it.
-RESULTS_VERSION = 2
 # These change where and how fast a run goes, not what it finds, so a run may resume with other values.
 FREE_SETTINGS = (
     "profile",
@@ -30,17 +28,6 @@ FREE_SETTINGS = (
     "max_tokens",
     "max_dollars",
 )
-# Results version 1 had other defaults for these, on some profile or task set.
-CHANGED_DEFAULTS = (
-    "tasks",
-    "generator",
-    "executor",
-    "quantize_executor",
-    "prompts",
-    "temperature",
-    "learning_rate",
-    "winner_likelihood",
-)
 EARLIER = ".earlier"  # where `again` puts what a folder held
 
 
@@ -50,9 +37,6 @@ def claim(method: str, settings: Settings, inputs: dict[str, Any], again: bool =
     chosen = {name: value for name, value in asdict(settings).items() if name not in FREE_SETTINGS}
     identity = {"results_version": RESULTS_VERSION, "method": method, "settings": chosen, "inputs": inputs}
     folder = Path(settings.out) if settings.out else folder_for(identity, settings, again)
-    if not is_main_process():
-        yield folder
-        return
     record, lock = folder / "run.json", FileLock(folder / ".lock")
     cache = Path(settings.cache or outputs_folder() / "cache").resolve()
     try:
@@ -71,7 +55,7 @@ def claim(method: str, settings: Settings, inputs: dict[str, Any], again: bool =
         if record.exists():
             check_same(folder, read_versioned(record), identity)
         else:
-            write(record, {"format": FORMAT, **identity})
+            write(record, {"format": FORMAT, **identity, "given": settings.given})
         for partial in (*folder.glob(".*.partial"), *folder.glob("adapters/.*.partial")):  # left by a killed process
             partial.unlink()
         yield folder
@@ -80,14 +64,10 @@ def claim(method: str, settings: Settings, inputs: dict[str, Any], again: bool =
 
 
 def folder_for(identity: dict[str, Any], settings: Settings, again: bool) -> Path:
-    """Settings at their defaults stay out of the name, so that a new setting renames no run.
-
-    A named cache is in it: a new one may hold another model's replies under the same name.
-    """
-    defaults = asdict(Settings())
-    changed = {name: value for name, value in identity["settings"].items() if value != defaults[name]}
+    """A named cache is in the folder's name: a new one may hold another model's replies under the same name."""
     inputs = {name: value for name, value in identity["inputs"].items() if value != fingerprint([])}
-    name = fingerprint(identity | {"settings": changed, "inputs": inputs, "cache": settings.cache})[:8]
+    chosen = {name: value for name, value in identity["settings"].items() if value is not None}
+    name = fingerprint(identity | {"settings": chosen, "inputs": inputs, "cache": settings.cache})[:8]
     runs, start = outputs_folder() / "runs", f"{identity['method']}-seed{settings.seed}-"
     if not again and not (runs / f"{start}{name}").exists():
         for record in sorted(runs.glob(f"{start}*/run.json")):
@@ -99,34 +79,26 @@ def folder_for(identity: dict[str, Any], settings: Settings, again: bool) -> Pat
     return runs / f"{start}{name}"
 
 
-def with_earlier_defaults(options: dict[str, Any]) -> dict[str, Any]:
-    """If `out` holds a run that an earlier release began, the same command means what it meant then."""
-    out = options.get("out")
-    record = Path(os.path.expanduser(out), "run.json") if isinstance(out, str | os.PathLike) else None
-    if not (record and os.path.isfile(record)):
-        return options
+def settings_to_resume(options: dict[str, Any]) -> Settings | None:
+    """If `out` holds a run, its settings under `options`. So it goes on, whatever the defaults are now."""
+    given = read_options({name: value for name, value in options.items() if name != "tasks" or not is_task_list(value)})
+    record = Path(given.get("out") or "", "run.json")
+    if not (given.get("out") and record.is_file()):
+        return None
     stored = read_versioned(record)
-    before = asdict(Settings()) | stored["settings"]
-    kept = [*CHANGED_DEFAULTS] if is_older(stored) else []
-    if "blocks" not in stored["settings"]:
-        kept.append("blocks")
-    return options | {name: before[name] for name in kept if options.get(name) is None}
-
-
-def is_older(stored: dict[str, Any]) -> bool:
-    return bool(stored.get("results_version", 1) < RESULTS_VERSION)
+    values, fresh = stored_settings(stored, record.parent), resolve(given)
+    if values["base_url"] == fresh.base_url:  # the user's own profile names that server
+        del values["base_url"]
+    return resolve(given, values, stored.get("given", ()))
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     if stored["method"] != wanted["method"]:
         return [f"its method was {stored['method']}"]
-    before = asdict(Settings()) | stored["settings"]  # a setting that is newer than the folder had its default there
+    before = PLAIN | stored_settings(stored, "That folder")
     found = [f"{name} was {before[name]}, not {now}" for name, now in wanted["settings"].items() if before[name] != now]
-    for name, now in wanted["inputs"].items():
-        corrected_since = is_older(stored) and name == "grading of the tasks"
-        if stored["inputs"].get(name, now) != now and not corrected_since:
-            found.append(f"the {name} changed")
-    return found
+    inputs = comparable_inputs(stored)
+    return found + [f"the {name} changed" for name, now in wanted["inputs"].items() if inputs.get(name, now) != now]
 
 
 def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:

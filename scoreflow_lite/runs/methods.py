@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import ScoreFlowError
-from ..rivals.outcome import Outcome, always
 from ..scoring import Scorer
+from ..scoring.validation import Outcome, always
 from ..settings import Settings
 from ..tasks import Task
 from ..workflows.templates import template_for
@@ -39,7 +39,7 @@ class Method:
 def find_method(method: str | Function, settings: Settings, given: dict[str, Function]) -> Method:
     own = own_functions(settings, given)
     if own and method != "scoreflow":
-        raise ScoreFlowError(f"Only scoreflow trains on pairs, so this method cannot use your {min(own)}.")
+        raise ScoreFlowError(f"Only scoreflow trains a generator, so this method cannot use your {min(own)}.")
     if not isinstance(method, str) or ".py:" in method:
         function = load_function(method) if isinstance(method, str) else method
         name = re.sub(r"\W", "_", name_of(function))
@@ -48,7 +48,7 @@ def find_method(method: str | Function, settings: Settings, given: dict[str, Fun
         raise ScoreFlowError(f"There is no method '{method}'. Choose from {', '.join(METHODS)}, or FILE.py:NAME.")
     if settings.score_table and method in WITH_AN_OPTIMIZER:
         raise ScoreFlowError(f"{method} needs a model to edit workflows, which the score table cannot replay.")
-    if own:
+    if method == "scoreflow" and (own or settings.objective != "score_dpo"):
         return Method(method, partial(run_scoreflow_with, own), list(own.values()))
     return Method(method, partial(run_ours, METHODS[method]))
 
@@ -64,23 +64,24 @@ def run_scoreflow_with(
     import torch
 
     from ..loss import PairBatch, score_dpo
-    from ..rivals.objectives import make_terms
+    from ..rivals.objectives import GroupBatch, grpo, make_terms
     from .training import search
 
     checked: dict[str, Function] = {role: Checked(role, function) for role, function in own.items()}
     loss = partial(score_dpo, f=checked["f"]) if "f" in checked else checked.get("loss")
     # A first try, so that a slip shows before any call is paid for.
+    logp, lengths = torch.tensor([-2.0, -3.0], requires_grad=True), torch.tensor([12.0, 20.0])
+    fixed, beta = logp.detach(), scorer.settings.beta
+    high, low = torch.tensor([1.0, 0.5]), torch.tensor([0.0, 0.25])
     if loss:
-        logp, lengths = torch.tensor([-2.0, -3.0], requires_grad=True), torch.tensor([12.0, 20.0])
-        s_w, s_l = torch.tensor([1.0, 0.5]), torch.tensor([0.0, 0.25])
-        loss(
-            PairBatch(
-                logp, 2 * logp, logp.detach(), 2 * logp.detach(), lengths, lengths, s_w, s_l, scorer.settings.beta
-            )
-        )
+        loss(PairBatch(logp, 2 * logp, fixed, 2 * fixed, lengths, lengths, high, low, beta))
     if "d" in checked:
         checked["d"](1.0, 0.0)
-    return search(scorer, train, validation, folder, partial(make_terms, loss=loss, d=checked.get("d")))
+    if "objective" in checked:  # also on a group with one workflow, where a score has no spread
+        for n in (2, 1):
+            checked["objective"](GroupBatch(logp[:n], fixed[:n], fixed[:n], high[:n], lengths[:n], torch.ones(n), beta))
+    objective = partial(make_terms, loss=loss, d=checked.get("d"), group_loss=checked.get("objective", grpo))
+    return search(scorer, train, validation, folder, objective)
 
 
 def run_own(

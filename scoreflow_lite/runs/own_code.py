@@ -13,9 +13,10 @@ from types import CodeType
 from typing import Any, SupportsFloat
 
 from ..errors import ScoreFlowError
+from ..profiles import OBJECTIVES
 from ..settings import Settings, suggest
 
-OWN_FUNCTIONS = ("loss", "f", "d")  # settings that name a function
+OWN_FUNCTIONS = ("loss", "f", "d", "objective")  # settings that can name a function
 INSTALLED = tuple(
     {sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")} | {str(Path(__file__).parents[1])}
 )
@@ -50,10 +51,15 @@ def load_function(spec: str) -> Function:
 
 
 def own_functions(settings: Settings, given: dict[str, Function]) -> dict[str, Function]:
-    """Those of loss, f and d that the user has replaced. `given` holds the ones that were passed in Python."""
-    own = {name: given.get(name) or load_function(spec) for name in OWN_FUNCTIONS if (spec := getattr(settings, name))}
-    if own and settings.objective in ("sft", "ppo"):
-        raise ScoreFlowError(f"The objective {settings.objective} has no pairs, so it cannot use your {min(own)}.")
+    """Those of `OWN_FUNCTIONS` that the user has replaced. `given` holds the ones that were passed in Python."""
+    named = {name: spec for name, spec in settings.values(OWN_FUNCTIONS).items() if spec}
+    if settings.objective in OBJECTIVES:
+        del named["objective"]
+    own = {name: given.get(name) or load_function(spec) for name, spec in named.items()}
+    if (for_pairs := own.keys() - {"objective"}) and settings.objective not in ("score_dpo", "dpo"):
+        raise ScoreFlowError(
+            f"The objective {settings.objective} has no pairs, so it cannot use your {min(for_pairs)}."
+        )
     if "f" in own and ("loss" in own or settings.objective == "dpo" or not settings.use_f):
         raise ScoreFlowError("f is a part of Score-DPO's loss, so it has no effect beside loss, dpo or use_f=false.")
     return own
@@ -61,7 +67,7 @@ def own_functions(settings: Settings, given: dict[str, Function]) -> dict[str, F
 
 @dataclass(frozen=True)
 class Checked:
-    """A user's loss, f or d, whose mistakes are named before they can spoil a run."""
+    """A user's loss, f, d or objective, whose mistakes are named before they can spoil a run."""
 
     role: str
     function: Function
@@ -72,14 +78,15 @@ class Checked:
             return scores.new_tensor([self.number(score) for score in scores.cpu()])
         if self.role == "d":
             return self.number(*arguments)
-        each, [pairs] = self.call(*arguments), arguments
-        if getattr(each, "shape", None) != pairs.s_w.shape:
+        each, [batch] = self.call(*arguments), arguments
+        logp = batch.logp_w if self.role == "loss" else batch.logp
+        shape, wanted = (tuple(logp.shape), "one loss a pair") if self.role == "loss" else ((), "the group's one loss")
+        if getattr(each, "shape", None) != shape:
             got = f"the shape {tuple(each.shape)}" if hasattr(each, "shape") else type(each).__name__
-            raise self.error(
-                f"must return a tensor with one loss a pair, of the shape {tuple(pairs.s_w.shape)}, not {got}"
-            )
-        if pairs.logp_w.requires_grad and not each.requires_grad:
-            raise self.error("has no gradient: it must depend on logp_w or logp_l, without detach() or item()")
+            raise self.error(f"must return a tensor with {wanted}, of the shape {shape}, not {got}")
+        if logp.requires_grad and not each.requires_grad:
+            inputs = "logp_w or logp_l" if self.role == "loss" else "logp"
+            raise self.error(f"has no gradient: it must depend on {inputs}, without detach() or item()")
         if not each.isfinite().all():
             raise self.error("gave a loss that is not finite")
         return each

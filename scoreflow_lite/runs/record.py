@@ -13,8 +13,6 @@ from typing import Any
 from .. import storage
 from ..executors.calls import Reply, Request
 from ..executors.meter import Usage
-from ..grading import find_answer, grade
-from ..grading.verdict import judge
 from ..progress import say
 from ..scoring import Scored, Scorer
 from ..stats import interval
@@ -22,10 +20,10 @@ from ..tasks import Task
 from ..tasks.loading import STARTERS
 from ..workflows.operators import PROGRAM_FAILED
 from ..workflows.runner import Trace
-from ..workflows.table import read_table
 from .folder import FORMAT, Run, open_run, read_versioned
-from .identity import RESULTS_VERSION, claim
+from .identity import claim
 from .own_code import Function, definition, whole_definition
+from .upgrade import RESULTS_VERSION
 
 MOST_CUT = 0.05
 PACKAGES = ("scoreflow-lite", "torch", "transformers", "peft", "trl", "bitsandbytes", "openai")
@@ -43,8 +41,7 @@ class Recorder:
         elif not self.finished:
             storage.write(self.spent, earlier)
         self.started = time.monotonic() - earlier["seconds"]
-        scorer.executor.meter.sent_before = Usage(**earlier["sent"])
-        scorer.executor.meter.on_sent = self.save_spent
+        scorer.meter.go_on_from(Usage(**earlier["sent"]), self.save_spent)
 
     def seconds(self) -> float:
         return float(round(time.monotonic() - self.started, 1))
@@ -54,9 +51,9 @@ class Recorder:
         spent = {
             "format": FORMAT,
             "seconds": self.seconds(),
-            "sent": asdict(self.scorer.executor.meter.all_sent()),
+            "sent": asdict(self.scorer.meter.all_sent()),
         }
-        if storage.is_main_process() and not self.finished:
+        if not self.finished:
             with suppress(OSError), self.spent.open("r+b", buffering=0) as file:  # the cache reports a full disk
                 file.write(json.dumps(spent).ljust(256).encode())
 
@@ -75,7 +72,7 @@ class Recorder:
         summary = summarize(self.method, self.scorer, scored) | details
         summary |= {"own_code": self.own_code, "seconds": self.seconds()}
         storage.write(self.folder / "summary.json", summary)
-        calls = sum(usage.calls for usage in self.scorer.executor.meter.needed.values())
+        calls = sum(usage.calls for usage in self.scorer.meter.needed.values())
         if summary["cut_replies"] > MOST_CUT * calls and not self.scorer.settings.score_table:
             say(
                 f"Warning: {summary['cut_replies'] / calls:.0%} of the replies were cut at reply_tokens = "
@@ -96,8 +93,7 @@ def recording(
     again: bool = False,
 ) -> Iterator[Recorder]:
     """Claim the folder of the run that these describe. `functions` are the user's own loss, f, d or method."""
-    scoring = (scorer.grader, *scorer.operators.values())
-    own = [f for f in scoring if not str(getattr(f, "__module__", "")).startswith("scoreflow_lite.")]
+    own = [f for f in scorer.functions if not str(getattr(f, "__module__", "")).startswith("scoreflow_lite.")]
     grading = [[t.family, t.metric, t.group, t.setup, t.public_tests] for t in tasks]
     inputs = {
         "tasks": storage.fingerprint([[t.id, t.problem, t.answer, t.alternatives, t.hidden_tests] for t in tasks]),
@@ -106,7 +102,7 @@ def recording(
         "workflow": storage.fingerprint(workflow),
         "grader or operators": storage.fingerprint(list(map(definition, own))),
         "code of your functions": storage.fingerprint(whole_definition([*own, *functions])),
-        "score table": storage.fingerprint(read_table() if scorer.settings.score_table else []),
+        "score table": storage.fingerprint(scorer.data),
     }
     with claim(method, scorer.settings, inputs, again) as folder:
         recorder = Recorder(method, scorer, folder, inputs["code of your functions"] if own or functions else "")
@@ -143,18 +139,7 @@ def call_row(request: Request, reply: Reply) -> dict[str, Any]:
 
 def grading_row(scorer: Scorer, task: Task, trace: Trace, score: float) -> dict[str, Any]:
     """What `inspect` shows beside a trace: the task, what was read as the answer, and why it got its grade."""
-    found = None
-    if scorer.settings.score_table:
-        reason = "Replayed from the score table."
-    elif trace.error:
-        reason = f"The workflow failed: {trace.error}"
-    elif scorer.grader is not grade:
-        found, reason = find_answer(task, trace.output), "Graded by your own grader."
-    elif task.family == "code" and score == 1:  # running the tests again would tell nothing new
-        found, reason = find_answer(task, trace.output), "The tests pass."
-    else:
-        verdict = judge(task, trace.output)
-        found, reason = verdict.found, verdict.reason
+    found, reason = scorer.explain(task, trace, score)
     expected = task.hidden_tests if task.family == "code" else " | ".join((task.answer, *task.alternatives))
     return {"problem": task.problem, "expected": expected, "found": found, "grade": score, "reason": reason}
 
@@ -173,13 +158,14 @@ def by_source(scored: list[Scored]) -> dict[str, Any]:
 
 
 def summarize(method: str, scorer: Scorer, scored: list[Scored]) -> dict[str, Any]:
-    meter, scores = scorer.executor.meter, [each.score for each in scored]
+    meter, scores = scorer.meter, [each.score for each in scored]
     sent = meter.all_sent()
     return {
         "format": FORMAT,
         "results_version": RESULTS_VERSION,
         "method": method,
         "settings": asdict(scorer.settings),
+        "given": scorer.settings.given,
         "versions": {name: version(name) for name in PACKAGES},
         "family": scorer.family,
         "operators": list(scorer.operators),

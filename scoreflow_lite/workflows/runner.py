@@ -18,7 +18,7 @@ from ..tasks import Task
 from .checks import CHECKS, QUESTIONS, YES
 from .extractor import extract, wants_short_answer
 from .interpreter import Interpreter, Paused, WorkflowError, open_pool
-from .operators import HELPERS, Note, Operator, Program, Steps, Tests
+from .operators import HELPERS, OPERATORS, Note, Operator, Program, Steps, Tests
 from .prompts import ANSWER_FORMS, Ask, in_style
 
 MOST_OPERATOR_CALLS = 24
@@ -66,7 +66,7 @@ def run_workflows(
 ) -> list[Trace]:
     """Run each (workflow, task, repeat). An execution runs up to its next call, and goes on when that is answered."""
     traces = [Trace(workflow, as_asked(task), repeat) for workflow, task, repeat in jobs]
-    operators = {**BUILT_IN, **operators}
+    operators = {**OPERATORS, **BUILT_IN, **operators}  # `dry_run` holds a model to those on offer
     with open_pool() as pool, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
         interpreter = Interpreter(pool, operators)
         for start in range(0, len(traces), WAVE):

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from ..scoring import Scorer
 from ..stats import interval
 from ..tasks import Task
+from .scorer import Scorer
 
 Policy = Callable[[Sequence[Task]], list[str]]  # a workflow for each task
+Validation = dict[str, Any]  # the part of a history row that `validate` fills in
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ def always(workflow: str) -> Policy:
     return lambda tasks: [workflow] * len(tasks)
 
 
-def validate(scorer: Scorer, policy: Policy, tasks: Sequence[Task]) -> dict[str, Any]:
-    """The part of a history row that says how a policy does on validation tasks, and what has been spent so far."""
+def validate(scorer: Scorer, policy: Policy, tasks: Sequence[Task]) -> Validation:
+    """How a policy does on validation tasks, and what has been spent so far."""
     scored = scorer.score(list(zip(policy(tasks), tasks, strict=True)), scorer.settings.test_repeats)
     values = [scorer.value(each) for each in scored]
     return {
@@ -37,4 +38,4 @@ def validate(scorer: Scorer, policy: Policy, tasks: Sequence[Task]) -> dict[str,
 
 
 def calls_spent(scorer: Scorer) -> int:
-    return scorer.executor.meter.needed["optimization"].calls
+    return scorer.meter.needed["optimization"].calls

@@ -1,0 +1,32 @@
+"""A workflow's score on a task: from a live executor, or replayed from the score table."""
+
+from collections.abc import Sequence
+
+from ..errors import ScoreFlowError
+from ..executors.executor import open_executor
+from ..executors.meter import Meter
+from ..grading import grade
+from ..settings import Settings
+from ..tasks import Task
+from ..workflows.operators import Operator, operators_for
+from .live import Grader, LiveScorer
+from .replay import ReplayedScorer, table_for
+from .scorer import Scored, Scorer
+
+__all__ = ["Grader", "Scored", "Scorer", "family_of", "open_scorer"]
+
+
+def family_of(tasks: Sequence[Task]) -> str:
+    families = {task.family for task in tasks}
+    return families.pop() if len(families) == 1 else "mixed"
+
+
+def open_scorer(
+    settings: Settings, family: str = "mixed", grader: Grader | None = None, extra_operators: Sequence[Operator] = ()
+) -> Scorer:
+    operators, meter = operators_for(family, settings.operators, extra_operators), Meter(settings)
+    if not settings.score_table:
+        return LiveScorer(settings, family, operators, meter, open_executor(settings, meter), grader or grade)
+    if grader or extra_operators:
+        raise ScoreFlowError("The score table holds grades alone, so it cannot use your own grader or operators.")
+    return ReplayedScorer(settings, family, operators, meter, table_for(settings))

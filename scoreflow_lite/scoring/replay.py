@@ -1,0 +1,107 @@
+"""Scores replayed from the score table: real grades and token counts of a menu of workflows, recorded once.
+
+No executor runs, but a generator still samples and trains for real.
+"""
+
+import gzip
+import json
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from ..errors import ScoreFlowError
+from ..executors.calls import Reply, Request
+from ..executors.executor import Executor
+from ..settings import Settings, reference_folder
+from ..storage import fingerprint
+from ..tasks import Task
+from ..workflows.quality import canonical
+from ..workflows.runner import Step, Trace
+from .scorer import Execution, Scorer
+
+FORMAT = 1
+FILE = "score_table.json.gz"
+NO_TEXT = "(replayed from the score table, which keeps no text)"
+REPLAYED = Request((("user", NO_TEXT),), 0, 0.0)
+
+# `runs[task][workflow][repeat]` is a grade and the run's places in `calls`, which holds token counts.
+# `conditions` holds the settings that it was recorded with, and `sizes` how much it holds.
+Table = dict[str, Any]
+
+
+@lru_cache(maxsize=1)
+def read_table() -> Table:
+    path = reference_folder() / FILE
+    try:
+        table: Table = json.loads(gzip.decompress(path.read_bytes()))
+    except (OSError, EOFError, zlib.error, ValueError) as error:
+        raise ScoreFlowError(f"Cannot read the score table {path}: {error}") from error
+    if table["format"] > FORMAT:
+        raise ScoreFlowError(f"{path} has format {table['format']}, from a newer scoreflow-lite. Upgrade to use it.")
+    return table
+
+
+def table_for(settings: Settings) -> Table:
+    """The table, if it holds what a run with these settings would ask for."""
+    table = read_table()
+    for name, value in table.get("conditions", {}).items():
+        if getattr(settings, name) != value:
+            raise ScoreFlowError(f"The score table was recorded with {name} = {value}. Leave out one of the two.")
+    for name, most in table.get("sizes", {}).items():
+        if not 0 < (getattr(settings, name) or 0) <= most:
+            raise ScoreFlowError(f"With the score table, {name} is at most {most}.")
+    return table
+
+
+def key_of(task: Task) -> str:
+    return fingerprint([task.problem, task.answer])
+
+
+@dataclass(frozen=True)
+class ReplayedScorer(Scorer):
+    table: Table = field(repr=False)
+
+    @property
+    def data(self) -> object:
+        return self.table
+
+    def run(self, executions: Sequence[Execution]) -> tuple[list[Trace], list[float]]:
+        """The meter counts the calls that these once needed."""
+        columns = {workflow: self.column_of(workflow) for workflow in {workflow for workflow, _, _ in executions}}
+        found = [self.look_up(task, columns[workflow], repeat) for workflow, task, repeat in executions]
+        replies = {call: Reply(NO_TEXT, *self.table["calls"][call]) for _, calls in found for call in calls}
+        self.meter.check_budget(set(map(str, replies)))
+        for call, reply in replies.items():
+            self.meter.note_needed(str(call), reply, (0.0, 0.0))
+        traces = []
+        for (workflow, task, repeat), (_, calls) in zip(executions, found):
+            step = Step("replay", {}, 0, calls=[(REPLAYED, replies[call]) for call in calls])
+            traces.append(Trace(workflow, task.visible(), repeat, [step]))
+        return traces, [grade for grade, _ in found]
+
+    def open_optimizer(self) -> Executor:
+        raise ScoreFlowError(
+            "This method shows a model the replies' text, which the score table does not keep. "
+            "Leave out score_table; `recorded` replays our replies."
+        )
+
+    def explain(self, task: Task, trace: Trace, score: float) -> tuple[str | None, str]:
+        return None, "Replayed from the score table."
+
+    def column_of(self, workflow: str) -> int:
+        columns = list(map(canonical, self.table["workflows"]))
+        if canonical(workflow) not in columns:
+            raise ScoreFlowError(f"The score table does not hold this workflow. Leave out score_table.\n{workflow}")
+        return columns.index(canonical(workflow))
+
+    def look_up(self, task: Task, column: int, repeat: int) -> tuple[float, list[int]]:
+        try:
+            grade, calls = self.table["runs"][key_of(task)][column][repeat]
+        except LookupError:
+            workflow = self.table["workflows"][column]
+            raise ScoreFlowError(
+                f"The score table has no run {repeat + 1} of the task {task.id} for\n{workflow}"
+            ) from None
+        return grade, calls
