@@ -14,7 +14,7 @@ class Task:
     problem: str
     answer: str  # for code, a reference solution
     group: str = ""  # tasks with one wording or passage: never split up, and resampled together; by default the id
-    kind: str = ""  # the benchmark, or the starter set's kind of task
+    kind: str = ""  # the benchmark, the file, the value in the column that `kind` names, or a starter kind
     metric: str = ""  # how it is graded; by default it follows from the family and the answer
     alternatives: tuple[str, ...] = ()  # other answers that are also right
     split: str = ""  # train, validation or test, where the source fixes it
@@ -24,6 +24,7 @@ class Task:
     hidden_tests: str = ""  # code: runs after a solution, to grade it
     source: str = ""  # the benchmark or file that it came from: combined sources share the splits evenly
     options: tuple[str, ...] = ()  # choice: the options' texts, from A on; label: every label
+    benchmark: bool = False  # a benchmark is split as in the paper, and other tasks so that more of them train
 
     def __post_init__(self) -> None:
         if not self.group:

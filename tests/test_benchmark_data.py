@@ -1,9 +1,9 @@
-"""The loaders and graders on real benchmark rows. benchmarks/graders.py checks every row; these take a sample."""
+"""The loaders and graders on real benchmark rows. studies/graders.py checks every row; these take a sample."""
 
 from itertools import islice
 
 import pytest
-from benchmarks.graders import DATA, labelled, problem_files, references
+from graders import DATA, labelled, problem_files, references
 
 from scoreflow_lite.grading import grade, run_tests
 from scoreflow_lite.settings import Settings

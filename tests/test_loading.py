@@ -5,6 +5,7 @@ import gzip
 import json
 import socket
 import time
+from dataclasses import replace
 
 import openpyxl
 import pytest
@@ -24,6 +25,7 @@ MBPP = {
     "test_imports": ["import math"],
     "test_list": ["assert math.isclose(area(1), math.pi, rel_tol=1e-3)", "assert area(0) == 0"],
 }
+NO_DATE = {"day": "", "month": "", "year": ""}
 HUB = {
     "gsm8k": {"question": "Twice 600?", "answer": "2 * 600 = <<2*600=1200>>1200\n#### 1,200"},
     "math": {"problem": "Half of 1?", "level": "Level 5", "type": "Prealgebra", "solution": "$\\boxed{\\frac{1}{2}}$"},
@@ -40,7 +42,8 @@ HUB = {
         "query_id": "q",
         "passage": "Ann and Bo scored.",
         "question": "Who scored?",
-        "answers_spans": {"spans": ["Ann", "Bo"], "types": ["span", "span"]},
+        "answer": {"number": "", "date": NO_DATE, "spans": ["Ann", "Bo"]},
+        "validated_answers": {"number": ["", "2"], "date": [NO_DATE] * 2, "spans": [["Bo", "Ann"], []]},
     },
     "hotpotqa": {
         "id": "h",
@@ -70,7 +73,8 @@ def pairs(tasks):
     [
         ("a.csv", CLEAN),
         ("a, b.CSV", CLEAN.replace("\n", "\r\n").encode("utf-8-sig")),
-        ("a.csv", CLEAN.replace("\n", "\r").encode("cp1252")),
+        ("a.csv", CLEAN.replace("\n", "\r\n").encode("cp1252")),
+        ("a.csv", CLEAN.replace("\n", "\r").encode("mac_roman")),
         ("a.csv", CLEAN.encode("utf-16")),
         ("a.csv", CLEAN.encode("utf-16-le")),
         ("a.csv", 'My "quiz, week 1\n\n' + CLEAN.replace("\n", "\n,\n\n") + CLEAN.split("\n")[0]),
@@ -87,13 +91,28 @@ def pairs(tasks):
 def test_a_file_reads_as_the_clean_one_does(load, name, content):
     tasks = load(name, content)
     assert pairs(tasks) == PAIRS
-    assert [(task.family, task.metric) for task in tasks] == [("qa", "exact"), ("qa", "number")]
+    assert [(task.family, task.metric) for task in tasks] == [("qa", "exact"), ("math", "number")]
 
 
-def test_a_legacy_encoding_is_named(load, caplog):
-    question = "Какая река течёт через этот старый город?"
-    assert load("a.csv", f"question,answer\n{question},1".encode("cp1251"))[0].problem == question
-    assert "read as cp1251" in caplog.text
+@pytest.mark.parametrize(
+    ("question", "encoding"),
+    [
+        ("Какая река течёт через этот старый город?", "cp1251"),
+        ("מהי בירת צרפת?", "cp1255"),
+        ("日本の首都はどこですか", "cp932"),
+        ("Quelle est la capitale du Pérou ? Où est né Molière ?", "mac_roman"),
+        ("What is 6 × 7?", "cp1252"),
+        ("One costs £5. What do two cost?", "cp1252"),
+    ],
+)
+def test_a_legacy_encoding_is_read_and_named(question, encoding, load, caplog):
+    assert load("a.csv", f"question,answer\n{question},1".encode(encoding))[0].problem == question
+    assert "is not UTF-8, and was read as" in caplog.text
+
+
+def test_an_accent_far_down_a_file_is_read(load):
+    rows = "".join(f"{'What is it? ' * 100}{n},1\n" for n in range(200))
+    assert load("a.csv", f"question,answer\n{rows}Café?,1")[-1].problem == "Café?"
 
 
 @pytest.mark.parametrize(
@@ -114,7 +133,7 @@ def test_a_legacy_encoding_is_named(load, caplog):
         ("a.csv", "question,answer\na,1\nb,(7)", "line 3: .*among numbers"),
         ("a.csv", "question,answer\na,1\nTotal,1", "line 3: .*summary row"),
         ("a.csv", "question,answer,split\na,1,later", "line 2: the split"),
-        ("a.csv", bytes(range(128, 256)) * 9, "the encoding"),
+        ("a.csv", bytes(range(256)) * 9, "the encoding"),
         pytest.param("a.csv", "question,answer\n" + "x" * 200_000 + ",1", "line 2: .*limit", id="long"),
         ("a.jsonl", LINES + '\n{"question": ', "line 3: invalid JSON"),
         ("a.jsonl", LINES + "\n7", "line 3: expected an object"),
@@ -154,7 +173,7 @@ def test_optional_columns(load):
     row = {"id": 7, "context": ["Ann sings."], "question": "Who?", "choices": ["Ann", "Bo"], "answers": ["A", "Ann"]}
     (task,) = load("a.jsonl", json.dumps({**row, "split": "Dev"}))
     assert task.problem == "Passage: Ann sings.\nQuestion: Who?\nA. Ann\nB. Bo"
-    assert (task.id, task.alternatives, task.split) == ("a/7", ("Ann",), "validation")
+    assert (task.id, task.answer, task.split) == ("a/7", "A", "validation")
 
 
 def test_a_tsv_may_hold_bare_quotes(load):
@@ -169,8 +188,9 @@ def test_a_workbook(tmp_path):
     for row in [["Title"], [], ["Question", "Answer"], *rows]:
         sheet.append([None, *row])
     sheet["C8"].number_format = "0%"
+    sheet["C5"].number_format = "000"
     book.save(path)
-    assert pairs(load_tasks(path)) == [("a", "0.3"), ("b", "0"), ("c", "2020-01-02"), ("d", "25%")]
+    assert pairs(load_tasks(path)) == [("a", "0.3"), ("b", "000"), ("c", "2020-01-02"), ("d", "25%")]
     book.copy_worksheet(sheet)
     book.save(path)
     with pytest.raises(ScoreFlowError, match="sheets Quiz, Quiz Copy"):
@@ -229,6 +249,25 @@ def test_the_papers_subsets(fake_hub):
     fake_hub([{**HUB["drop"], "question": f"Who scored goal {n}?"} for n in range(1100)])
     tasks = load_tasks("drop")
     assert len(tasks) == 1000 and tasks == load_tasks("drop", seed=1) and grade(tasks[0], "Bo and Ann") == 1
+
+
+def test_one_span_of_several_earns_part_of_the_marks(fake_hub, load):
+    fake_hub([HUB["drop"]])
+    (task,) = load_tasks("drop")
+    assert [grade(task, reply) for reply in ("Ann", "Ann and Bo", "2")] == [0.5, 1, 1]
+    passage, answer = {"passage": HUB["drop"]["passage"]}, HUB["drop"]["answer"]
+    others = [answer | {"spans": ["Bo", "Ann"]}, answer | {"number": "2", "spans": []}]
+    pair = {"question": "Who scored?", "answer": answer, "validated_answers": others}
+    (published,) = load("a.json", json.dumps({"p": passage | {"qa_pairs": [pair]}}))
+    assert replace(published, source="drop") == task
+
+
+def test_spans_that_were_run_together_are_refused(load):
+    row = {"passage": "Ann and Bo scored.", "question": "Who scored?"}
+    agreed = row | {"answers_spans": {"spans": ["Ann", "Ann", "1"], "types": ["span", "span", "number"]}}
+    assert [(task.answer, task.alternatives) for task in load("a.json", json.dumps(agreed))] == [("Ann", ("1",))]
+    with pytest.raises(ScoreFlowError, match="line 1: 'answers_spans' does not say.*EleutherAI/drop"):
+        load("a.json", json.dumps(row | {"answers_spans": {"spans": ["Ann", "Bo"], "types": ["span", "span"]}}))
 
 
 def test_an_unreachable_hub_is_reported_quickly(monkeypatch, tmp_path):

@@ -1,17 +1,22 @@
 """A user's own tasks are graded right, and nothing of them is dropped. tests/data/cases holds the reported faults."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from scripted import scripted_scorer
 
 from scoreflow_lite import ScoreFlowError, Settings, Task, grade, load_tasks
-from scoreflow_lite.tasks import files, quantities, split_tasks
+from scoreflow_lite.grading import quantities
+from scoreflow_lite.scoring import family_of
+from scoreflow_lite.tasks import files, shared_labels, split_tasks, with_labels
 from scoreflow_lite.workflows import prompts
+from scoreflow_lite.workflows.operators import operators_for
 
 CASES = Path(__file__).parent / "data" / "cases"
 REPLIES = [json.loads(line) for line in (CASES / "replies.jsonl").read_text(encoding="utf-8").splitlines()]
+USER = {"role": "user", "content": "Twice 2?"}
 GASES = {"question": "Which gas do plants take in?", "choices": ["Oxygen", "Carbon dioxide", "Helium", "Neon"]}
 
 
@@ -80,6 +85,8 @@ def test_a_reported_reply_gets_its_right_grade(case, load):
         ),
         ("9:30 PM", ["Answer: 21:30", "Answer: 9:30 p.m."], ["Answer: 9:30 AM", "Answer: 9:03 PM"]),
         ("2020-01-02", ["Answer: January 2nd, 2020"], ["Answer: 2020-02-01"]),
+        ("22/01/2020", ["Answer: January 22, 2020", "Answer: 1/22/2020"], ["Answer: 21/01/2020"]),
+        ("2.1.2020", ["Answer: 2 January 2020"], ["Answer: February 1, 2020", "Answer: 01/02/2020"]),
         ("C++", ["Answer: C++"], ["Answer: C", "Answer: C#"]),
         (
             "x^2 + \\pi",
@@ -122,6 +129,10 @@ def test_choices_in_other_wordings(load):
             ["very negative", "not negative"],
         ),
         ("twin_columns.jsonl", ["12 squared"], ["144"], ["12"]),
+        ("ans_columns.jsonl", ["A. The cat", "B. The dog", "C. It is not said"], ["B", "The dog"], ["A"]),
+        ("chat_input.jsonl", ["The key was moved from the drawer to the tin. Where is it now?"], ["tin"], ["drawer"]),
+        ("leading_zeros.csv", ["Write 5"], ["00000101"], ["101"]),
+        ("turkish_cp1254.csv", ["başkenti"], ["Ankara"], ["İstanbul"]),
     ],
 )
 def test_a_reported_layout_loads_whole(name, shown, right, wrong):
@@ -188,9 +199,105 @@ def test_nothing_of_a_task_is_dropped(load):
         load("Tale,Ask,Sum\na,b,2\n", "a.csv", question="{story}", answer="sum")
 
 
-def test_one_odd_answer_among_numbers_keeps_the_math_family(load):
-    rows = [{"question": f"Q{n}?", "answer": answer} for n, answer in enumerate(["12 km", "Monday", *range(98)])]
-    assert {task.family for task in load(rows)} == {"math"}
+def test_a_sheet_of_sums_and_words_keeps_programmer(load):
+    rows = [{"question": f"Q{n}?", "answer": answer} for n, answer in enumerate(["12 km", "Monday", "Lima", "iron"])]
+    tasks = load([*rows, {"passage": "Ann has 3.", "question": "How many?", "answer": 3}])
+    assert [task.family for task in tasks] == ["math", "qa", "qa", "qa", "qa"]
+    assert "programmer" in operators_for(family_of(tasks))
+
+
+def test_a_new_question_is_shown_as_the_files_were(load):
+    tasks = load("text,label\nWin cash,spam\nLunch?,not spam\n", "mail.csv")
+    asked = with_labels("Win cash", shared_labels(tasks))
+    assert (asked.problem, asked.metric, asked.options) == (tasks[0].problem, "label", ("not spam", "spam"))
+    assert with_labels(asked, asked.options) == asked
+    assert shared_labels(tasks + load([GASES | {"answer": "B"}])) == ()
+    assert with_labels("Twice 3?", ()).problem == "Twice 3?"
+
+
+def test_kind_names_a_column_and_changes_nothing_else(load):
+    rows = [{"question": f"Q{n}?", "answer": n, "Sub Topic": ["sums", "dates", ""][n % 3]} for n in range(9)]
+    plain, by_topic = load(rows), load(rows, kind="sub topic")
+    assert [task.kind for task in by_topic] == ["sums", "dates", "tasks"] * 3
+    assert [replace(task, kind="tasks") for task in by_topic] == plain
+    assert load([{"question": "Q?", "answer": "#### 4", "level": 2}], kind="level")[0].kind == "2"
+    with pytest.raises(ScoreFlowError, match="line 1: there is no 'topic' among the fields question, answer, sub_"):
+        load(rows, kind="topic")
+    with pytest.raises(ScoreFlowError, match="starter is no file"):
+        load_tasks("starter", kind="topic")
+
+
+@pytest.mark.parametrize(
+    ("name", "asks", "how", "right", "wrong"),
+    [
+        ("list_answers.json", "answer:any or answer:all", {"answer": "answer:all"}, ["[3, 2]"], ["2", "[2, 3]"]),
+        ("list_answers.json", "is a list", {"answer": "answer:any"}, ["3", "2"], ["5"]),
+        ("pick_all.jsonl", "label:all", {"answer": "label:all"}, ["A, C", "C and A", "Iron, Zinc"], ["A", "A, B, C"]),
+        ("pick_all.jsonl", "label:any", {"answer": "label:any"}, ["A", "Zinc"], ["B", "A, C"]),
+        ("null_answer_column.jsonl", "'answer' is empty, but 'label' is not", {"answer": "label"}, ["D"], ["A"]),
+        ("category_beside_answer.csv", "'category' or 'correct_response'", {"answer": "Correct Response"}, ["4"], []),
+        ("logged_answers.csv", "'answer' or 'ground_truth'", {"answer": "ground_truth"}, ["4"], ["5"]),
+        ("same_question.csv", "line 3: .*line 2.*differ in table", {"question": "{table}\\n{question}"}, ["7"], ["4"]),
+    ],
+)
+def test_an_unclear_file_is_asked_about_and_then_loads(name, asks, how, right, wrong):
+    with pytest.raises(ScoreFlowError, match=asks):
+        load_tasks(CASES / "files" / name)
+    task = load_tasks(CASES / "files" / name, **how)[0]
+    assert [grade(task, reply) for reply in right + wrong] == [1] * len(right) + [0] * len(wrong)
+
+
+@pytest.mark.parametrize(
+    ("rows", "asks"),
+    [
+        ([{"question": "Sort: pear, fig", "answer": ["fig", "pear"]}], "answer:all"),
+        ([{"question": "What are the flag's colours?", "answer": ["red", "white"]}], "answer:all"),
+        ([{"question": "When?", "answer": "01/02/2024"}], "line 1: the date 01/02/2024 can be read in two ways"),
+        ([{"question": "Q?", "answers": [3, 2]}], "answers:all"),
+        ([{"question": "Q?", "answer": [[1, 2], [3, 4]]}], "answer:all"),
+        ([{"question": "Q?", "category": "sums", "Lösung": 4}], "'category' or 'lösung'"),
+        ([{"question": "Q?", "A": "oven", "B": "fridge", "key": "B"}], "looks like an option"),
+        ([{"Frage": "Q?", "comment": "easy", "answer": 4}], "'comment' or 'frage'"),
+        ([{"prompt": "Q?", "response": "5", "correct response": "4"}], "'response' or 'correct_response'"),
+        ([{"question": "Q?", "answer": "2 + 2\n#### 5", "gold": 4}], "'answer' or 'gold'"),
+        ([{"question": "Q?", "pick1": "oven", "pick2": "fridge", "label": 1}], "options in 'pick1'"),
+        ([{"question": "Q?", "candidates": ["oven", "fridge"], "answer": "B"}], "options in 'candidates'"),
+        ([{"question": "Q?", "answer": 4}, {"question": " Q?", "answer": 5}], "line 2: .*Remove one"),
+        ([{"input": [USER, {"role": "assistant", "content": "4"}], "target": 4}], "ends with the assistant"),
+        ([{"input": [{"role": "user", "content": [{"type": "image"}]}], "target": 4}], "must be text"),
+    ],
+)
+def test_other_files_of_those_kinds_are_asked_about(rows, asks, load):
+    with pytest.raises(ScoreFlowError, match=asks):
+        load(rows)
+
+
+@pytest.mark.parametrize(
+    ("rows", "answer"),
+    [
+        ([{"question": "Which city never sleeps?", "answer": ["New York", "NYC"]}], "NYC"),
+        ([{"question": "Who were they?", "answers": {"text": ["Ann", "Ann and Bo"]}}], "Ann"),
+        ([{"question": "Q?", "answer": 4, "solution": "Add 2 and 2.", "category": "sums", "gold": "4.0"}], "4"),
+        ([GASES | {"answer": "Carbon dioxide", "label": 1}], "B"),
+        ([{"text": "Win cash", "category": "spam", "date": "today"}], "spam"),
+        ([{"text": "Fine", "label": "good"}, {"text": "Fine", "label": "bad"}], "good"),
+        ([{"question": "Q?", "answer": "4"}, {"question": "Q?", "answer": "4.0"}], "4"),
+    ],
+)
+def test_a_clear_file_is_not_asked_about(rows, answer, load):
+    assert grade(load(rows)[0], answer) == 1
+
+
+def test_a_date_needs_the_form_that_its_question_asks_for(load):
+    (task,) = load([{"question": "Write 2020-01-22 as MM/DD/YYYY.", "answer": "01/22/2020"}])
+    assert (grade(task, "01/22/2020"), grade(task, "2020-01-22")) == (1, 0)
+
+
+def test_a_conversation_is_shown_whole(load):
+    system = {"role": "system", "content": [{"type": "text", "text": "Be brief."}]}
+    assert load([{"input": [system, USER], "ideal": 4}])[0].problem == "Be brief.\nTwice 2?"
+    chat = [USER, {"role": "assistant", "content": "4"}, {"role": "user", "content": "And again?"}]
+    assert load([{"messages": chat, "answer": 8}])[0].problem == "User: Twice 2?\nAssistant: 4\nUser: And again?"
 
 
 def test_stray_quotes_never_join_the_rows_of_a_tsv(load):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from scoreflow_lite.errors import ScoreFlowError
 from scoreflow_lite.settings import Settings
-from scoreflow_lite.tasks import Task, split_tasks
+from scoreflow_lite.tasks import Task, load_tasks, split_tasks
+from scoreflow_lite.tasks.loading import tasks_to_evaluate
 
 ALL = Settings(n_train=None, n_validation=None, n_test=None)
 
@@ -22,16 +23,73 @@ def parts(splits):
     return splits.train, splits.validation, splits.test
 
 
+def sizes_of(splits):
+    return [len(part) for part in parts(splits)]
+
+
+def naming(**options):
+    return Settings.create(profile="cpu", **options)
+
+
 @pytest.mark.parametrize(("count", "sizes"), [(3, [1, 1, 1]), (10, [1, 1, 8]), (300, [40, 20, 240])])
-def test_one_to_four(count, sizes):
-    assert list(map(len, parts(split_tasks(make(count), ALL)))) == sizes
+def test_a_benchmark_is_split_one_to_four(count, sizes):
+    assert sizes_of(split_tasks(make(count, benchmark=True), ALL)) == sizes
 
 
-def test_the_seed_decides_and_caps_take_a_prefix():
+@pytest.mark.parametrize(("count", "sizes"), [(3, [1, 1, 1]), (10, [5, 2, 3]), (60, [30, 12, 18])])
+def test_half_of_ones_own_tasks_train(count, sizes):
+    assert sizes_of(split_tasks(make(count), naming())) == sizes
+
+
+def test_the_layout_says_whether_a_file_is_a_benchmark(tmp_path):
+    for answer, sizes in [("#### 4", [8, 4, 48]), ("4", [30, 12, 18])]:
+        (tmp_path / "gsm8k.csv").write_text("question,answer\n" + "".join(f"Q{n}?,{answer}\n" for n in range(60)))
+        assert sizes_of(split_tasks(load_tasks(tmp_path / "gsm8k.csv"), naming())) == sizes
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "named", "sizes"),
+    [
+        (False, {"n_train": 30}, [30, 12, 18]),
+        (False, {"n_train": 50}, [50, 4, 6]),
+        (False, {"n_train": 10}, [10, 20, 30]),
+        (False, {"n_test": 4}, [40, 16, 4]),
+        (False, {"n_train": 5, "n_validation": 5, "n_test": 50}, [5, 5, 50]),
+        (False, {"n_test": "none"}, [30, 12, 18]),
+        (True, {"n_train": 34}, [34, 2, 24]),
+    ],
+)
+def test_named_sizes_are_exact_and_the_others_share_the_rest(benchmark, named, sizes):
+    assert sizes_of(split_tasks(make(60, benchmark=benchmark), naming(**named))) == sizes
+
+
+def test_sizes_that_cannot_be_had_say_why():
+    with pytest.raises(ScoreFlowError, match="n_train = 59: .* share 60 different tasks"):
+        split_tasks(make(60), naming(n_train=59))
+    on_passages = [replace(task, group=str(n // 20)) for n, task in enumerate(make(60))]
+    with pytest.raises(ScoreFlowError, match="n_train = 30: tasks on one passage stay together"):
+        split_tasks(on_passages, naming(n_train=30))
+
+
+def test_sizes_only_cap_a_split_that_the_source_fixes():
+    tasks = [task for name in ("train", "validation", "test") for task in make(4, name, split=name)]
+    assert sizes_of(split_tasks(tasks, naming(n_train=9, n_test=2))) == [4, 4, 2]
+    published = make(30) + make(5, "b", split="test")
+    assert sizes_of(split_tasks(published, naming(test_tasks="b", n_train=25, n_test=9))) == [25, 5, 5]
+
+
+def test_evaluate_scores_all_tasks_unless_a_size_is_named():
+    tasks = make(500)
+    assert tasks_to_evaluate(tasks, naming()) == tasks_to_evaluate(tasks, naming(n_test=10, split="all")) == tasks
+    assert tasks_to_evaluate(tasks, naming(n_test=10)) == split_tasks(tasks, ALL).test[:10]
+    assert [task.split for task in tasks_to_evaluate(load_tasks("starter"), naming(n_test=10))] == ["test"] * 10
+
+
+def test_the_seed_decides_and_small_sizes_take_a_prefix():
     tasks = make(300)
     full = split_tasks(tasks, ALL)
     assert full == split_tasks(tasks, ALL) != split_tasks(tasks, replace(ALL, seed=1))
-    capped = split_tasks(tasks, Settings(n_train=5, n_validation=4, n_test=3))
+    capped = split_tasks(tasks, naming(n_train=5, n_validation=4, n_test=3))
     assert parts(capped) == (full.train[:5], full.validation[:4], full.test[:3])
 
 
@@ -76,3 +134,19 @@ def test_every_task_lands_once_and_no_group_straddles(extra, seed):
     splits = parts(split_tasks(tasks, replace(ALL, seed=seed)))
     assert all(splits) and Counter(task for part in splits for task in part) == Counter(tasks)
     assert sum(len({task.group for task in part}) for part in splits) == len({task.group for task in tasks})
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.integers(1, 3), min_size=40, max_size=50),
+    st.dictionaries(st.sampled_from(["n_train", "n_validation", "n_test"]), st.integers(1, 11)),
+    st.booleans(),
+)
+def test_named_sizes_part_no_group(group_sizes, named, benchmark):
+    groups = [str(group) for group, size in enumerate(group_sizes) for _ in range(size)]
+    tasks = [replace(task, group=group) for task, group in zip(make(len(groups), benchmark=benchmark), groups)]
+    splits = split_tasks(tasks, naming(**named))
+    used = [task for part in parts(splits) for task in part]
+    assert all(parts(splits)) and len(set(used)) == len(used)
+    assert {name: len(getattr(splits, name.removeprefix("n_"))) for name in named} == named
+    assert sum(len({task.group for task in part}) for part in parts(splits)) == len({task.group for task in used})

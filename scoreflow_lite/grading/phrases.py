@@ -11,7 +11,8 @@ from .reading import NOT, offers_another, without_markup
 
 TOKEN = re.compile(r"(?<![\w)])-?\d+(?:[.:/]\d+)*(?!\w)|[\w\u0300-\u036f]+|[^\w\s,'\"‘’“”«»]")
 CLOCK = re.compile(r"(?i)(?:at )?(\d\d?)(?::(\d\d)(?::00)?)? ?(?:([ap])\.?m\.?|o'clock)?\.?")
-DATES = ("%Y-%m-%d", "%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y")
+DATES = ("%Y-%m-%d", "%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y")
+ASKS_FOR_A_FORM = re.compile(r"(?i)\b(?:format|yyyy|yy|iso)\b")
 COPULA = re.compile(r"(?i)(?:\b(?:is|are|was|were|be)|\bit['’]s)\b:? ")
 EXPLANATION = re.compile(
     r" \(.*\)\W*$|(?:;| [-–—]|,) (?:which|since|as|it|the|an?|that|where|because) .*|[.!] [A-Z]\w* \w.*"
@@ -29,6 +30,10 @@ def tokens(text: str) -> list[str]:
 
 
 def same_phrase(found: str, reference: str) -> bool:
+    return same_words(found, reference) or same_time(found, reference) or same_date(found, reference)
+
+
+def same_words(found: str, reference: str) -> bool:
     a, b = tokens(found), tokens(reference)
     if len(a) > 2 and a[-2] == "and" and "and" not in b:  # the last item of a list
         del a[-2]
@@ -36,7 +41,7 @@ def same_phrase(found: str, reference: str) -> bool:
         del a[0]
     if len(b) == 2 and b[0] in ("a", "an") and len(b[1]) > 1 and len(a) == 1:
         del b[0]
-    return (bool(a) and a == b) or same_time(found, reference) or same_date(found, reference)
+    return bool(a) and a == b
 
 
 def same_time(found: str, reference: str) -> bool:
@@ -55,20 +60,26 @@ def hours(clock: re.Match[str]) -> set[int]:
 
 
 def same_date(found: str, reference: str) -> bool:
-    return as_date(reference) is not None and as_date(found) == as_date(reference)
+    dates = dates_meant(reference)
+    return len(dates) == 1 and dates_meant(found) == dates
 
 
-def as_date(text: str) -> datetime | None:
+def dates_meant(text: str) -> set[datetime]:
+    """The dates that a text may stand for. 01/02/2024 has two, and 1.2.2024 has its day first."""
+    dotted = re.fullmatch(r"(\d\d?)\.(\d\d?)\.(\d{4})\.?", text.strip())
+    text = "-".join(reversed(dotted.groups())) if dotted else text
     text = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|[,.]| of\b", "", text).strip()
+    dates = set()
     for form in DATES if re.search(r"\d{4}", text) else ():
         with suppress(ValueError):
-            return datetime.strptime(text, form)
-    return None
+            dates.add(datetime.strptime(text, form))
+    return dates
 
 
 def same_answer(found: str, reference: str, problem: str = "") -> bool:
     """Also where the answer stands in a sentence: "It is Lima", "Lima (the capital)", "Lima is the capital"."""
-    if same_phrase(found, reference):
+    same = same_words if ASKS_FOR_A_FORM.search(problem) else same_phrase  # then a date's form is what is asked
+    if same(found, reference):
         return True
     if takes_back(found, reference):
         return False
@@ -77,7 +88,7 @@ def same_answer(found: str, reference: str, problem: str = "") -> bool:
     candidates = [core, parts[-1], re.sub(r"(?i)^(?:in|on|at|by|called) ", "", parts[-1])]
     if len(parts) == 2 and set(tokens(parts[1])) <= set(tokens(problem)) | SMALL_WORDS:  # it only repeats the question
         candidates.append(parts[0])
-    return any(same_phrase(candidate, reference) for candidate in candidates)
+    return any(same(candidate, reference) for candidate in candidates)
 
 
 def same_prose(found: str, reference: str) -> float:

@@ -9,19 +9,22 @@ from ..grading.answers import last_boxed
 from ..grading.numbers import as_number
 from ..grading.overlap import SPAN_SEPARATOR
 from ..task import Task
+from .columns import TRUTH
 from .examples import docstring_tests
-from .rows import Row
+from .rows import SourceRow
 
-Reader = Callable[[Row], Iterator[Task]]
+Reader = Callable[[SourceRow], Iterator[Task]]
 
 
-def recognize(row: Row) -> Reader | None:
+def recognize(row: SourceRow) -> Reader | None:
     """The benchmark that a file's first row belongs to, if any."""
     if row.has("prompt", "entry_point", "canonical_solution", "test"):
         return humaneval
     if row.has("code", "test_list"):
         return mbpp
     if row.has("passage", "qa_pairs") or row.has("passage", "answers_spans") or row.has("context", "ref_text"):
+        return drop
+    if row.has("passage", "question") and isinstance(answer := row.fields.get("answer"), dict) and "spans" in answer:
         return drop
     if row.has("question", "answer") and is_articles(row.fields.get("context")):
         return hotpotqa
@@ -31,7 +34,8 @@ def recognize(row: Row) -> Reader | None:
     plain_row = not any(
         map(row.has, ("context", "passage", "body", "story", "input", "instruction", "choices", "options"))
     )
-    if plain_row and row.has("question") and (mark or row.has("cot")) and as_number(last) is not None:
+    is_log = any(map(TRUTH.fullmatch, row.fields))  # then `answer` may be what a model said
+    if plain_row and not is_log and row.has("question") and (mark or row.has("cot")) and as_number(last) is not None:
         return gsm8k
     if row.has("entry_point", "test") and not row.has("prompt"):
         raise row.error("this file holds tests but no problems. Give the benchmark's problem file instead.")
@@ -49,21 +53,21 @@ def digest(text: str) -> str:
     return hashlib.sha256("".join(text.split()).encode("utf-8", "replace")).hexdigest()[:12]
 
 
-def gsm8k(row: Row) -> Iterator[Task]:
+def gsm8k(row: SourceRow) -> Iterator[Task]:
     problem, answer = row.text("question"), row.text("answer").rpartition("####")[2].strip()
     if as_number(answer) is None:
         raise row.error("a GSM8K answer must be a number, or end in '#### ' and a number.")
     yield Task(f"gsm8k/{digest(problem)}", "math", problem, answer.replace(",", ""), kind="gsm8k", metric="number")
 
 
-def math(row: Row) -> Iterator[Task]:
+def math(row: SourceRow) -> Iterator[Task]:
     problem, answer = row.text("problem"), row.text("answer") or last_boxed(row.text("solution"))
     if not answer:
         raise row.error("a MATH solution must hold its answer in \\boxed{...}.")
     yield Task(f"math/{digest(problem)}", "math", problem, answer, kind="math", metric="math")
 
 
-def humaneval(row: Row) -> Iterator[Task]:
+def humaneval(row: SourceRow) -> Iterator[Task]:
     prompt, name = row.fields["prompt"], row.text("entry_point")
     task_id = row.text("task_id") or f"HumanEval/{digest(prompt)}"
     yield Task(
@@ -79,7 +83,7 @@ def humaneval(row: Row) -> Iterator[Task]:
     )
 
 
-def mbpp(row: Row) -> Iterator[Task]:
+def mbpp(row: SourceRow) -> Iterator[Task]:
     code, tests, prompt = row.fields["code"], row.fields["test_list"], row.text("prompt", "text")
     if not prompt or not isinstance(tests, list) or not tests:
         raise row.error("an MBPP problem needs a 'prompt', and a 'test_list' that is a list of assertions.")
@@ -99,7 +103,7 @@ def mbpp(row: Row) -> Iterator[Task]:
     )
 
 
-def hotpotqa(row: Row) -> Iterator[Task]:
+def hotpotqa(row: SourceRow) -> Iterator[Task]:
     context = row.fields["context"]
     articles = zip(context["title"], context["sentences"], strict=True) if isinstance(context, dict) else context
     passage = "\n".join(f"{title}: {''.join(sentences).strip()}" for title, sentences in articles)
@@ -108,16 +112,25 @@ def hotpotqa(row: Row) -> Iterator[Task]:
     yield Task(task_id, "qa", problem, row.text("answer"), kind="hotpotqa", metric="hotpotqa")
 
 
-def drop(row: Row) -> Iterator[Task]:
+def drop(row: SourceRow) -> Iterator[Task]:
     if row.has("qa_pairs"):
         for pair in row.fields["qa_pairs"]:
             answers = [drop_spans(answer) for answer in [pair["answer"], *pair.get("validated_answers", [])]]
             yield from drop_task(row.text("passage"), pair["question"], answers)
     elif row.has("answers_spans"):
-        # The hub puts all annotators' spans in one list, so each span counts as an answer, and so do all together.
         spans, types = row.fields["answers_spans"]["spans"], row.fields["answers_spans"]["types"]
-        together = [list(dict.fromkeys(spans))] if set(types) == {"span"} else []
-        yield from drop_task(row.text("passage"), row.text("question"), [[span] for span in spans] + together)
+        if len({span for span, its_type in zip(spans, types, strict=True) if its_type == "span"}) > 1:
+            raise row.error(
+                "'answers_spans' does not say whether these spans are one answer or several annotators' answers, so "
+                "they cannot be graded. Use the name drop, the publisher's file, or a copy of EleutherAI/drop."
+            )
+        yield from drop_task(row.text("passage"), row.text("question"), [[span] for span in spans])
+    elif not row.has("ref_text"):
+        others = row.fields.get("validated_answers") or []
+        if isinstance(others, dict):  # the hub stores a list of objects as an object of lists
+            others = [dict(zip(others, values)) for values in zip(*others.values(), strict=True)]
+        answers = [drop_spans(answer) for answer in [row.fields["answer"], *others]]
+        yield from drop_task(row.text("passage"), row.text("question"), answers)
     else:
         passage, question = row.text("context").removeprefix("Passage:").removesuffix("Answer:").rsplit("Question:", 1)
         yield from drop_task(passage, question, [[answer] for answer in row.text("ref_text").split("|")])

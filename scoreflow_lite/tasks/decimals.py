@@ -2,12 +2,12 @@
 
 import re
 
-from .rows import Row
+from .rows import SourceRow
 
 SIGN, UNIT = r"[-+−]?[$€£¥]? ?-?", r"(?:\s?[%€$£]?|\s[^\W\d_][\w/²³]*)"
 DECIMAL_COMMA = re.compile(rf"{SIGN}(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d+(?:[eE][-+]?\d+)?)?{UNIT}")
 DECIMAL_POINT = re.compile(rf"{SIGN}(?:\d*|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d+(?:[eE][-+]?\d+)?)?{UNIT}")
-SPACED = re.compile(rf"{SIGN}\d{{1,3}}(?:[\s'’]\d{{3}})+(?:[.,]\d+)?{UNIT}")
+SPACED = re.compile(rf"{SIGN}[1-9]\d{{0,2}}(?:[\s'’]\d{{3}})+(?:[.,]\d+)?{UNIT}")
 FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 
 
@@ -17,7 +17,7 @@ def tidied(text: str) -> str:
     return re.sub(r"(?<=\d)[\s'’](?=\d)", "", text) if SPACED.fullmatch(text) else text
 
 
-def uses_decimal_comma(answers: list[tuple[Row, str]]) -> bool:
+def uses_decimal_comma(answers: list[tuple[SourceRow, str]]) -> bool:
     """1,200 and 1.200 can be read two ways, so the whole column decides, and the separator if the column cannot."""
     marked = [(row, text) for row, text in answers if re.search(r"\d[.,]\d", text)]
     commas = [(row, text) for row, text in marked if DECIMAL_COMMA.fullmatch(text)]

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ScoreFlowError
-from .rows import MOST_TASKS, Layout, Row
+from .rows import MOST_TASKS, Layout, SourceRow
 from .text import decode
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson")
@@ -26,7 +26,7 @@ TOO_MANY = f"more than the limit of {MOST_TASKS:,} rows. Use a sample of the fil
 Line = tuple[int, list[str]]
 
 
-def read_rows(path: Path, layout: Layout) -> list[Row]:
+def read_rows(path: Path, layout: Layout) -> list[SourceRow]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in SUFFIXES:
         raise ScoreFlowError(
@@ -79,7 +79,7 @@ def check_length(path: Path, file: Any, suffix: str) -> None:
             raise ScoreFlowError(f"{path}: {TOO_MANY}")
 
 
-def limited(rows: Iterable[Row]) -> list[Row]:
+def limited(rows: Iterable[SourceRow]) -> list[SourceRow]:
     kept = []
     for row in rows:
         kept.append(row)
@@ -88,7 +88,7 @@ def limited(rows: Iterable[Row]) -> list[Row]:
     return kept
 
 
-def json_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
+def json_rows(path: Path, text: str, layout: Layout) -> Iterator[SourceRow]:
     """Values one after another, so that JSON and JSON Lines read alike. Numbers stay as they were written."""
     is_header, tasks = functools.lru_cache(layout.is_header), count(1)
 
@@ -120,7 +120,7 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def records(value: Any, where: str, layout: Layout) -> Iterator[Row]:
+def records(value: Any, where: str, layout: Layout) -> Iterator[SourceRow]:
     """The records in a list, in {"data": [...]}, in an object keyed by id as DROP is, or in one plain object."""
     if isinstance(value, dict) and not layout.is_header(value):
         lists = [inner for inner in value.values() if isinstance(inner, list) and inner and isinstance(inner[0], dict)]
@@ -133,10 +133,10 @@ def records(value: Any, where: str, layout: Layout) -> Iterator[Row]:
         if not isinstance(record, dict):
             raise ScoreFlowError(f'{place}: expected an object such as {{"question": ..., "answer": ...}}.')
         if record:
-            yield Row.of(place, record.items())
+            yield SourceRow.of(place, record.items())
 
 
-def delimited_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
+def delimited_rows(path: Path, text: str, layout: Layout) -> Iterator[SourceRow]:
     """The separator is the one under which some line is a header."""
     csv.field_size_limit(max(csv.field_size_limit(), MOST_BYTES))
     top = text.split("\n", HEADER_LINES)[:HEADER_LINES]
@@ -181,20 +181,20 @@ def unquoted(cell: str) -> str:
     return quoted[1].replace('""', '"') if quoted else cell
 
 
-def table_rows(where: str, lines: Iterator[Line], separator: str = "") -> Iterator[Row]:
+def table_rows(where: str, lines: Iterator[Line], separator: str = "") -> Iterator[SourceRow]:
     """The rows under the first line, which is the header."""
     header = next(lines)[1]
     width = max(index for index, cell in enumerate(header) if cell.strip()) + 1
     for number, cells in lines:
         if cells == header or not any(cell.strip() for cell in cells):
             continue
-        row = Row.of(f"{where} {number}", zip_longest(header[:width], cells[:width]), separator)
+        row = SourceRow.of(f"{where} {number}", zip_longest(header[:width], cells[:width]), separator)
         if separator and any(cell.strip() for cell in cells[width:]):
             raise row.error(f"more cells than the header's {width}. Put quotes around a cell that holds {separator!r}.")
         yield row
 
 
-def workbook_rows(path: Path, data: bytes, layout: Layout) -> list[Row]:
+def workbook_rows(path: Path, data: bytes, layout: Layout) -> list[SourceRow]:
     import openpyxl
 
     try:
@@ -215,7 +215,7 @@ def workbook_rows(path: Path, data: bytes, layout: Layout) -> list[Row]:
     return next(iter(tables.values()))
 
 
-def sheet_rows(path: Path, sheet: Any, layout: Layout) -> list[Row]:
+def sheet_rows(path: Path, sheet: Any, layout: Layout) -> list[SourceRow]:
     sheet.reset_dimensions()  # some writers record a wrong size, which would cut the sheet short
     lines = ((number, [cell_text(cell) for cell in cells]) for number, cells in enumerate(sheet.iter_rows(), 1))
     for line in islice(lines, HEADER_LINES):
@@ -231,6 +231,8 @@ def cell_text(cell: Any) -> str:
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if type(value) in (int, float) and "%" in re.sub(r'".*?"|\\.', "", cell.number_format):
         return f"{value * 100:.15g}%"
+    if type(value) is int and re.fullmatch("00+", cell.number_format):  # a code, such as a postcode
+        return f"{value:0{len(cell.number_format)}d}"
     if isinstance(value, float):
         return f"{value:.15g}"
     return "" if value is None else str(value).replace("_x000D_", "")

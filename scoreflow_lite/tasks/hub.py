@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import ScoreFlowError
-from .rows import Row
+from .rows import SourceRow
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,16 @@ BENCHMARKS = {
     "math": Benchmark("EleutherAI/hendrycks_math", MATH_SUBJECTS, level="Level 5"),
     "humaneval": Benchmark("openai/openai_humaneval"),
     "mbpp": Benchmark("google-research-datasets/mbpp", ("sanitized",), ("prompt", "test", "validation", "train")),
-    "drop": Benchmark("ucinlp/drop", splits=("validation",), sample=1000),
+    "drop": Benchmark("EleutherAI/drop", splits=("validation",), sample=1000),
     "hotpotqa": Benchmark("hotpotqa/hotpot_qa", ("distractor",), ("validation",), sample=1000),
 }
 
 
-def hub_rows(name: str) -> list[Row]:
+def hub_rows(name: str) -> list[SourceRow]:
     benchmark = BENCHMARKS[name]
     records = [record for config in benchmark.configs for record in download(name, config)]
     rows = [
-        Row.of(f"{benchmark.repository}, row {number}", record.items())
+        SourceRow.of(f"{benchmark.repository}, row {number}", record.items())
         for number, record in enumerate(records, 1)
         if benchmark.level is None or record.get("level") == benchmark.level
     ]

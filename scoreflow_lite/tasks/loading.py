@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ from ..progress import say
 from ..settings import METRICS, Settings, suggest
 from ..task import FAMILIES, Task
 from .benchmarks import Reader, recognize
+from .columns import named_column
 from .files import read_bytes, read_rows
 from .hub import BENCHMARKS, hub_rows
-from .rows import MOST_CHARACTERS, Layout, Row
-from .splits import Splits, split_tasks
+from .rows import MOST_CHARACTERS, Layout, SourceRow, column_name
+from .splits import Splits, named_sizes, split_tasks
 from .text import decode
 from .user_tasks import own_tasks, questions_in, split_of
 
@@ -35,6 +36,7 @@ def load_tasks(
     question: str | None = None,
     answer: str | None = None,
     metric: str | None = None,
+    kind: str | None = None,
 ) -> list[Task]:
     """The tasks of "starter", a benchmark's name or a file; or of several, in a list or joined by commas.
 
@@ -45,7 +47,9 @@ def load_tasks(
     names, test_names = source_names(source), source_names(test_tasks) if test_tasks else []
     if both := set(names) & set(test_names):
         raise ScoreFlowError(f"{min(both)} is both in tasks and in test_tasks.")
-    layout = Layout(question, answer, metric)
+    if kind and all(name.lower() in [*STARTERS, *BENCHMARKS] for name in names + test_names):
+        raise ScoreFlowError(f"kind names a column of a file, and {', '.join(names)} is no file. Leave it out.")
+    layout = Layout(question, answer, metric, kind)
     # A training file and its test file are read together, so that they agree on their labels and their numbers.
     paired = len(names) == len(test_names)
     together = list(map(list, zip(names, test_names))) if paired else [[name] for name in names + test_names]
@@ -84,32 +88,35 @@ def load_sources(names: list[str], seed: int, difficulty: int, layout: Layout) -
         read = None if layout.question or layout.answer else recognize(rows[0])
         rows[0].fields.read.clear()
         if read:
-            found = [checked(row, task, name) for row in rows for task in benchmark_tasks(read, row, layout)]
+            found = [checked(row, task, name, layout) for row in rows for task in benchmark_tasks(read, row, layout)]
             tasks += described(name, rows, found)
         else:
             own[name] = rows
     if own:
         rows, sources = [row for each in own.values() for row in each], [name for name in own for _ in own[name]]
         made = own_tasks(rows, [Path(name).stem for name in sources], layout)
-        found = list(map(checked, rows, made, sources))
+        found = [checked(row, task, name, layout) for row, task, name in zip(rows, made, sources)]
         for name in own:
             tasks += described(name, own[name], [task for task in found if task.source == name])
     return tasks
 
 
-def described(name: str, rows: list[Row], tasks: list[Task]) -> list[Task]:
+def described(name: str, rows: list[SourceRow], tasks: list[Task]) -> list[Task]:
     """Say how a file was read, and which of its columns were not."""
     if not tasks:
         raise ScoreFlowError(f"{name} holds no tasks.")
     if name.lower() not in BENCHMARKS:
-        metrics = Counter(map(metric_of, tasks)).most_common()
-        graded = ", ".join(f"{metric} ({count:,})" if len(metrics) > 1 else metric for metric, count in metrics)
-        left_out = columns_left_out(rows)
-        say(f"{Path(name).name}: {len(tasks):,} tasks, family {tasks[0].family}, metric {graded}.{left_out}")
+        families, metrics = tally(task.family for task in tasks), tally(map(metric_of, tasks))
+        say(f"{Path(name).name}: {len(tasks):,} tasks, family {families}, metric {metrics}.{columns_left_out(rows)}")
     return tasks
 
 
-def columns_left_out(rows: list[Row]) -> str:
+def tally(names: Iterable[str]) -> str:
+    counts = Counter(names).most_common()
+    return ", ".join(f"{name} ({count:,})" if len(counts) > 1 else name for name, count in counts)
+
+
+def columns_left_out(rows: list[SourceRow]) -> str:
     used = {column for row in rows for column in row.fields.read}
     unused = [column for column in dict.fromkeys(c for row in rows for c in row.fields) if column not in used]
     return f" Columns not used: {', '.join(column or '(unnamed)' for column in unused)}." if unused else ""
@@ -126,15 +133,17 @@ def existing_file(name: str) -> Path:
     return path
 
 
-def benchmark_tasks(read: Reader, row: Row, layout: Layout) -> list[Task]:
+def benchmark_tasks(read: Reader, row: SourceRow, layout: Layout) -> list[Task]:
     try:
-        return [replace(task, split=split_of(row), metric=layout.metric or task.metric) for task in read(row)]
+        tasks = list(read(row))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         cause = f"it has no field {error}" if isinstance(error, KeyError) else "a field has the wrong form"
         raise row.error(f"the file starts in {read.__name__}'s layout, but this row breaks it: {cause}.") from None
+    return [replace(task, split=split_of(row), metric=layout.metric or task.metric, benchmark=True) for task in tasks]
 
 
-def checked(row: Row, task: Task, source: str) -> Task:
+def checked(row: SourceRow, task: Task, source: str, layout: Layout) -> Task:
+    """The task with its source and its kind, if its texts can be used."""
     for part, text in (("problem", task.problem), ("answer", task.answer)):
         if not text:
             raise row.error(f"the {part} is empty.")
@@ -142,6 +151,8 @@ def checked(row: Row, task: Task, source: str) -> Task:
             raise row.error(f"the {part} has {len(text):,} characters, over the limit of {MOST_CHARACTERS:,}.")
         if re.search("[\ud800-\udfff]", text):
             raise row.error(f"the {part} holds half of a Unicode character (a lone surrogate).")
+    if layout.kind and source.lower() not in BENCHMARKS:
+        task = replace(task, kind=row.text(named_column(row, column_name(layout.kind))) or task.kind)
     return replace(task, source=source)
 
 
@@ -158,8 +169,10 @@ def prepare(settings: Settings | None, options: dict[str, Any]) -> tuple[Setting
                     f"Task {task.id} needs the family math, qa or code, and text as problem and answer."
                 )
         settings = make(**options | {"tasks": GIVEN_IN_PYTHON})
-        if settings.test_tasks or settings.question or settings.answer:
-            raise ScoreFlowError("test_tasks, question and answer are for files. In Python, set each task's `split`.")
+        if settings.test_tasks or settings.question or settings.answer or settings.kind:
+            raise ScoreFlowError(
+                "test_tasks, question, answer and kind are for files. In Python, set each task's `split` and `kind`."
+            )
         return settings, [replace(task, metric=settings.metric or task.metric) for task in given]
     settings = make(**options)
     if settings.tasks == GIVEN_IN_PYTHON:
@@ -168,7 +181,8 @@ def prepare(settings: Settings | None, options: dict[str, Any]) -> tuple[Setting
 
 
 def tasks_of(settings: Settings) -> list[Task]:
-    how = {name: getattr(settings, name) for name in ("difficulty", "test_tasks", "question", "answer", "metric")}
+    names = ("difficulty", "test_tasks", "question", "answer", "metric", "kind")
+    how = {name: getattr(settings, name) for name in names}
     return load_tasks(settings.tasks, seed=settings.shared_seed, **how)
 
 
@@ -177,9 +191,14 @@ def is_task_list(value: Any) -> bool:
 
 
 def tasks_to_evaluate(tasks: list[Task], settings: Settings) -> list[Task]:
-    """The split that the settings name, or every task. Of the starter set, that is as many as the settings ask for."""
+    """The split that the settings name; else the test split, if they name a size; else every task.
+
+    Of the starter set, every task means as many as the settings ask for.
+    """
     if settings.split != "all":
         return list(getattr(split_tasks(tasks, settings), settings.split))
+    if named_sizes(settings) and "split" not in settings.given:
+        return split_tasks(tasks, settings).test
     generated = [task for task in tasks if task.source.lower() in STARTERS]
     if not generated or settings.tasks == GIVEN_IN_PYTHON:
         return tasks
@@ -192,7 +211,9 @@ def load_questions(name: str, question: str | None = None) -> list[Task]:
     path, layout = existing_file(name), Layout(question, has_answers=False)
     if path.suffix.lower() == ".txt" and not question:
         lines = decode(path, read_bytes(path, ".txt")).splitlines()
-        rows = [Row.of(f"{path}, line {n}", [("question", line)]) for n, line in enumerate(lines, 1) if line.strip()]
+        rows = [
+            SourceRow.of(f"{path}, line {n}", [("question", line)]) for n, line in enumerate(lines, 1) if line.strip()
+        ]
     else:
         rows = read_rows(path, layout)
     if not rows:

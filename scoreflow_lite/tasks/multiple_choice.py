@@ -9,10 +9,10 @@ from itertools import takewhile
 from string import ascii_uppercase
 from typing import Any
 
-from .rows import Row
+from .rows import ANSWER_STYLES, SourceRow
 
 LISTS = ("choices", "options", "answer_choices", "answer_options", "endings")
-COLUMN = re.compile(r"(|op|opt_?|option_?|choice_?|answer_?|ending_?)([a-z]|\d\d?)")
+COLUMN = re.compile(r"(|op|opt_?|option_?|choice_?|ans_?|answer_?|ending_?|alternative_?|sol)([a-z]|\d\d?)")
 MARK = r"\(?([A-Za-z])(?: ?\)|[.:](?= ))"
 
 
@@ -27,7 +27,7 @@ class Options:
         return "" if self.in_question else "".join(lines)
 
 
-def options_of(row: Row, question: str) -> Options:
+def options_of(row: SourceRow, question: str) -> Options:
     nested = row.fields["question"] if isinstance(row.fields.get("question"), dict) else {}
     value = nested.get("choices") or next((row.fields[name] for name in LISTS if row.has(name)), None)
     if isinstance(value, str):
@@ -49,7 +49,7 @@ def list_in(cell: str) -> Any:
     return cell.split(next((mark for mark in "\n|;" if mark in cell), ",")) if cell.strip() else None
 
 
-def named_options(row: Row, value: Any) -> Options:
+def named_options(row: SourceRow, value: Any) -> Options:
     """A list of texts, {"label": [...], "text": [...]}, [{"label": ..., "text": ...}] or {"A": ...}."""
     if isinstance(value, dict):
         names, texts = (
@@ -68,7 +68,7 @@ def named_options(row: Row, value: Any) -> Options:
     return Options(tuple(texts), tuple(str(name).upper() for name in names))
 
 
-def option_columns(row: Row) -> Options | None:
+def option_columns(row: SourceRow) -> Options | None:
     """Columns such as option_a, option_b; A, B; or choice1, choice2."""
     by_prefix: dict[str, dict[str, str]] = {}
     for name in row.fields:
@@ -106,9 +106,14 @@ def place_of(answer: str, options: Options, style: str) -> int | None:
     return place if place < len(options.texts) and options.texts[place] else None
 
 
-def letters_of(rows: Sequence[Row], answers: Sequence[str], options: Sequence[Options], style: str) -> list[str]:
+def places_named(answer: str, options: Options) -> set[int]:
+    """The options that an answer could name, in any style."""
+    return {place for style in ANSWER_STYLES if (place := place_of(answer, options, style)) is not None}
+
+
+def letters_of(rows: Sequence[SourceRow], answers: Sequence[str], options: Sequence[Options], style: str) -> list[str]:
     """Each row's answer as a letter. The whole column decides how it names an option, unless `style` says."""
-    styles = [style] if style else ["letter", "text", "from0", "from1"]
+    styles = [style] if style else list(ANSWER_STYLES)
     places = {each: [place_of(answer, its, each) for answer, its in zip(answers, options)] for each in styles}
     fitting = [each for each in styles if None not in places[each]]
     if "from0" in fitting and len(rows) == 1 and not style:  # one row cannot show how a file counts

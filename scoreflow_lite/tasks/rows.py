@@ -15,6 +15,7 @@ QUESTION = (
     ("question", "questions", "question_text", "problem", "problems"),
     ("prompt", "input", "inputs", "query", "task", "instruction", "q"),
     ("text", "sentence", "review", "message", "comment", "tweet"),
+    ("messages",),
 )
 ANSWER = (
     ("answer", "answers", "answer_text", "final_answer", "correct_answer", "expected_answer", "gold_answer"),
@@ -22,6 +23,7 @@ ANSWER = (
     tuple("target label output expected expected_output solution response completion".split())
     + ("reference", "gold", "ground_truth", "result"),
     ("correct", "class", "category", "sentiment", "intent"),
+    ("ideal",),
     ("a",),
 )
 WANTED_COLUMNS = (
@@ -30,6 +32,7 @@ WANTED_COLUMNS = (
 )
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 ANSWER_STYLES = ("letter", "text", "from0", "from1")
+LIST_MEANINGS = ("any", "all")
 INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\u200b\ufeff")
 
 
@@ -46,21 +49,34 @@ class Fields(dict[str, Any]):
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
 
+    def peek(self, name: str) -> Any:
+        """A cell, without counting it as used."""
+        return super().get(name)
+
 
 @dataclass(frozen=True)
-class Row:
+class SourceRow:
+    """One row of a file or of a data set on the hub, before it becomes a task."""
+
     where: str  # the file and the line, for messages
     fields: Fields  # by `column_name`
     separator: str = ""  # of a text table; it hints at the decimal mark
 
     @classmethod
-    def of(cls, where: str, pairs: Iterable[tuple[str, Any]], separator: str = "") -> "Row":
+    def of(cls, where: str, pairs: Iterable[tuple[str, Any]], separator: str = "") -> "SourceRow":
         row = cls(where, Fields(), separator)
         for key, value in pairs:
             name = column_name(key)
             if row.fields.setdefault(name, value) != value and any(name in names for names in QUESTION + ANSWER):
                 raise row.error(f"two columns are named '{name}', and they differ. Rename one.")
         return row
+
+    @property
+    def names(self) -> str:
+        return ", ".join(list(self.fields)[:12])
+
+    def holds(self, name: str) -> bool:
+        return str(self.fields.peek(name)).strip() not in ("", "[]", "{}") and self.fields.peek(name) is not None
 
     def has(self, *names: str) -> bool:
         return all(name in self.fields for name in names)
@@ -72,15 +88,38 @@ class Row:
     def texts(self, name: str) -> list[str]:
         """A field that may hold one text or a list of them."""
         value = self.fields.get(name)
-        return [self.as_text(name, item) for item in (value if isinstance(value, list) else [value])]
+        return [
+            self.as_text(name, item) for item in (value if isinstance(value, list) and not is_chat(value) else [value])
+        ]
 
     def as_text(self, name: str, value: Any) -> str:
+        if is_chat(value):
+            return self.chat_text(name, value)
         if isinstance(value, list | dict):
             raise self.error(f"'{name}' must be text or a number, not a list or an object.")
         return "" if value is None else str(value).replace("\r\n", "\n").translate(INVISIBLE).strip()
 
+    def chat_text(self, name: str, messages: list[dict[str, Any]]) -> str:
+        """The messages one after another. They name their speakers only where the assistant has spoken too."""
+        roles = [str(message["role"]).lower() for message in messages]
+        if len(messages) > 1 and roles[-1] == "assistant":
+            raise self.error(f"'{name}' ends with the assistant's reply. Move that to a field named 'answer'.")
+        lines = []
+        for role, message in zip(roles, messages):
+            parts = message["content"] if isinstance(message["content"], list) else [message["content"]]
+            texts = [part.get("text", part) if isinstance(part, dict) else part for part in parts]
+            speaker = f"{role.title()}: " if "assistant" in roles[:-1] else ""
+            lines.append(speaker + "\n".join(self.as_text(name, text) for text in texts))
+        return "\n".join(lines).strip()
+
     def error(self, cause: str) -> ScoreFlowError:
         return ScoreFlowError(f"{self.where}: {cause}")
+
+
+def is_chat(value: Any) -> bool:
+    if not isinstance(value, list) or not value:
+        return False
+    return all(isinstance(item, dict) and {"role", "content"} <= item.keys() for item in value)
 
 
 @functools.lru_cache(maxsize=256)
@@ -91,11 +130,12 @@ def column_name(cell: str) -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user has said about a file: the settings `question`, `answer` and `metric`."""
+    """What the user has said about a file: the settings `question`, `answer`, `metric` and `kind`."""
 
     question: str | None = None
     answer: str | None = None
     metric: str | None = None
+    kind: str | None = None
     has_answers: bool = True
 
     @property
@@ -110,13 +150,17 @@ class Layout:
 
     @property
     def answer_column(self) -> str:
-        return column_name((self.answer or "").removesuffix(f":{self.answer_style}"))
+        return column_name(re.sub(rf"(?::(?:{'|'.join(ANSWER_STYLES + LIST_MEANINGS)}))+$", "", self.answer or ""))
 
     @property
     def answer_style(self) -> str:
         """How the answers name an option, where `answer` says so after a colon."""
-        style = (self.answer or "").rpartition(":")[2]
-        return style if style in ANSWER_STYLES and style != self.answer else ""
+        return next((word for word in (self.answer or "").split(":")[1:] if word in ANSWER_STYLES), "")
+
+    @property
+    def list_meaning(self) -> str:
+        """Whether any item of a list is right or all are needed, where `answer` says so after a colon."""
+        return next((word for word in (self.answer or "").split(":")[1:] if word in LIST_MEANINGS), "")
 
     def is_header(self, cells: Iterable[str]) -> bool:
         names = set(map(column_name, cells))

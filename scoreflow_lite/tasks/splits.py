@@ -1,9 +1,11 @@
 """Train, validation and test.
 
-The paper gives a fifth of the tasks to optimization and the rest to testing. A third of that fifth is held out here
-for validation, so that no choice is made on test tasks.
+The paper gives a fifth of a benchmark to optimization and the rest to testing. A third of that fifth is held out here
+for validation, so that no choice is made on test tasks. A user's own tasks are usually too few to learn from in that
+way, so half of them train.
 """
 
+import math
 import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from ..settings import Settings
 from ..task import Task
 
 SHARES = {"train": 2 / 15, "validation": 1 / 15, "test": 4 / 5}
+OWN_SHARES = {"train": 1 / 2, "validation": 1 / 5, "test": 3 / 10}
 SHARES_WITHOUT_TEST = {"train": 2 / 3, "validation": 1 / 3}
 
 
@@ -32,23 +35,89 @@ def split_tasks(tasks: Sequence[Task], settings: Settings) -> Splits:
         tasks = sorted(tasks, key=lambda task: task.split != "test")
     unique = [copies[0] for copies in gather(tasks, lambda task: " ".join(task.problem.split()))]
     places = fixed_places([task for task in unique if not (published and task.split == "test")])
-    shares: dict[str, list[list[Task]]] = {name: [] for name in SHARES}
+    fixed_groups = set(places)
+    by_source: dict[str, list[list[Task]]] = {name: [] for name in SHARES}
     for source in gather(unique, lambda task: task.source):
         groups = gather([task for task in source if not task.split], lambda task: task.group)
         random.Random(settings.shared_seed).shuffle(groups)
-        place_groups(groups, places, SHARES_WITHOUT_TEST if published else SHARES)
+        usual_shares = SHARES if source[0].benchmark else OWN_SHARES
+        place_groups(groups, places, SHARES_WITHOUT_TEST if published else usual_shares)
         for name in SHARES:
             drawn = interleave(group for group in groups if places[group[0].group] == name)
-            shares[name].append([task for task in source if task.split == name] + drawn)
-    train, validation, test = (interleave(shares[name])[: getattr(settings, f"n_{name}")] for name in SHARES)
-    if empty := [name for name in SHARES if not any(shares[name])]:
+            by_source[name].append([task for task in source if task.split == name] + drawn)
+    parts = {name: interleave(by_source[name]) for name in SHARES}
+    if empty := [name for name in SHARES if not parts[name]]:
         cause = (
             "Give every split some tasks, or leave the split unset."
             if any(task.split for task in unique)
             else f"Splitting needs at least 3 different problems or passages, and these tasks have {len(places)}."
         )
         raise ScoreFlowError(f"No task is left for {' or '.join(empty)}. {cause}")
+    if set(places) != fixed_groups:  # where the source fixes every task's split, a size is only a cap
+        open_parts = {name: parts[name] for name in (SHARES_WITHOUT_TEST if published else SHARES)}
+        parts |= resized(open_parts, fixed_groups, settings)
+    train, validation, test = (parts[name][: getattr(settings, f"n_{name}")] for name in SHARES)
     return Splits(train, validation, test, len(tasks) - len(unique))
+
+
+def named_sizes(settings: Settings) -> dict[str, int]:
+    """The sizes that the user asked for. Those that come from a profile are only caps."""
+    sizes = {name: getattr(settings, f"n_{name}") for name in SHARES if f"n_{name}" in settings.given}
+    return {name: size for name, size in sizes.items() if size is not None}
+
+
+def resized(parts: dict[str, list[Task]], fixed_groups: set[str], settings: Settings) -> dict[str, list[Task]]:
+    """Move whole groups until each named split has its size, and the others have the rest.
+
+    Groups leave from a split's end and join at another's, so that runs of different sizes share most of their tasks.
+    """
+    named = {name: size for name, size in named_sizes(settings).items() if name in parts}
+    unnamed = [name for name in parts if name not in named]
+    sizes = {name: len(part) for name, part in parts.items()}
+    staying = {
+        name: gather((task for task in part if task.group not in fixed_groups), lambda task: task.group)
+        for name, part in parts.items()
+    }
+    joining: dict[str, list[list[Task]]] = {name: [] for name in parts}
+
+    def move(giver: str, taker: str) -> None:
+        group = staying[giver].pop()
+        joining[taker].append(group)
+        sizes[giver] -= len(group)
+        sizes[taker] += len(group)
+
+    def plenty(name: str) -> tuple[bool, float]:
+        """Whether a split has more than it will use, and how it has grown."""
+        return sizes[name] > (getattr(settings, f"n_{name}") or math.inf), sizes[name] / len(parts[name])
+
+    def can_give(name: str) -> bool:
+        return bool(staying[name]) and sizes[name] - len(staying[name][-1]) >= named.get(name, 1)
+
+    for name, size in named.items():
+        while sizes[name] < size:
+            givers = [other for other in parts if other != name and can_give(other)]
+            if not givers:
+                raise ScoreFlowError(too_few(parts, named))
+            move(max(givers, key=plenty), name)
+    for name, size in named.items():
+        in_use = {task.group for task in parts[name][:size]}
+        while unnamed and can_give(name) and staying[name][-1][0].group not in in_use:
+            move(name, min(unnamed, key=plenty))
+    result = {}
+    for name, part in parts.items():
+        kept = fixed_groups | {group[0].group for group in staying[name]}
+        result[name] = [task for task in part if task.group in kept] + interleave(joining[name])
+    return result
+
+
+def too_few(parts: dict[str, list[Task]], named: dict[str, int]) -> str:
+    total = sum(map(len, parts.values()))
+    asked = " and ".join(f"n_{name} = {size}" for name, size in named.items())
+    if sum(named.get(name, 1) for name in parts) > total:
+        cause = f"{', '.join(parts)} share {total:,} different tasks, and each needs at least one"
+    else:
+        cause = "tasks on one passage stay together, and a task that names its split keeps it"
+    return f"The tasks cannot be split with {asked}: {cause}. Ask for fewer, or leave the sizes out."
 
 
 def fixed_places(tasks: list[Task]) -> dict[str, str]:

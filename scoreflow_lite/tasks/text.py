@@ -3,21 +3,22 @@
 import logging
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from ..errors import ScoreFlowError
 
-UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-# A short Western file also passes for Chinese or Japanese, so those encodings are left out.
-LEGACY = ["cp1252", "cp1250", "cp1251", "cp1253"]
-COMMONEST = {"utf_8", "cp1252"}  # where a short file fits several encodings, it is one of these
+UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
+# What spreadsheets save. Offered every encoding that it knows, chardet takes a lone × or £ for Russian or for DOS.
+LEGACY = [f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))] + ["gb18030", "big5", "iso8859-9", "mac-roman"]
 
 
 def decode(path: Path, data: bytes) -> str:
-    fitting = from_bytes(data, cp_isolation=UNICODE + LEGACY, threshold=0.4, preemptive_behaviour=False)
-    found = min(fitting, key=lambda match: COMMONEST.isdisjoint(match.could_be_from_charset), default=None)
-    if found is None:
-        raise ScoreFlowError(f"{path}: the encoding is damaged or unclear. Save it as UTF-8.")
-    if found.encoding in LEGACY:
-        logging.getLogger(__name__).warning("%s is not UTF-8, and was read as %s.", path, found.encoding)
-    return str(found)
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=UNICODE + LEGACY, no_match_encoding=None)
+    encoding = found["encoding"] or "utf-8"
+    try:
+        text = data.decode(encoding)
+    except UnicodeError:
+        raise ScoreFlowError(f"{path}: the encoding is damaged or unclear. Save it as UTF-8.") from None
+    if encoding.lower() not in UNICODE:
+        logging.getLogger(__name__).warning("%s is not UTF-8, and was read as %s.", path, encoding)
+    return text
