@@ -114,6 +114,7 @@ def call(command, cwd=None, **variables):
     path = os.path.dirname(venv_python()) + os.pathsep + os.environ.get("PATH", "")
     # Without JUPYTER_PREFER_ENV_PATH, a user's own python3 kernel would shadow the one in .venv.
     environment = dict(os.environ, PATH=path, JUPYTER_PREFER_ENV_PATH="1", **variables)
+    environment.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # for a notebook that imports torch before scoreflow_lite
     sys.stdout.flush()
     # Ctrl-C reaches the child too. It decides when to stop, and may need time to save its work.
     previous = signal.signal(signal.SIGINT, lambda *_: None)

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -97,19 +96,12 @@ def sweep(method: Any, settings: Settings | None = None, **options: Any) -> list
     for each, chosen in planned:  # a mistake in the last run shows before the first is paid for
         plan(each, settings, {name: value for name, value in chosen.items() if name not in NOT_SETTINGS})
     runs = []
-    with ExitStack() as stack:
-        if any(each == "scoreflow" for each, _ in planned):
-            from .models.adapters import keeping_models
-
-            stack.enter_context(keeping_models())
-        for number, (each, chosen) in enumerate(planned, start=1):
-            swept = [
-                f"{name} {label(value)}"
-                for name, value in chosen.items()
-                if name != "out" and value != options.get(name)
-            ]
-            say(f"[{number}/{len(planned)}] {', '.join([label(each), *swept])}")
-            runs.append(optimize(each, settings, **chosen))
+    for number, (each, chosen) in enumerate(planned, start=1):
+        swept = [
+            f"{name} {label(value)}" for name, value in chosen.items() if name != "out" and value != options.get(name)
+        ]
+        say(f"[{number}/{len(planned)}] {', '.join([label(each), *swept])}")
+        runs.append(optimize(each, settings, **chosen))
     return runs
 
 

@@ -1,6 +1,8 @@
 """One side of one benchmark, on the cpu profile's models and prompts. run.py starts it; it prints one line of JSON."""
 
 import json
+import os
+import subprocess
 import sys
 import tempfile
 import threading
@@ -20,6 +22,7 @@ import servers
 from scripted import scripted_scorer
 
 from scoreflow_lite import Settings, load_tasks
+from scoreflow_lite.rivals import baseline
 from scoreflow_lite.sandbox import run_program
 from scoreflow_lite.scoring import open_scorer
 from scoreflow_lite.tasks import split_tasks
@@ -92,8 +95,8 @@ def train_trl(repeats, batch):
     return timed(work, repeats)
 
 
-def scoring_round(n):
-    """The model and the first n distinct prompts that scoring random workflows on the training tasks sends."""
+def scoring_round(n, reasoning=False):
+    """The first n distinct prompts that scoring sends: of random workflows, or of reasoning on word problems."""
 
     class Enough(Exception):
         pass
@@ -107,22 +110,27 @@ def scoring_round(n):
     with tempfile.TemporaryDirectory() as scratch:
         scorer = open_scorer(Settings(cache=scratch))
         scorer = replace(scorer, executor=replace(scorer.executor, backend=Listener()))
+        if reasoning:
+            jobs = [(baseline("cot", "math"), task) for task in load_tasks("starter:math")[:n]]
+        else:
+            jobs = [(w, task) for i, task in enumerate(TASKS) for w in distinct_workflows(8, i)]
         try:
-            scorer.score([(w, task) for i, task in enumerate(TASKS) for w in distinct_workflows(8, i)], repeats=1)
+            scorer.score(jobs, repeats=1)
         except Enough as enough:
             return [replace(request, temperature=0.0) for request in enough.args[0][:n]]
         finally:
             scorer.executor.cache.db.close()
 
 
-def executor_ours(repeats, dtype="auto", prompts=64):
+def executor_ours(repeats, dtype="auto", prompts=64, reasoning=False):
     from scoreflow_lite.executors.local import LocalBackend
     from scoreflow_lite.models.memory import skeleton
     from scoreflow_lite.models.packing import pack
     from scoreflow_lite.models.resident import frozen_model
 
-    requests, backend, replies = scoring_round(prompts), LocalBackend(Settings().executor, "cpu", dtype), {}
-    list(backend.complete(requests[:2], [0, 0]))
+    requests, replies = scoring_round(prompts, reasoning), {}
+    backend = LocalBackend(Settings().executor, "cpu", dtype)
+    list(backend.complete([replace(request, max_tokens=8) for request in requests[:2]], [0, 0]))
     result = timed(lambda: replies.update(backend.complete(requests, [0] * len(requests))), repeats)
     model = frozen_model(backend.model, "cpu", dtype)
     read = len(pack([model.encode(r.messages, r.prefill) for r in requests]).tokens)
@@ -165,19 +173,42 @@ def executor_generate(repeats, batch, static, dtype="auto", prompts=64):
     return timed(work, repeats) | {"texts": [texts[i] for i in range(len(ids))]}
 
 
-def executor_ollama(repeats, quantization, parallel, prompts=32):
+def executor_ollama(repeats, quantization, parallel, prompts=32, reasoning=False):
     """Each time in a new server, whose cache has seen none of the prompts."""
     from transformers import AutoTokenizer
 
     from scoreflow_lite.models.loading import ChatModel
 
-    name, requests = Settings().executor, scoring_round(prompts)
+    name, requests = Settings().executor, scoring_round(prompts, reasoning)
     chat = ChatModel(None, AutoTokenizer.from_pretrained(name))
     texts = [chat.render(chat.turns(request.messages)) + request.prefill for request in requests]
     seconds, tokens = zip(
         *(servers.ollama_round(name, texts, requests, quantization, parallel) for _ in range(repeats))
     )
     return {"seconds": median(seconds), "all_seconds": seconds, "tokens": tokens[0]}
+
+
+def beside_a_busy_process(repeats, spinning, prompts=4, tokens=32):
+    """A few short replies on all cores, alone and beside one process that never rests."""
+    assert "torch" not in sys.modules, "OpenMP has read its settings already"
+    if spinning:  # OpenMP's own default
+        del os.environ["OMP_WAIT_POLICY"]
+    from scoreflow_lite.executors.local import LocalBackend
+
+    backend = LocalBackend(Settings().executor, "cpu")
+    requests = [replace(request, max_tokens=tokens) for request in scoring_round(prompts, reasoning=True)]
+
+    def work(requests=requests):
+        list(backend.complete(requests, [0] * len(requests)))
+
+    work([replace(requests[0], max_tokens=2)])
+    idle = timed(work, repeats)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            busy = timed(work, repeats)
+        finally:
+            other.kill()
+    return {"ratio": busy["seconds"] / idle["seconds"], "idle": idle, "busy": busy}
 
 
 def slow_replies(repeats, **options):
@@ -286,17 +317,16 @@ def memory(repeats, size):
     """Estimated over measured gigabytes of tensors, for the NF4 weights and for one training pass."""
     from tensor_memory import TensorMemory
 
+    from scoreflow_lite.models.checkpointing import training_mode
     from scoreflow_lite.models.memory import activation_bytes, weight_bytes
     from scoreflow_lite.models.packing import pack
 
-    generator = make_generator(generator=f"HuggingFaceTB/SmolLM2-{size}-Instruct")
+    generator = make_generator(generator=f"HuggingFaceTB/SmolLM2-{size}-Instruct", blocks="plain")  # stays in 4 bits
     prompt, workflows = generator.prompt(TASKS[0]), [generator.ids_of(w) for w in distinct_workflows(8)]
     config, itemsize, scored = generator.model.config, generator.network.dtype.itemsize, len(pack(workflows).tokens)
     found = {"weights": [weight_bytes(config, itemsize, True), TensorMemory.weights(generator.network)]}
     for checkpointing in (False, True):
-        if checkpointing:
-            generator.network.train().activation_checkpointing_enable()
-        with TensorMemory() as measured:
+        with training_mode(generator.model, checkpointing), TensorMemory() as measured:
             generator.log_probs(prompt, workflows).sum().backward()
         estimate = activation_bytes(
             config, len(prompt) + scored, scored, itemsize, generator.settings.lora_depth, checkpointing
@@ -318,7 +348,7 @@ def least_memory(repeats, profile, frozen, trained):
     from scoreflow_lite.models import memory
     from scoreflow_lite.models.hardware import Hardware
 
-    memory.for_executor = lambda _, __, quantize: Hardware("cuda", getattr(torch, trained if quantize else frozen))
+    memory.detect = lambda *_: Hardware("cuda", getattr(torch, frozen))
     memory.for_training = lambda *_: Hardware("cuda", getattr(torch, trained))
     if profile == "paper":
         sizes = dict(vocab_size=128256, hidden_size=4096, intermediate_size=14336, num_hidden_layers=32)

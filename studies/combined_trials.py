@@ -14,7 +14,6 @@ from statistics import fmean
 from study import COMBINED, aflow_files, splits_of
 
 from scoreflow_lite import Settings, storage
-from scoreflow_lite.models.adapters import keeping_models
 from scoreflow_lite.rivals.blocks import blocks_of
 from scoreflow_lite.rivals.router import room as room_in
 from scoreflow_lite.runs.training import search
@@ -89,5 +88,4 @@ if __name__ == "__main__":
     args = parser.parse_args()
     os.environ["SCOREFLOW_OUTPUTS"] = str(outputs_folder() / "studies" / "combined")
     files = aflow_files(args.data) if args.data else {}
-    with keeping_models():
-        globals()[args.step](Settings.create(profile="cpu", dtype=args.dtype, **COMBINED | files))
+    globals()[args.step](Settings.create(profile="cpu", dtype=args.dtype, **COMBINED | files))

@@ -13,7 +13,6 @@ from pathlib import Path
 from study import record_run, splits_of
 
 from scoreflow_lite import Settings, optimize, storage
-from scoreflow_lite.models.adapters import keeping_models
 from scoreflow_lite.runs.training import search
 from scoreflow_lite.scoring import open_scorer
 from scoreflow_lite.settings import outputs_folder, reference_folder
@@ -85,5 +84,4 @@ if __name__ == "__main__":
     parser.add_argument("step", choices=("tune", "test", "differ"))
     step = globals()[parser.parse_args().step]
     os.environ["SCOREFLOW_OUTPUTS"] = str(outputs_folder() / "studies" / "objectives")
-    with keeping_models():
-        step()
+    step()

@@ -7,6 +7,7 @@ Each side of a comparison runs in a process of its own, so that its peak memory 
 
 import argparse
 import json
+import os
 import platform
 import subprocess
 import sys
@@ -68,6 +69,23 @@ def executor_vs_llamacpp(repeats):
     shapes = (("q8_0", 4), ("q8_0", 16), ("q4_K_M", 16))
     variants = [{"quantization": quantization, "parallel": parallel} for quantization, parallel in shapes]
     return against("executor_ours", "executor_ollama", variants, repeats, {"dtype": "float32"}, prompts=32)
+
+
+def reasoning_vs_llamacpp(repeats):
+    """Whole chains of thought. The two sides round differently, so they write different numbers of tokens."""
+    variants = [{"quantization": quantization, "parallel": 16} for quantization in ("q8_0", "q4_K_M")]
+    row = against(
+        "executor_ours", "executor_ollama", variants, repeats, {"dtype": "float32"}, prompts=16, reasoning=True
+    )
+    return row | {"ratio_per_token": row["ratio"] * row["ours"]["tokens"] / row["theirs"]["tokens"]}
+
+
+def busy_machine(repeats):
+    """How many times as long scoring takes beside one busy process. Here a lower ratio is better."""
+    if chosen := [name for name in os.environ if name.startswith(("OMP_", "GOMP_"))]:
+        sys.exit(f"This measures the defaults. Unset {', '.join(chosen)}.")
+    ours, spinning = (measure("beside_a_busy_process", repeats, spinning=on) for on in (False, True))
+    return {"ratio": ours["ratio"], "ours": ours, "spinning": spinning}
 
 
 def server_vs_ideal(repeats):
@@ -133,6 +151,8 @@ def main():
         executor_vs_generate,
         executor_without_bf16,
         executor_vs_llamacpp,
+        reasoning_vs_llamacpp,
+        busy_machine,
         server_vs_ideal,
         sampling_vs_every_token,
         executor_in_int8,

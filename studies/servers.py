@@ -34,7 +34,7 @@ def ollama(model, quantization, parallel):
     home = Path(tempfile.gettempdir(), "scoreflow-ollama")
     home.mkdir(exist_ok=True)
     variables = os.environ | dict(HOME=str(home), OLLAMA_HOST=address, OLLAMA_NUM_PARALLEL=str(parallel))
-    variables |= dict(OLLAMA_CONTEXT_LENGTH="512", OLLAMA_NO_CLOUD="1")
+    variables |= dict(OLLAMA_CONTEXT_LENGTH="2048", OLLAMA_NO_CLOUD="1")
     quiet = dict(env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     server = subprocess.Popen(["ollama", "serve"], **quiet)

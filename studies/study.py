@@ -20,7 +20,6 @@ from scoreflow_lite.commands import score_policy
 from scoreflow_lite.executors import recorded
 from scoreflow_lite.executors.cache import CallCache
 from scoreflow_lite.executors.meter import Usage
-from scoreflow_lite.models.adapters import keeping_models
 from scoreflow_lite.rivals.baselines import BASELINES
 from scoreflow_lite.runs.checkpoints import adapter_path
 from scoreflow_lite.runs.record import recording
@@ -245,7 +244,6 @@ def main(arguments=None):
 
 if __name__ == "__main__":
     try:
-        with keeping_models():
-            main()
+        main()
     except ScoreFlowError as error:
         raise SystemExit(str(error)) from None

@@ -58,10 +58,11 @@ def right_on_some(tasks):
     return reply
 
 
-def pretend(monkeypatch, capability=None, apple=False, cpu_flags=(), cuda="13.0"):
+def pretend(monkeypatch, capability=None, apple=False, cpu_flags=(), cuda="13.0", kernels=True):
     """Hardware that this machine need not have."""
     import torch
 
+    monkeypatch.setattr("scoreflow_lite.models.hardware.multiplies_on", lambda device: kernels)
     monkeypatch.setattr(torch.version, "cuda", cuda)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: capability is not None)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)

@@ -20,7 +20,7 @@ def settings(tiny_llama, tiny_qwen, monkeypatch):
 
 @pytest.mark.parametrize("capability", [None, (6, 1)], ids=["old driver", "old card"])
 def test_it_notices_an_idle_gpu(monkeypatch, capability):
-    pretend(monkeypatch, capability)
+    pretend(monkeypatch, capability, kernels=False)
     monkeypatch.setattr(doctor.shutil, "which", lambda name: name)
     assert "sits idle" in doctor.advice(CPU)[0]
 

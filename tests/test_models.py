@@ -1,5 +1,9 @@
 """Decoding, the choice of device and arithmetic, and the memory estimate."""
 
+import os
+import re
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 from random import Random
@@ -100,7 +104,7 @@ def test_prepacking_keeps_the_logits(tiny_qwen, dtype, tolerance):
         pytest.param({"capability": (7, 5)}, "cuda", torch.float16, torch.float32, id="T4"),
         pytest.param({"capability": (8, 6)}, "cuda", torch.bfloat16, torch.bfloat16, id="RTX 3060"),
         pytest.param({"capability": (6, 1), "cuda": "12.6"}, "cuda", torch.float16, torch.float32, id="GTX 1070"),
-        pytest.param({"capability": (6, 1), "cuda": "13.0"}, "cpu", torch.float32, torch.float32, id="no kernels"),
+        pytest.param({"capability": (12, 0), "kernels": False}, "cpu", torch.float32, torch.float32, id="RTX 5060"),
         pytest.param({"apple": True}, "mps", torch.float32, torch.float32, id="Apple silicon"),
         pytest.param({"cpu_flags": ["avx2"]}, "cpu", torch.float32, torch.float32, id="laptop"),
         pytest.param({"cpu_flags": ["avx512_bf16"]}, "cpu", torch.bfloat16, torch.bfloat16, id="server"),
@@ -109,6 +113,29 @@ def test_prepacking_keeps_the_logits(tiny_qwen, dtype, tolerance):
 def test_device_and_arithmetic(monkeypatch, machine, device, frozen, trained):
     pretend(monkeypatch, **machine)
     assert (hardware.detect(), hardware.for_training()) == (Hardware(device, frozen), Hardware(device, trained))
+
+
+def test_a_card_that_torch_lists_but_cannot_compute_on_is_not_used(monkeypatch):
+    def no_kernel(*args, **options):
+        raise torch.AcceleratorError("CUDA error: no kernel image is available for execution on the device")
+
+    assert hardware.multiplies_on("cpu")
+    monkeypatch.setattr(hardware, "multiplies_on", hardware.multiplies_on.__wrapped__)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    assert hardware.detect().device != "cuda"
+    with pytest.raises(ScoreFlowError, match="cannot compute"):
+        hardware.detect("cuda")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only GNU's OpenMP reports how long it spins")
+@pytest.mark.parametrize(("own", "spins"), [({}, False), ({"OMP_WAIT_POLICY": "ACTIVE"}, True)])
+def test_torchs_threads_sleep_while_they_wait_unless_the_user_chose(own, spins):
+    variables = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    variables |= own | {"OMP_DISPLAY_ENV": "VERBOSE"}
+    command = [sys.executable, "-c", "import scoreflow_lite, torch"]
+    shown = subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stderr
+    assert (int(re.search(r"GOMP_SPINCOUNT = '(\d+)'", shown)[1]) > 0) == spins
 
 
 def test_a_missing_device_or_model_is_named(monkeypatch, tmp_path):

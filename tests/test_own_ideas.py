@@ -15,7 +15,7 @@ from trl import DPOConfig
 from scoreflow_lite import ScoreDPOTrainer, ScoreFlowError, Settings, compare, evaluate, export, load_tasks, optimize
 from scoreflow_lite.cli import main
 from scoreflow_lite.generator import Generator
-from scoreflow_lite.models import adapters
+from scoreflow_lite.models import resident
 from scoreflow_lite.runs import identity
 from scoreflow_lite.runs.methods import METHODS
 from scoreflow_lite.runs.report import describe_run
@@ -107,8 +107,9 @@ def test_an_own_f_and_d_get_the_real_scores_and_can_make_dpo(replay):
 def test_a_sweep_compares_a_loss_in_a_file_loads_the_model_once_and_resumes(replay, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text(IPO)
-    loads, load_model = [], adapters.load_model
-    monkeypatch.setattr(adapters, "load_model", lambda *args: loads.append(args) or load_model(*args))
+    loads, load_model = [], resident.load_model
+    monkeypatch.setattr(resident, "LOADED", {})
+    monkeypatch.setattr(resident, "load_model", lambda *args: loads.append(args) or load_model(*args))
     command = ["sweep", "scoreflow", "--seed", "0,1", "--loss", "none,mine.py:ipo", *flags(replay)]
     assert main(command) == 0 and len(loads) == 1
     assert "| scoreflow (replay, loss=mine.py:ipo) | 2 " in capsys.readouterr().out

@@ -8,7 +8,7 @@ import psutil
 import torch
 
 from ..errors import ScoreFlowError
-from ..models.hardware import Hardware, for_executor, for_training, free_bytes, has_cuda, has_int8, is_out_of_memory
+from ..models.hardware import Hardware, detect, for_training, free_bytes, has_cuda, has_int8, is_out_of_memory
 from ..models.loading import nf4_problem
 from ..models.memory import estimate, rows_at_once
 from ..progress import say
@@ -62,7 +62,7 @@ def doctor(settings: Settings) -> bool:
 
 
 def describe_machine(settings: Settings, free: int) -> dict[str, str]:
-    frozen = for_executor(settings.device, settings.dtype, settings.quantize_executor)
+    frozen = detect(settings.device, settings.dtype)
     trained = for_training(settings.device, settings.dtype)
     device = frozen.device
     if device == "cuda":

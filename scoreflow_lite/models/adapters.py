@@ -1,8 +1,7 @@
 """A LoRA adapter: putting one on a model, and keeping it in a file."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -16,12 +15,11 @@ from ..settings import Settings
 from ..storage import encode, write_bytes
 from .frozen import FrozenBlocks
 from .hardware import for_training
-from .loading import ChatModel, load_model
+from .loading import ChatModel
 from .memory import adapted_layers, shares_weights, top_blocks
-from .resident import frozen_model, keep_only, twin
+from .resident import Layout, Recipe, frozen_model, keep_only, resident, twin
 
 ADAPTER_FORMAT = 2
-MOST_UNPACKED = 5e8  # weights of a generator whose 4 bits may be unpacked for speed
 Weights = dict[str, torch.Tensor]
 
 
@@ -33,56 +31,26 @@ class Language:
     rules: Mapping[str, Sequence[str]]
 
 
-@dataclass
-class Kept:
-    """The last generator's model, while `keeping_models` is in force."""
-
-    active: bool = False
-    recipe: Any = None
-    model: ChatModel | None = None
-
-
-KEPT = Kept()
-
-
-@contextmanager
-def keeping_models() -> Iterator[None]:
-    """For runs that follow each other: each new generator takes over the model of the one before."""
-    KEPT.active = True
-    try:
-        yield
-    finally:
-        KEPT.active, KEPT.recipe, KEPT.model = False, None, None
-
-
 def adapted_model(settings: Settings) -> ChatModel:
-    """The generator's frozen model, with a fresh adapter."""
-    recipe = (settings.generator, for_training(settings.device, settings.dtype), settings.quantize)
-    keep_only(settings.executor)
+    """A twin of the generator's frozen model, with a fresh adapter. The model itself is loaded only once."""
+    hardware = for_training(settings.device, settings.dtype)
+    keep_only(settings.generator, settings.executor)
     if shares_weights(settings):
-        KEPT.model = None
-        base = twin(frozen_model(settings.executor, settings.device, settings.dtype, quantize=True))
-    elif KEPT.model and KEPT.recipe == (recipe, has_short_menu(settings)):
-        base = ChatModel(KEPT.model.network.unload(), KEPT.model.tokenizer, KEPT.model.frozen)
+        base = frozen_model(settings.executor, settings.device, settings.dtype, quantize=True)
     else:
-        KEPT.model = None  # freed before the next is loaded
-        base = load_model(*recipe)
-        unpack = has_short_menu(settings) and recipe[1].device == "cpu" and hasattr(base.network, "hf_quantizer")
-        if unpack and base.network.num_parameters() < MOST_UNPACKED:
-            base.network.dequantize()  # the same rounded weights, unpacked once and not in each of many small passes
-    config = lora_config(settings, adapted_layers(base.network, settings))
-    frozen = frozen_blocks(base, settings)
+        layout: Layout = "unpacked" if has_short_menu(settings) else "as loaded"
+        base = resident(Recipe(settings.generator, hardware, settings.quantize, layout))
+    network = twin(base, hardware.dtype)
+    frozen = frozen_blocks(base, network, settings)
     torch.manual_seed(settings.seed)
-    model = ChatModel(peft.get_peft_model(base.network, config).eval(), base.tokenizer, frozen)
-    if KEPT.active:
-        KEPT.recipe, KEPT.model = (recipe, has_short_menu(settings)), model
-    return model
+    adapted = peft.get_peft_model(network, lora_config(settings, adapted_layers(network, settings)))
+    return ChatModel(adapted.eval(), base.tokenizer, frozen)
 
 
 def has_short_menu(settings: Settings) -> bool:
-    """Whether the same few workflows come up again and again, so that it pays to spend memory on speed."""
-    few_checks = settings.blocks == "checks" and settings.grammar and not settings.free_text
-    return settings.score_table or (few_checks and for_training(settings.device, settings.dtype).device == "cpu")
+    """Whether the same few workflows come up again and again on a CPU, so that it pays to spend memory on speed."""
+    few = settings.blocks == "checks" and settings.grammar and not settings.free_text
+    return few and for_training(settings.device, settings.dtype).device == "cpu"
 
 
 def lora_config(settings: Settings, layers: Iterable[str]) -> Any:
@@ -91,12 +59,13 @@ def lora_config(settings: Settings, layers: Iterable[str]) -> Any:
     )
 
 
-def frozen_blocks(base: ChatModel, settings: Settings) -> FrozenBlocks | None:
+def frozen_blocks(base: ChatModel, network: Any, settings: Settings) -> FrozenBlocks | None:
+    """The blocks of a twin of `base` that lie below the adapter. All twins share what those have computed."""
     below = base.config.num_hidden_layers - top_blocks(base.config, settings.lora_depth)
-    blocks = getattr(base.network.get_decoder(), "layers", [])[:below]
+    blocks = getattr(network.get_decoder(), "layers", [])[:below]
     if not (has_short_menu(settings) and blocks):
         return None
-    return base.frozen if base.frozen and len(base.frozen.blocks) == below else FrozenBlocks(blocks)
+    return FrozenBlocks(list(blocks), base.memo)
 
 
 def get_weights(network: Any) -> Weights:
@@ -107,11 +76,13 @@ def set_weights(network: Any, weights: Weights) -> None:
     peft.set_peft_model_state_dict(network, weights)
 
 
-def save_adapter(path: Path, weights: Weights, generator: str, language: Language | None = None) -> None:
-    """Without its language, an adapter is one of format 1."""
-    metadata = {"format": "pt", "scoreflow_lite_format": "1", "generator": generator}
-    if language:
-        metadata |= {"scoreflow_lite_format": str(ADAPTER_FORMAT), "language": json.dumps(asdict(language))}
+def save_adapter(path: Path, weights: Weights, generator: str, language: Language) -> None:
+    metadata = {
+        "format": "pt",
+        "scoreflow_lite_format": str(ADAPTER_FORMAT),
+        "generator": generator,
+        "language": json.dumps(asdict(language)),
+    }
     write_bytes(path, safetensors.torch.save(weights, metadata))
 
 

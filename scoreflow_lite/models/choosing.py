@@ -78,7 +78,7 @@ class WholeMenu:
         self.model, self.menu = model, menu
         prompts = tuple(dict.fromkeys(tuple(row.job.prompt) for row in rows))
         # The runs of a sweep that share a seed also share their warm start, and all that it writes.
-        known = model.frozen.menus if model.frozen else {}
+        known = model.frozen.memo.menus if model.frozen else {}
         key = (adapter_digest(model.network) if model.frozen else "", menu, prompts)
         if key not in known:
             known[key] = self.read(prompts)
@@ -112,7 +112,7 @@ def choice_points(menu: Menu) -> list[tuple[int, ...]]:
 
 def adapter_digest(network: Any) -> str:
     adapter = [x.detach().flatten().cpu() for name, x in network.named_parameters() if "lora_" in name]
-    scales = [module.scaling for module in network.modules() if hasattr(module, "lora_A")]
+    scales = {name: module.scaling for name, module in network.named_modules() if hasattr(module, "lora_A")}
     return hashlib.sha256(torch.cat(adapter).numpy().tobytes() + repr(scales).encode()).hexdigest()
 
 

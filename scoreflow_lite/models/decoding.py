@@ -14,13 +14,12 @@ from .batch import Batch, SingleRow
 from .hardware import free_bytes, is_out_of_memory
 from .loading import ChatModel
 from .masks import Mask, allowed_tokens, matcher_for
-from .memory import READ_TOKENS, cache_bytes_per_token, decoding_rows, weight_bytes
+from .memory import READ_TOKENS, USUAL_REPLY, cache_bytes_per_token, decoding_rows, weight_bytes
 
 MOST_ROWS = {"cpu": 64, "mps": 32, "cuda": 256}
 CPU_CACHE_BYTES = 1e9
 REFILL_SHARE = 1 / 8  # new jobs join once this share of the rows is free
 SHORT = 256  # shorter jobs are not worth a batch of their own
-USUAL_REPLY = 256  # a batch is planned for replies this long; the few that go on move to a later one
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Which device and arithmetic to use, and how much memory is free."""
 
 import gc
-import os
 import platform
 from dataclasses import dataclass
+from functools import cache
 
 import psutil
 import torch
@@ -24,9 +24,7 @@ def detect(device: str = "auto", dtype: str = "auto") -> Hardware:
     if device == "auto":
         device = next(name for name, found in present.items() if found)
     if not present[device]:
-        raise ScoreFlowError(f"device is '{device}', but torch finds no such device. Run `scoreflow-lite doctor`.")
-    if device == "cuda" and "LOCAL_RANK" in os.environ:  # under `accelerate launch`, each process has its own card
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        raise ScoreFlowError(f"device is '{device}', but torch cannot compute on one. Run `scoreflow-lite doctor`.")
     if dtype == "int8":  # only a frozen model's matrix products are in 8 bits
         if device != "cpu" or not has_int8():
             raise ScoreFlowError("dtype 'int8' needs device 'cpu', on an x86 processor with AVX2. Leave dtype out.")
@@ -35,10 +33,17 @@ def detect(device: str = "auto", dtype: str = "auto") -> Hardware:
 
 
 def has_cuda() -> bool:
-    """torch calls a card available even if this build has no kernels for it, as CUDA 13 has none before Turing."""
-    if not torch.cuda.is_available():
+    """torch calls a card available even if this build has no kernels for it, so a real product must work too."""
+    return torch.cuda.is_available() and multiplies_on("cuda")
+
+
+@cache
+def multiplies_on(device: str) -> bool:
+    try:
+        ones = torch.ones(8, 8, device=device)
+        return (ones @ ones).sum().item() == 512
+    except RuntimeError:
         return False
-    return int((torch.version.cuda or "0").split(".")[0]) < 13 or torch.cuda.get_device_capability() >= (7, 5)
 
 
 def for_training(device: str = "auto", dtype: str = "auto") -> Hardware:
@@ -47,11 +52,6 @@ def for_training(device: str = "auto", dtype: str = "auto") -> Hardware:
     if dtype == "int8":
         return detect(device)
     return Hardware(found.device, torch.float32) if found.dtype == torch.float16 and dtype == "auto" else found
-
-
-def for_executor(device: str, dtype: str, quantize: bool) -> Hardware:
-    """A 4-bit executor computes as the generator does, so that the two can share their weights on any card."""
-    return for_training(device, dtype) if quantize else detect(device, dtype)
 
 
 def best_dtype(device: str) -> torch.dtype:

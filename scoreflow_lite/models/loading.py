@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ import transformers
 
 from ..errors import ScoreFlowError
 from ..progress import say
-from .frozen import FrozenBlocks
+from .frozen import FrozenBlocks, Memo
 from .hardware import Hardware, best_dtype, make_room
 from .int8 import Int8Linear
 
@@ -31,6 +31,7 @@ class ChatModel:
     network: Any
     tokenizer: Any
     frozen: FrozenBlocks | None = None
+    memo: Memo = field(default_factory=Memo, repr=False, compare=False)
 
     def encode(self, messages: Sequence[tuple[str, str]], prefill: str = "") -> list[int]:
         """The ids of a conversation, up to where the model's reply goes on from `prefill`."""

@@ -8,10 +8,12 @@ import transformers
 
 from ..errors import ScoreFlowError
 from ..settings import Settings
-from .hardware import for_executor, for_training
+from .hardware import detect, for_training
 
 NF4_BYTES = 0.5 + 4 / 64  # four bits a weight, and one float32 scale for each block of 64
 PROMPT_TOKENS = 512  # a long starter task or a GSM8K one; HotpotQA needs about four times as many
+USUAL_REPLY = 256  # a batch is planned for replies this long; the few that go on move to a later one
+LARGEST_PASS = (900, 600)  # of the course: the tokens of a long prompt, and of two dozen workflows as one tree
 READ_TOKENS = 6144  # the most that the jobs which join a batch together may hold
 RUNTIME_BYTES = 0.8e9  # an allowance for the CUDA context and the allocator's slack
 
@@ -72,7 +74,7 @@ def activation_bytes(
     layer = tokens * (norms + attention + mlp + adapter_inputs)
     logits = 3 * 4 * scored * config.vocab_size  # the log-softmax, and the gradients after and before it
     if checkpointing:  # only each layer's input is kept, and a layer is recomputed once the logits are gone
-        return int(config.num_hidden_layers * tokens * width * itemsize + max(layer, logits))
+        return int(top_blocks(config, depth) * tokens * width * itemsize + max(layer, logits))
     return int(top_blocks(config, depth) * layer + logits)
 
 
@@ -97,43 +99,50 @@ def decoding_rows(config: Any, itemsize: int, length: int, free: float) -> int:
 def shares_weights(settings: Settings) -> bool:
     """Whether one 4-bit model serves as the executor, and under the generator's adapter."""
     same = settings.executor == settings.generator and settings.quantize and settings.quantize_executor
-    return same and not (settings.base_url or settings.score_table)
+    return same and not settings.base_url
 
 
-def held_bytes(settings: Settings) -> dict[str, int]:
+def held_bytes(settings: Settings, executor_runs: bool = True) -> dict[str, int]:
     """What stays in memory throughout."""
-    frozen = for_executor(settings.device, settings.dtype, settings.quantize_executor).dtype.itemsize
-    trained = for_training(settings.device, settings.dtype).dtype.itemsize
+    frozen = detect(settings.device, settings.dtype).dtype
+    trained = for_training(settings.device, settings.dtype).dtype
     generator = read_config(settings.generator)
     held = {
-        "generator weights": weight_bytes(generator, trained, settings.quantize),
+        "generator weights": weight_bytes(generator, trained.itemsize, settings.quantize),
         "adapter and optimizer": adapter_bytes(generator, settings),
     }
-    if not (settings.base_url or shares_weights(settings)):
-        held["executor weights"] = weight_bytes(read_config(settings.executor), frozen, settings.quantize_executor)
+    if shares_weights(settings):
+        if frozen != trained:  # only the 4-bit weights can serve both
+            held["executor weights"] = weight_bytes(generator, frozen.itemsize, True) - weight_bytes(generator, 0, True)
+    elif executor_runs and not settings.base_url:
+        executor = read_config(settings.executor)
+        held["executor weights"] = weight_bytes(executor, frozen.itemsize, settings.quantize_executor)
     is_executor = settings.optimizer == settings.executor and not settings.base_url
     if settings.optimizer and not (settings.optimizer_base_url or is_executor):
         optimizer = read_config(settings.optimizer)
-        held["weights of the searches' optimizer"] = weight_bytes(optimizer, frozen, settings.quantize_executor)
+        held["weights of the searches' optimizer"] = weight_bytes(
+            optimizer, frozen.itemsize, settings.quantize_executor
+        )
     return held | {"runtime allowance": int(RUNTIME_BYTES)}
 
 
-def decoders(settings: Settings) -> list[tuple[Any, int, int]]:
+def decoders(settings: Settings, executor_runs: bool = True) -> list[tuple[Any, int, int]]:
     """The configuration, the bytes a number and the length of a row: of the generator, then of a local executor."""
     trained = for_training(settings.device, settings.dtype).dtype.itemsize
     found = [(read_config(settings.generator), trained, PROMPT_TOKENS + settings.workflow_tokens)]
-    if not settings.base_url:
-        frozen = for_executor(settings.device, settings.dtype, settings.quantize_executor).dtype.itemsize
-        found.append((read_config(settings.executor), frozen, PROMPT_TOKENS + settings.reply_tokens))
+    if executor_runs and not settings.base_url:
+        frozen = detect(settings.device, settings.dtype).dtype.itemsize
+        found.append((read_config(settings.executor), frozen, PROMPT_TOKENS + min(settings.reply_tokens, USUAL_REPLY)))
     return found
 
 
-def estimate(settings: Settings) -> list[dict[str, Any]]:
+def estimate(settings: Settings, executor_runs: bool = True) -> list[dict[str, Any]]:
     """Gigabytes by part. The last row is the least that the run needs; with more, it uses larger batches."""
-    held, (generator, trained, _) = held_bytes(settings), decoders(settings)[0]
+    held, writers = held_bytes(settings, executor_runs), decoders(settings, executor_runs)
+    generator, trained, _ = writers[0]
     workflows = 2 if settings.sampled_pairs else settings.k * (settings.iterations if settings.keep_history else 1)
     scored = workflows * settings.workflow_tokens // 4  # a workflow is far shorter than the limit, and shares its start
-    row = max(row_bytes(*each) for each in decoders(settings))
+    row = max(row_bytes(*each) for each in writers)
     plain, thrifty = (
         activation_bytes(generator, PROMPT_TOKENS + scored, scored, trained, settings.lora_depth, on)
         for on in (False, True)
@@ -142,7 +151,7 @@ def estimate(settings: Settings) -> list[dict[str, Any]]:
         "training pass": plain,
         "training pass, with checkpointing": thrifty,
         "decoding, each row": row,
-        "least total": sum(held.values()) + max(thrifty, 2 * row),  # a row, and its prompt while it is read
+        "least total": sum(held.values()) + max(thrifty, 4 * row),  # a long reply's row, and a copy while it is read
     }
     return [{"part": part, "GB": size / 1e9} for part, size in parts.items()]
 
