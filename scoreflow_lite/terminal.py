@@ -1,6 +1,5 @@
 """What each command of the command line does and prints. Each takes the parsed arguments, and the settings given."""
 
-import io
 import os
 from argparse import Namespace
 from dataclasses import replace
@@ -56,16 +55,17 @@ def sweep(args: Namespace, options: Options) -> None:
         planned = [commands.plan(method, None, chosen) for method, chosen in sweeps.grid(args.method, options)]
         say(preview.preview_sweep([(method.name, settings, tasks) for method, settings, tasks in planned]))
         return
-    from .course.plots.comparisons import plot_scores
+    from .course.plots.comparisons import sweep_figures
 
     finished = commands.sweep(args.method, again=args.again, **options)
     name = storage.fingerprint([run.folder.name for run in finished])[:8]
     folder = Path(os.path.expanduser(options.get("out") or outputs_folder() / "sweeps" / name))
-    image = io.BytesIO()
-    plot_scores(finished).savefig(image, format="png")
-    storage.write_bytes(folder / "sweep.png", image.getvalue())
-    storage.write_bytes(folder / "sweep.csv", sweeps.numbers_table(finished).csv().encode("utf-8-sig"))
-    say(f"\n{sweeps.summary_table(finished)}\n\nThe plot and the CSV are in {folder.as_posix()}.")
+    say(f"\n{sweeps.summary_table(finished)}\n")
+    files = {"sweep.csv": sweeps.numbers_table(finished).csv().encode("utf-8-sig")} | sweep_figures(finished)
+    names = sweeps.save(folder, files)
+    say(f"Wrote {', '.join(names)} to {folder.as_posix()}.")
+    if kept := [name for name in files if name not in names]:
+        say(f"Left as you edited them: {', '.join(kept)}.")
 
 
 def evaluate(args: Namespace, options: Options) -> None:

@@ -1,12 +1,14 @@
 """Score-DPO for TRL's users: a `DPOTrainer` for any preference data that has scores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from statistics import fmean
 from typing import Any
 
 import torch
+from datasets import IterableDataset
 from trl import DPOTrainer
 from trl.trainer.utils import selective_log_softmax
 
@@ -15,6 +17,7 @@ from .errors import ScoreFlowError
 from .loss import PairBatch, PairLoss, score_dpo
 
 SCORES = ("score_chosen", "score_rejected")
+STREAM_ROWS = 1000  # a stream may have no end, so its mean weight is taken from this many rows
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,8 @@ class ScoreCollator:
     collate: Callable[[list[dict[str, Any]]], dict[str, Any]]
 
     def __call__(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
-        return self.collate(rows) | {name: torch.tensor([float(row[name]) for row in rows]) for name in SCORES}
+        scores = torch.tensor([scores_of(row, "A row") for row in rows])
+        return self.collate(rows) | dict(zip(SCORES, scores.unbind(1)))
 
 
 class ScoreDPOTrainer(DPOTrainer):
@@ -42,9 +46,15 @@ class ScoreDPOTrainer(DPOTrainer):
         self.data_collator: Any = ScoreCollator(self.data_collator)
         self.d, self.pair_loss = d or partial(pairs.d, alpha=alpha), loss
         # Over the whole data set: within a batch of one, every weight would be 1.
-        self.mean_weight = fmean(self.weight(s_w, s_l) for s_w, s_l in scores_in(self.train_dataset))
+        rows: Any = self.train_dataset
+        rows = islice(rows, STREAM_ROWS) if isinstance(rows, IterableDataset) else rows
+        weights = [self.weight(*scores_of(row, f"Row {number}")) for number, row in enumerate(rows)]
+        self.mean_weight = fmean(weights or [0])
         if not self.mean_weight > 0:
-            raise ScoreFlowError("No row has any weight: score_chosen never exceeds score_rejected, or d is always 0.")
+            raise ScoreFlowError(
+                f"None of the {len(weights):,} rows that were read has any weight: "
+                "score_chosen never exceeds score_rejected, or d is always 0."
+            )
 
     def weight(self, s_w: float, s_l: float) -> float:
         return float(self.d(s_w, s_l)) if s_w > s_l + pairs.TIE else 0.0
@@ -66,18 +76,25 @@ class ScoreDPOTrainer(DPOTrainer):
         logp_w, logp_l = (each_token * counted).sum(1).chunk(2)
         len_w, len_l = counted.sum(1).float().chunk(2)
 
-        each = self.pair_loss(PairBatch(logp_w, logp_l, reference[0], reference[1], len_w, len_l, s_w, s_l, self.beta))
+        batch = PairBatch(logp_w, logp_l, reference[0], reference[1], len_w, len_l, s_w, s_l, self.beta)
+        self.note_rewards(batch.r_w.detach(), batch.r_l.detach(), "train" if model.training else "eval")
+        each = self.pair_loss(batch)
         weights = each.new_tensor(list(map(self.weight, s_w.tolist(), s_l.tolist()))) / self.mean_weight
         loss = (weights * each).mean()
         return (loss, outputs) if return_outputs else loss
 
+    def note_rewards(self, r_w: torch.Tensor, r_l: torch.Tensor, mode: str) -> None:
+        """TRL's `rewards/*`, as it defines them: before f and d."""
+        rewards = {"chosen": r_w, "rejected": r_l, "accuracies": (r_w > r_l).float(), "margins": r_w - r_l}
+        for name, values in rewards.items():
+            self._metrics[mode][f"rewards/{name}"].append(self.accelerator.gather(values).mean().item())
 
-def scores_in(dataset: Any) -> Iterator[tuple[float, float]]:
-    for number, row in enumerate(dataset):
-        s_w, s_l = (row.get(name) for name in SCORES)
-        if not (isinstance(s_w, int | float) and isinstance(s_l, int | float) and 0 <= s_l <= s_w <= 1):
-            raise ScoreFlowError(
-                f"Row {number} has score_chosen = {s_w} and score_rejected = {s_l}. "
-                "Both must be numbers from 0 to 1, and the chosen one may not be lower."
-            )
-        yield s_w, s_l
+
+def scores_of(row: dict[str, Any], where: str) -> tuple[float, float]:
+    s_w, s_l = (row.get(name) for name in SCORES)
+    if not (isinstance(s_w, int | float) and isinstance(s_l, int | float) and 0 <= s_l <= s_w <= 1):
+        raise ScoreFlowError(
+            f"{where} has score_chosen = {s_w} and score_rejected = {s_l}. "
+            "Both must be numbers from 0 to 1, and the chosen one may not be lower."
+        )
+    return float(s_w), float(s_l)

@@ -377,18 +377,6 @@ def test_a_newer_folder_is_not_resumed(score, tmp_path):
         score()
 
 
-@pytest.mark.parametrize(("cut", "warned"), [(1, False), (2, True)])
-def test_more_than_5_percent_of_cut_replies_get_a_warning(cut, warned, score, server, capsys):
-    def reply(messages):
-        is_cut = any(messages[-1]["content"].startswith(f"{task.problem}\nProposed") for task in TASKS[:cut])
-        choice = {"message": {"content": "Answer: 2"}, "finish_reason": "length" if is_cut else "stop"}
-        return Response(200, {"choices": [choice]})
-
-    server.reply = reply
-    score()
-    assert ("8% of the replies were cut" in capsys.readouterr().out) == warned
-
-
 def test_a_combined_set_reports_each_part_and_empty_replies_and_failed_programs_are_counted(score, server, tmp_path):
     server.reply = lambda messages: "print(2)" if "1 + 1" in messages[-1]["content"] else ""
     paths = [write_csv(tmp_path / "easy.csv", TASKS[1:2]), write_csv(tmp_path / "hard.csv", TASKS[2:4])]

@@ -1,17 +1,21 @@
 """The comparison and its figures, over runs against a scripted server; and the baselines on each family."""
 
+import json
 import re
+from dataclasses import replace
 
 import pytest
 from scripted import scripted_scorer
-from scripted_server import ScriptedServer
+from scripted_server import Response, ScriptedServer
 
-from scoreflow_lite import ScoreFlowError, Settings, Task, evaluate, load_tasks, optimize
+from scoreflow_lite import ScoreFlowError, Settings, Task, evaluate, load_tasks, open_run, optimize
 from scoreflow_lite.cli import main
 from scoreflow_lite.commands import transfer
 from scoreflow_lite.course.plots import comparisons, searches
+from scoreflow_lite.course.records import recorded_runs
 from scoreflow_lite.rivals.baselines import BASELINES, baseline
 from scoreflow_lite.runs.comparison import compare, labels, pareto_front
+from scoreflow_lite.runs.report import describe_run
 from scoreflow_lite.workflows import prompts
 
 TASKS = [Task(f"t{n}", "math", f"What is twice {n}?", str(2 * n)) for n in range(10, 40)]
@@ -41,13 +45,14 @@ def test_runs_are_paired_against_the_first(options):
 def test_each_seed_is_shown_and_pooled_and_a_budget_does_not_split_a_method(options):
     runs = [evaluate("cot", split="test", seed=seed, **options) for seed in (0, 1)]
     runs += [optimize("fixed", seed=seed, budget=100 + seed, **options) for seed in (2, 1, 0)]
-    rows = compare(runs).rows
+    table = compare(runs)
+    rows = table.rows
     assert [(row["method"], row["seed"]) for row in rows] == [
         *(("cot", seed) for seed in ("0", "1", "pooled")),
         *(("fixed", seed) for seed in ("0", "1", "2", "pooled")),
     ]
     assert [row["verdict"] for row in rows[3:]] == ["better", "better", "", "better"]
-    assert rows[-1]["tasks"] == 72 and rows[-1]["against the first"].endswith("on 48 tasks")
+    assert rows[-1]["tasks"] == 72 and "has no run with seed 2 to set fixed against" in repr(table)
     assert rows[0]["calls to optimize"] == 0
     assert rows[3]["calls to optimize"] == runs[-1].summary["cost"]["optimization"]["calls"] > 0
 
@@ -60,24 +65,103 @@ def test_variants_are_labelled_by_the_settings_that_differ(options):
     assert len({row["method"] for row in compare(own).rows}) == 2
 
 
-def test_different_tasks_are_refused_and_a_subset_needs_asking_for(options):
-    whole, part = evaluate("io", **options), evaluate("cot", **options | {"tasks": TASKS[:8]})
-    with pytest.raises(ScoreFlowError, match=r"different tasks \(30 and 8\).*common=True"):
-        compare([whole, part])
-    rows = compare([whole, part], common=True).rows
-    assert [row["tasks"] for row in rows] == [8, 8] and rows[1]["against the first"].startswith("-0.750")
-    same_ids = [Task(task.id, "math", f"{task.problem} Quick!", task.answer) for task in TASKS]
-    with pytest.raises(ScoreFlowError, match="different tasks"):
-        compare([whole, evaluate("io", **options | {"tasks": same_ids})], common=True)
-    (whole.folder / "results.jsonl").unlink()
-    with pytest.raises(ScoreFlowError, match="0 of its 30 results"):
-        compare([whole])
+def test_runs_are_compared_on_the_tasks_that_they_share(options):
+    whole, search = evaluate("cot", **options), optimize("fixed", **options)
+    table = compare([whole, search])
+    assert table.rows[1]["verdict"] == "better" and compare([whole, search], common=True) == table
+    assert f"on the {search.summary['n_tasks']} tasks that the runs share. The largest run has 30." in repr(table)
+    early, late = evaluate("io", **options | {"tasks": TASKS[:8]}), evaluate("cot", **options | {"tasks": TASKS[1:]})
+    rows = compare([early, late]).rows
+    assert [row["tasks"] for row in rows] == [7, 7] and rows[1]["against the first"].startswith("-0.857")
 
 
-def test_the_command_prints_the_table_and_an_unknown_price_stays_unknown(options, capsys):
+def test_tasks_that_only_share_an_id_are_never_paired(options):
+    whole, edited = evaluate("io", **options), [replace(task, problem=f"{task.problem} Quick!") for task in TASKS]
+    partly = evaluate("cot", **options | {"tasks": TASKS[:6] + edited[6:]})
+    assert [row["tasks"] for row in compare([whole, partly], common=True).rows] == [6, 6]
+    with pytest.raises(ScoreFlowError, match="none in common"):
+        compare([whole, evaluate("io", **options | {"tasks": edited})], common=True)
+
+
+def rewritten(run, **changes):
+    (run.folder / "summary.json").write_text(json.dumps(run.summary | changes))
+    return open_run(run.folder)
+
+
+def as_released(run):
+    """As results version 2 stored it."""
+    rows = [{name: row[name] for name in row if not name.endswith(("hash", "metric"))} for row in run.results]
+    (run.folder / "results.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    del run.summary["grader"]
+    return rewritten(run, results_version=2)
+
+
+@pytest.mark.parametrize("stored", [lambda run: run, as_released], ids=["new", "released"])
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"tasks": [replace(task, answer="0") for task in TASKS[:9]]}, "another answer key (on 9 of 9 tasks)"),
+        ({"metric": "exact"}, "another metric (exact, not "),
+        ({"grader": lambda task, output: 1}, "another grader"),
+    ],
+)
+def test_runs_that_were_graded_differently_get_no_verdict(change, named, stored, options):
+    table = compare([stored(evaluate("cot", **options)), stored(evaluate("cot", **options | change))])
+    assert (table.rows[1]["against the first"], table.rows[1]["verdict"]) == ("", "no verdict")
+    assert named in table.notes[1] and table.notes[1].count("another") == 1
+
+
+def test_results_versions_are_neither_paired_nor_pooled(options):
+    old = [rewritten(evaluate(name, seed=seed, **options), results_version=1) for name, seed in (("io", 0), ("cot", 1))]
+    table = compare([evaluate("cot", **options), *old])
+    assert [(row["seed"], row["verdict"]) for row in table.rows] == [("0", ""), ("0", "no verdict"), ("1", "")]
+    assert "another results version (1, not" in table.notes[1]
+
+
+def test_released_runs_pair_by_their_traces_or_by_a_benchmarks_ids_and_else_need_vouching_for(options):
+    runs = [as_released(evaluate("io", **options)), as_released(evaluate("cot", **options | {"tasks": TASKS[:8]}))]
+    assert compare(runs).rows[1]["verdict"] == "worse"
+    (runs[0].folder / "traces.jsonl").unlink()
+    with pytest.raises(ScoreFlowError, match="too old"):
+        compare(runs)
+    assert compare(runs, common=True).rows[1]["verdict"] == "worse"
+    first, second = compare([recorded_runs(name, study="combined")[0] for name in ("scoreflow", "cot")]).rows
+    assert second["verdict"] and first["tasks"] == second["tasks"]
+
+
+def test_the_command_fits_a_terminal_drops_zeros_and_keeps_an_unknown_price_unknown(options, capsys):
     folders = [str(evaluate(name, **options | {"price_in": None}).folder) for name in ("io", "cot")]
     assert main(["compare", *folders]) == 0
-    assert re.search(r"\| cot .*\| worse .*\| unknown +\|$", capsys.readouterr().out.strip())
+    shown = capsys.readouterr().out
+    assert re.search(r"(?s)\| cot [^\n]*\| worse .*\| unknown +\|", shown)
+    assert "to optimize" not in shown and "cut" not in shown
+    long = options | {"executor": "a/model/with/a/long/name/" * 2}
+    runs = [optimize("fixed", seed=seed, **each) for seed in (0, 1) for each in (options, long)]
+    wide = repr(compare(runs))
+    assert "dollars to optimize" in wide and "| fixed #1 | pooled |" in wide and long["executor"] in wide
+    assert max(map(len, (shown + wide).splitlines())) <= 100
+
+
+def test_cut_replies_are_counted_for_each_run():
+    def long_reasoning(messages):
+        cut = not messages[-1]["content"].endswith(prompts.DIRECT) and "twice 1" in messages[-1]["content"]
+        choice = {"message": {"content": "Answer: 2"}, "finish_reason": "length" if cut else "stop"}
+        return Response(200, {"choices": [choice]})
+
+    with ScriptedServer(long_reasoning) as server:
+        runs = [evaluate(name, tasks=TASKS, base_url=server.url) for name in ("io", "cot")]
+    table = compare([rewritten(run, results_version=3) for run in runs])
+    assert [row["cut replies"] for row in table.rows] == [0, 10]
+    assert "| cut replies |" in repr(table) and "and earned nothing" in repr(table)
+
+
+def test_a_summary_shows_each_kind_and_a_search_ends_with_its_workflow(options):
+    tasks = [replace(task, kind="small" if n < 2 else "large") for n, task in enumerate(TASKS)]
+    shown = describe_run(evaluate("cot", **options | {"tasks": tasks}))
+    assert "  small: 1.000" in shown and "  large: 0.000" in shown and "won" not in shown
+    search = optimize("fixed", score_table=True)
+    assert describe_run(search).endswith(f"The workflow that won:\n{search.summary['workflow']}")
+    assert len(describe_run(search).splitlines()[1].split(",")) == len({row["kind"] for row in search.results}) > 1
 
 
 def test_the_pareto_front_drops_what_is_matched_on_both():

@@ -4,9 +4,9 @@ import json
 import re
 
 import pytest
-from scripted_server import ScriptedServer
+from scripted_server import Response, ScriptedServer
 
-from scoreflow_lite import Task, inspect, optimize
+from scoreflow_lite import Task, evaluate, inspect, optimize
 from scoreflow_lite.cli import main
 from scoreflow_lite.runs import Table
 from scoreflow_lite.workflows import prompts
@@ -40,6 +40,19 @@ def test_one_task_prints_without_steering_the_terminal(run, capsys):
     assert "Before optimizing: score 0.000" in shown and "it gives several answers" in shown and "custom asked" in shown
     assert "\x1b" not in shown and "\\x1b[2J" in shown
     assert main(["inspect", str(run.folder), "absent\x1b"]) == 1 and "\x1b" not in capsys.readouterr().err
+
+
+def test_a_cut_reply_and_missing_traces_are_explained(capsys):
+    choice = {"message": {"content": "Let me see"}, "finish_reason": "length"}
+    with ScriptedServer(lambda messages: Response(200, {"choices": [choice]})) as server:
+        run = evaluate("cot", tasks=[Task("t", "math", "Twice 2?", "4")], base_url=server.url, reply_tokens=50)
+    (run.folder / "summary.json").write_text(json.dumps(run.summary | {"results_version": 3}))
+    assert main(["inspect", str(run.folder), "t"]) == 0
+    assert "The reply was cut at reply_tokens = 50, and earned nothing:\n    Let me see" in capsys.readouterr().out
+    assert "has no traces" not in inspect(run).path.read_text(encoding="utf-8")
+    (run.folder / "traces.jsonl").unlink()
+    assert main(["inspect", str(run.folder), "t"]) == 0
+    assert "has no traces" in capsys.readouterr().out and "has no traces" in inspect(run).path.read_text("utf-8")
 
 
 def test_a_tables_cells_stay_text():

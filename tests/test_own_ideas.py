@@ -112,7 +112,7 @@ def test_a_sweep_compares_a_loss_in_a_file_loads_the_model_once_and_resumes(repl
     monkeypatch.setattr(resident, "load_model", lambda *args: loads.append(args) or load_model(*args))
     command = ["sweep", "scoreflow", "--seed", "0,1", "--loss", "none,mine.py:ipo", *flags(replay)]
     assert main(command) == 0 and len(loads) == 1
-    assert "| scoreflow (replay, loss=mine.py:ipo) | 2 " in capsys.readouterr().out
+    assert "| mine.py:ipo | 0." in capsys.readouterr().out
     [table] = outputs_folder().glob("sweeps/*/sweep.csv")
     rows = list(csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines()))
     assert [row["seed"] for row in rows] == ["0", "1", "pooled"] * 2 and table.with_suffix(".png").exists()

@@ -31,7 +31,7 @@ def test_recorded_replies_give_the_recorded_result_without_a_call_and_say_so(tmp
     with pytest.raises(ScoreFlowError, match="max_calls"):
         evaluate(record.summary["workflow"], **options)
     run = evaluate(record.summary["workflow"], recorded=True, **options)
-    assert run.results == record.results[:12]
+    assert all(old.items() <= new.items() for old, new in zip(record.results[:12], run.results, strict=True))
     assert run.summary["notes"][NOTE] == run.summary["cost"]["inference"]["calls"] >= 12
     assert CallCache(tmp_path / "cache").db.execute("SELECT count(*) FROM calls").fetchone() == (0,)
 

@@ -32,7 +32,7 @@ def test_a_finished_run_opens_and_its_adapter_writes(stored, capsys):
 def test_the_cache_still_answers(stored):
     run = open_run("finished")
     again = evaluate(run.results[0]["workflow"], grader=by_length, split="test", max_calls=0, **OPTIONS | {"n_test": 1})
-    assert again.results == run.results[:1]
+    assert run.results[0].items() <= again.results[0].items()
 
 
 def test_an_unfinished_run_is_found_and_resumes_with_a_notice(stored, capsys):

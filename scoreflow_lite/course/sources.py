@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import ScoreFlowError
-from ..runs.own_code import is_own
+from ..runs.fingerprints import is_own
 
 
 def source_of(function: Any, name: str | None = None, given: Collection[str] = ()) -> str:

@@ -5,7 +5,7 @@ import inspect
 import textwrap
 from collections.abc import Callable
 
-from ..runs.own_code import is_own
+from ..runs.fingerprints import is_own
 from ..workflows.operators import HELPERS, OPERATORS
 from .sources import source_of
 

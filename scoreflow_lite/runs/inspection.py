@@ -12,12 +12,18 @@ from .. import storage
 from ..errors import ScoreFlowError
 from ..progress import printable
 from ..settings import suggest
+from .damage import Damaged, results_of, traces_of
 from .folder import Run, open_run
-from .report import describe_run
+from .report import summary_lines, what_cut_means
 
 FILE = "inspect.html"
 TEMPLATE = Path(__file__).with_name("inspect_page.html")
 NOT_STORED = "(this run did not store it)"
+REPLAYED = "This run replayed the score table, which holds grades but no prompts or replies."
+NO_TRACES = (
+    "This folder has no traces.jsonl, so only scores and workflows can be shown. Traces hold task text, and our "
+    "recorded runs come without them. Run the method yourself to see every call."
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,9 @@ class Page:
 def inspect(run: Run | str | os.PathLike[str]) -> Page:
     """Write inspect.html into the run's folder."""
     run = run if isinstance(run, Run) else open_run(run)
-    data = {"summary": describe_run(run).rpartition("\nfolder: ")[0], "tasks": tasks_in(run)}
+    tasks, notice = tasks_in(run)
+    summary = printable("\n".join(summary_lines(run)))
+    data = {"summary": summary, "notice": notice, "cut": what_cut_means(run), "tasks": tasks}
     # The page shows all of this as text. Without a "<", none of it can end the element that holds it.
     embedded = json.dumps(data).replace("<", "\\u003c")
     page = TEMPLATE.read_text(encoding="utf-8").replace("DATA_GOES_HERE", embedded)
@@ -42,8 +50,20 @@ def inspect(run: Run | str | os.PathLike[str]) -> Page:
     return Page(run.folder / FILE)
 
 
-def tasks_in(run: Run) -> list[dict[str, Any]]:
-    after, before = outcomes(run, ""), outcomes(run, "start_")
+def tasks_in(run: Run) -> tuple[list[dict[str, Any]], str]:
+    """The tasks, and why they have no traces, if they have none."""
+    after, before = (
+        {row["task_id"]: row | {"runs": []} for row in results_of(run, prefix)} for prefix in ("", "start_")
+    )
+    notice = REPLAYED if run.summary["settings"].get("score_table") else ""
+    if not (run.folder / "traces.jsonl").exists():
+        notice = NO_TRACES
+    for prefix, outcomes in (("", after), ("start_", before)):
+        try:
+            for trace in traces_of(run, prefix):
+                outcomes[trace["task_id"]]["runs"].append(trace)
+        except Damaged as error:  # the scores and workflows can still be shown; a page names no folder of its maker's
+            notice = str(error).removeprefix(f"{run.folder}{os.sep}")
     tasks = []
     for task_id, outcome in after.items():
         first = outcome["runs"][0] if outcome["runs"] else {}
@@ -51,19 +71,12 @@ def tasks_in(run: Run) -> list[dict[str, Any]]:
         task = {"id": task_id, "kind": outcome["kind"], "after": outcome, "before": start}
         task |= {name: first.get(name, NOT_STORED) for name in ("problem", "expected")}
         tasks.append(task | {"changed": start is not None and start["workflow"] != outcome["workflow"]})
-    return tasks
-
-
-def outcomes(run: Run, prefix: str) -> dict[str, dict[str, Any]]:
-    """Each task's line of results, with its traces as `runs`."""
-    found: dict[str, dict[str, Any]] = {row["task_id"]: row | {"runs": []} for row in run.rows(f"{prefix}results")}
-    for trace in run.rows(f"{prefix}traces"):
-        found[trace["task_id"]]["runs"].append(trace)
-    return found
+    return tasks, notice
 
 
 def describe_task(run: Run, task_id: str) -> str:
-    tasks = {task["id"]: task for task in tasks_in(run)}
+    found, notice = tasks_in(run)
+    tasks = {task["id"]: task for task in found}
     if task_id not in tasks:
         hint = suggest(task_id, list(tasks)[:5000]) or f" Its first is '{next(iter(tasks), '')}'."
         raise ScoreFlowError(f"{run.folder} scored no task '{task_id}'.{hint}")
@@ -73,16 +86,18 @@ def describe_task(run: Run, task_id: str) -> str:
     for side, title in titles.items():
         if outcome := task[side]:
             lines += [f"\n== {title}: score {outcome['score']:.3f} ==", part("Workflow", outcome["workflow"])]
-            lines += [line for trace in outcome["runs"] for line in describe_trace(trace)]
-    return printable("\n".join(lines))
+            lines += [line for trace in outcome["runs"] for line in describe_trace(trace, what_cut_means(run))]
+            if outcome["error"] and not outcome["runs"]:
+                lines.append(part("The workflow failed", outcome["error"]))
+    return printable("\n".join([*lines, notice]).rstrip())
 
 
-def describe_trace(trace: dict[str, Any]) -> list[str]:
+def describe_trace(trace: dict[str, Any], cut: str) -> list[str]:
     lines = [f"-- run {trace['repeat'] + 1} --"]
     for step in trace["steps"]:
         for call in step["calls"]:
             lines.append(part(f"{step['operator']} asked", call["prompt"]))
-            lines.append(part("The reply, cut at reply_tokens" if call["cut"] else "The reply", call["text"]))
+            lines.append(part(f"The reply was {cut}" if call["cut"] else "The reply", call["text"]))
         if step["operator"] != "extract":
             lines.append(part(f"{step['operator']} returned", "\n".join([*step["notes"], step["result"]])))
     found = trace.get("found", NOT_STORED) or "(none)"

@@ -1,15 +1,11 @@
-"""A user's own functions: finding them, checking what they return, and telling one version of them from another."""
+"""A user's own functions: finding them, and checking what they return."""
 
-import functools
-import inspect
 import os
 import runpy
 import sys
-import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import CodeType
 from typing import Any, SupportsFloat
 
 from ..errors import ScoreFlowError
@@ -17,10 +13,6 @@ from ..profiles import OBJECTIVES
 from ..settings import Settings, suggest
 
 OWN_FUNCTIONS = ("loss", "f", "d", "objective")  # settings that can name a function
-INSTALLED = tuple(
-    {sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")} | {str(Path(__file__).parents[1])}
-)
-MUTATORS = {"append", "extend", "add", "update", "setdefault", "insert"}
 
 Function = Callable[..., Any]
 
@@ -109,76 +101,3 @@ class Checked:
 
     def error(self, cause: str) -> ScoreFlowError:
         return ScoreFlowError(f"Your {self.role}, {name_of(self.function)}, {cause}.")
-
-
-def definition(function: Any) -> list[Any]:
-    """A user's function as its source and the plain values that it reads, such as a tolerance."""
-    if isinstance(function, functools.partial):
-        return [definition(function.func), plain(dict(enumerate(function.args)) | function.keywords)]
-    if inspect.ismethod(function) or not inspect.isroutine(function):
-        owner = getattr(function, "__self__", function)
-        method = function.__func__ if inspect.ismethod(function) else type(function).__call__
-        return [definition(method), plain(getattr(owner, "__dict__", {}))]
-    if not inspect.isfunction(function):
-        return [function.__qualname__]
-    code, seen = function.__code__, inspect.getclosurevars(function)
-    try:
-        source = inspect.getsource(function)
-    except OSError:  # typed at a prompt
-        source = repr((code.co_code, code.co_names, plain(dict(enumerate(code.co_consts)))))
-    return [source, plain(dict(enumerate(function.__defaults__ or ())) | dict(seen.nonlocals) | dict(seen.globals))]
-
-
-def plain(values: dict[Any, Any]) -> dict[str, Any]:
-    return {str(name): value for name, value in values.items() if isinstance(value, int | float | str)}
-
-
-def whole_definition(value: Any, seen: tuple[int, ...] = ()) -> Any:
-    """A function with all of the user's that it reaches: helpers, classes, modules and tables of values."""
-    if value is None or isinstance(value, int | float | str):
-        return value
-    if id(value) in seen:
-        return None
-    inner = functools.partial(whole_definition, seen=(*seen, id(value)))
-    if isinstance(value, dict):
-        return [[inner(key), inner(item)] for key, item in value.items()]
-    if isinstance(value, list | tuple):
-        return list(map(inner, value))
-    if isinstance(value, set | frozenset):
-        return sorted(repr(inner(item)) for item in value)
-    if isinstance(value, functools.partial):
-        return inner([value.func, value.args, value.keywords])
-    if inspect.ismethod(value):
-        return inner([value.__func__, value.__self__])
-    if inspect.isfunction(value) and is_own(value):
-        return [definition(value), inner(reached_by(value))]
-    if (inspect.isclass(value) or inspect.ismodule(value)) and is_own(value):
-        return inner({name: x for name, x in vars(value).items() if not name.startswith("__") or inspect.isfunction(x)})
-    if inspect.isclass(value) or inspect.ismodule(value) or inspect.isroutine(value):
-        return [value.__name__, inner(getattr(value, "__wrapped__", None))]
-    if hasattr(value, "tolist"):  # an array or a tensor
-        return inner(value.tolist())
-    return inner([type(value), getattr(value, "__dict__", None) if is_own(type(value)) else None])
-
-
-def is_own(thing: Any) -> bool:
-    module = thing if inspect.ismodule(thing) else sys.modules.get(thing.__module__)
-    file = thing.__code__.co_filename if inspect.isfunction(thing) else getattr(module, "__file__", None)
-    if file is None:  # built in, or else defined in a notebook or in a file that was only run
-        return module is None or module.__name__ == "__main__"
-    return not file.startswith((*INSTALLED, "<frozen"))
-
-
-def reached_by(function: Any) -> dict[str, Any]:
-    """A function's defaults, and the outside names that it reads. A list that it adds to is a log, not an input."""
-    names = names_in(function.__code__)
-    values = {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
-    values |= inspect.getclosurevars(function).nonlocals
-    if names & MUTATORS:
-        values = {name: value for name, value in values.items() if not isinstance(value, list | set)}
-    return values | {"defaults": [function.__defaults__, function.__kwdefaults__]}
-
-
-def names_in(code: CodeType) -> set[str]:
-    nested = [names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return set(code.co_names).union(*nested)

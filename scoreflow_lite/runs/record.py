@@ -11,8 +11,10 @@ from statistics import fmean
 from typing import Any
 
 from .. import storage
+from ..errors import ScoreFlowError
 from ..executors.calls import Reply, Request
 from ..executors.meter import Usage
+from ..grading.answers import metric_of
 from ..progress import say
 from ..scoring import Scored, Scorer
 from ..stats import interval
@@ -20,12 +22,15 @@ from ..tasks import Task
 from ..tasks.loading import STARTERS
 from ..workflows.operators import PROGRAM_FAILED
 from ..workflows.runner import Trace
+from .damage import damage_in, fits
+from .fingerprints import definition, fingerprints
 from .folder import FORMAT, Run, open_run, read_versioned
 from .identity import claim
-from .own_code import Function, definition, whole_definition
-from .upgrade import RESULTS_VERSION
+from .own_code import Function
+from .pairing import task_hashes
+from .upgrade import RESULTS_VERSION, is_older
 
-MOST_CUT = 0.05
+SENT = {"calls": int, "tokens": int | None, "dollars": int | float | None, "cut": int, "empty": int}
 PACKAGES = ("scoreflow-lite", "torch", "transformers", "peft", "trl", "bitsandbytes", "openai")
 
 
@@ -34,12 +39,9 @@ class Recorder:
 
     def __init__(self, method: str, scorer: Scorer, folder: Path, own_code: str = "") -> None:
         self.method, self.scorer, self.folder, self.own_code = method, scorer, folder, own_code
-        self.finished, self.spent = (folder / "summary.json").exists(), folder / "spent.json"
-        earlier: dict[str, Any] = {"format": FORMAT, "seconds": 0, "sent": {}}
-        if self.spent.exists():
-            earlier = read_versioned(self.spent)
-        elif not self.finished:
-            storage.write(self.spent, earlier)
+        self.finished, self.spent = is_finished(folder), folder / "spent.json"
+        self.grader = "" if scorer.grader is grade else storage.fingerprint(fingerprints([scorer.grader]))
+        earlier: dict[str, Any] = {"seconds": 0, "sent": {}} if self.finished else spent_before(self.spent)
         self.started = time.monotonic() - earlier["seconds"]
         scorer.meter.go_on_from(Usage(**earlier["sent"]), self.save_spent)
 
@@ -70,17 +72,37 @@ class Recorder:
         """The summary goes last, since it marks the run as finished."""
         self.write_results(scored)
         summary = summarize(self.method, self.scorer, scored) | details
-        summary |= {"own_code": self.own_code, "seconds": self.seconds()}
+        summary |= {"own_code": self.own_code, "grader": self.grader, "seconds": self.seconds()}
         storage.write(self.folder / "summary.json", summary)
-        calls = sum(usage.calls for usage in self.scorer.meter.needed.values())
-        if summary["cut_replies"] > MOST_CUT * calls and not self.scorer.settings.score_table:
-            say(
-                f"Warning: {summary['cut_replies'] / calls:.0%} of the replies were cut at reply_tokens = "
-                f"{self.scorer.settings.reply_tokens}, which handicaps workflows that write more. Raise it."
-            )
 
     def result(self) -> Run:
         return replace(open_run(self.folder), reused=self.finished)
+
+
+def is_finished(folder: Path) -> bool:
+    """A finished run with a damaged file resumes, which writes the file again. An older one would mix two gradings."""
+    if not (folder / "summary.json").exists():
+        return False
+    run = open_run(folder)
+    if not is_older(run.summary) and (fault := damage_in(run)):
+        say(f"{fault} The run resumes to rebuild it, and sends only the calls that its cache lacks.")
+        return False
+    return True
+
+
+def spent_before(path: Path) -> dict[str, Any]:
+    """What the earlier starts of a run spent. The file is whole afterwards."""
+    sent = Usage()
+    if path.exists():
+        with suppress(ScoreFlowError, TypeError):
+            earlier = read_versioned(path)
+            if fits(earlier["seconds"], int | float) and fits(asdict(Usage(**earlier["sent"])), SENT):
+                return earlier
+        say(f"{path} is damaged. The run goes on: its calls and seconds count from now, and its cost is unknown.")
+        sent = Usage(tokens=None, dollars=None)
+    spent = {"format": FORMAT, "seconds": 0, "sent": asdict(sent)}
+    storage.write(path, spent)
+    return spent
 
 
 @contextmanager
@@ -93,7 +115,9 @@ def recording(
     again: bool = False,
 ) -> Iterator[Recorder]:
     """Claim the folder of the run that these describe. `functions` are the user's own loss, f, d or method."""
-    own = [f for f in scorer.functions if not str(getattr(f, "__module__", "")).startswith("scoreflow_lite.")]
+    # A wrapper can take on the `__module__` of a function of ours, but not its globals.
+    own = [f for f in scorer.functions if not getattr(f, "__globals__", {}).get("__name__", "").startswith("scoreflow_lite.")]
+    code, details = fingerprints([*own, *functions])
     grading = [[t.family, t.metric, t.group, t.setup, t.public_tests] for t in tasks]
     inputs = {
         "tasks": storage.fingerprint([[t.id, t.problem, t.answer, t.alternatives, t.hidden_tests] for t in tasks]),
@@ -101,11 +125,12 @@ def recording(
         "options of the tasks": storage.fingerprint([t.options for t in tasks if t.options]),
         "workflow": storage.fingerprint(workflow),
         "grader or operators": storage.fingerprint(list(map(definition, own))),
-        "code of your functions": storage.fingerprint(whole_definition([*own, *functions])),
+        "code of your functions": code,
+        "code or data that your functions use": details,
         "score table": storage.fingerprint(scorer.data),
     }
     with claim(method, scorer.settings, inputs, again) as folder:
-        recorder = Recorder(method, scorer, folder, inputs["code of your functions"] if own or functions else "")
+        recorder = Recorder(method, scorer, folder, storage.fingerprint([code, details]) if own or functions else "")
         if recorder.finished:
             say("This run had already finished, so nothing was sent now. `again` runs it anew.")
         try:
@@ -117,9 +142,12 @@ def recording(
 def result_row(scored: Scored) -> dict[str, Any]:
     task = scored.task
     names = ("workflow", "score", "error", "calls", "tokens")
-    return {"task_id": task.id, "group": task.group, "kind": task.kind} | {
-        name: getattr(scored, name) for name in names
-    }
+    row = {"task_id": task.id, "group": task.group, "kind": task.kind} | {name: getattr(scored, name) for name in names}
+    return row | {"metric": metric_of(task)} | task_hashes(task.problem, expected_of(task))
+
+
+def expected_of(task: Task) -> str:
+    return task.hidden_tests if task.family == "code" else " | ".join((task.answer, *task.alternatives))
 
 
 def trace_row(trace: Trace) -> dict[str, Any]:
@@ -140,16 +168,17 @@ def call_row(request: Request, reply: Reply) -> dict[str, Any]:
 def grading_row(scorer: Scorer, task: Task, trace: Trace, score: float) -> dict[str, Any]:
     """What `inspect` shows beside a trace: the task, what was read as the answer, and why it got its grade."""
     found, reason = scorer.explain(task, trace, score)
-    expected = task.hidden_tests if task.family == "code" else " | ".join((task.answer, *task.alternatives))
-    return {"problem": task.problem, "expected": expected, "found": found, "grade": score, "reason": reason}
+    return {"problem": task.problem, "expected": expected_of(task), "found": found, "grade": score, "reason": reason}
 
 
 def by_source(scored: list[Scored]) -> dict[str, Any]:
-    """Each benchmark's or file's own score, where several are combined."""
+    """Each kind's own score, where there are several. Beside other sources, the starter set counts as one kind."""
+    combined = len({each.task.source for each in scored}) > 1
     sources: dict[str, list[Scored]] = {}
     for each in scored:
-        source = each.task.source
-        sources.setdefault(source if source.lower() in STARTERS else each.task.kind, []).append(each)
+        task = each.task
+        name = task.source if combined and task.source.lower() in STARTERS else task.kind
+        sources.setdefault(name or "(no kind)", []).append(each)
     found = {}
     for name, its in sources.items():
         scores, groups = [each.score for each in its], [each.task.group for each in its]

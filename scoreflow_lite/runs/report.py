@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,14 @@ from typing import Any
 
 from ..progress import printable
 from ..stats import verdict
+from ..tasks.loading import STARTERS
+from .damage import results_of
 from .folder import Run
+
+WIDTH = 100  # of a terminal
+LONGEST_NAME = 19  # what the widest table of scores leaves for a method
+MOST_KINDS = 12
+NO_MATHS = "tex2jax_ignore mathjax_ignore"  # keeps MathJax from reading a task's dollar signs as mathematics
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,8 +53,54 @@ class Table:
 
         head, *body = self.cells()
         rows = "".join(line("td", row) for row in body)
-        plain = "tex2jax_ignore mathjax_ignore"  # keeps MathJax from reading a task's dollar signs as mathematics
-        return f'<table class="{plain}"><thead>{line("th", head)}</thead><tbody>{rows}</tbody></table>'
+        return f'<table class="{NO_MATHS}"><thead>{line("th", head)}</thead><tbody>{rows}</tbody></table>'
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Table):
+    """A table of methods that shows itself within `WIDTH`, with notes below. `rows` and `csv()` stay whole."""
+
+    notes: Sequence[str] = ()
+    hidden: Sequence[str] = ()  # columns that the notes stand for
+
+    def parts(self) -> tuple[list[Table], list[str]]:
+        """The columns that are not all empty or zero, in as many tables as they need, and the notes."""
+        names = [name for name in self.rows[0] if any(str(row[name]).strip("$0.") for row in self.rows)]
+        names = [name for name in names if name not in self.hidden]
+        keys = [name for name in names if name in ("method", "seed")]
+        main = names[: 1 + names.index("verdict" if "verdict" in names else "test score")]
+        rows, notes = list(self.rows), list(self.notes)
+
+        def table(columns: list[str]) -> Table:
+            return Table([{name: row[name] for name in columns} for row in rows])
+
+        def fit(columns: list[str]) -> bool:
+            return len(repr(table(columns)).partition("\n")[0]) <= WIDTH
+
+        if not fit(main):
+            long = dict.fromkeys(row["method"] for row in rows if len(row["method"]) > LONGEST_NAME)
+            short = {
+                label: f"{label.split()[0].rstrip(',')[: LONGEST_NAME - 4]} #{n}" for n, label in enumerate(long, 1)
+            }
+            rows = [row | {"method": short.get(row["method"], row["method"])} for row in rows]
+            notes = [f"{name} is {label}." for label, name in short.items()] + notes
+        blocks = [names if fit(names) else main]
+        for name in names[len(blocks[0]) :]:
+            if len(blocks) > 1 and fit([*blocks[-1], name]):
+                blocks[-1].append(name)
+            else:
+                blocks.append([*keys, name])
+        return list(map(table, blocks)), notes
+
+    def __repr__(self) -> str:
+        tables, notes = self.parts()
+        lines = [textwrap.fill(printable(note), WIDTH, subsequent_indent="  ") for note in notes]
+        return "\n\n".join([*map(repr, tables), "\n".join(lines)]).rstrip()
+
+    def _repr_html_(self) -> str:
+        tables, notes = self.parts()
+        paragraphs = [f'<p class="{NO_MATHS}">{escape(note)}</p>' for note in notes]
+        return "".join([table._repr_html_() for table in tables] + paragraphs)
 
 
 def as_markdown(text: str) -> str:
@@ -81,12 +135,36 @@ def dollars(amount: float | None) -> str:
     return "unknown" if amount is None else f"${amount:.4f}"
 
 
+def what_cut_means(run: Run) -> str:
+    """Up to results version 2, a cut reply was graded as it stood."""
+    outcome = "earned nothing" if run.summary.get("results_version", 1) > 2 else "graded unfinished"
+    return f"cut at reply_tokens = {run.summary['settings']['reply_tokens']}, and {outcome}"
+
+
 def describe_run(run: Run) -> str:
+    lines = [*summary_lines(run), f"folder: {run.folder.as_posix()}"]
+    if "workflow" in run.summary and "start_score" in run.summary:
+        lines += ["", "The workflow that won:", run.summary["workflow"]]
+    return printable("\n".join(lines))
+
+
+def kind_lines(run: Run) -> list[str]:
+    kinds = run.summary.get("by_source", {})
+    if kinds and run.summary["settings"]["tasks"].lower() in STARTERS:  # a kind has too few wordings for an interval
+        return ["  " + ", ".join(f"{kind} {part['score']:.2f}" for kind, part in kinds.items())]
+    lines = [
+        f"  {' '.join(kind.split())}: {with_interval(part['score'], part['interval'])} on {part['n_tasks']} tasks"
+        for kind, part in kinds.items()
+    ]
+    rest = f"  and {len(lines) - MOST_KINDS} more kinds, in summary.json"
+    return [*lines[:MOST_KINDS], rest] if len(lines) > MOST_KINDS + 1 else lines
+
+
+def summary_lines(run: Run) -> list[str]:
     s = run.summary
     name = s["method"] + (" (replay of the score table)" if s["settings"].get("score_table") else "")
     lines = [f"{name}: score {with_interval(s['score'], s['interval'])} on {s['n_tasks']} tasks (95% interval)"]
-    for source, part in s.get("by_source", {}).items():
-        lines.append(f"  {source}: {with_interval(part['score'], part['interval'])} on {part['n_tasks']} tasks")
+    lines += kind_lines(run)
     if "start_score" in s:
         gain = with_interval(s["score"] - s["start_score"], s["gain_interval"], signed=True)
         lines.append(f"before optimizing {s['start_score']:.3f}; paired gain {gain}: {verdict(s['gain_interval'])}")
@@ -103,12 +181,11 @@ def describe_run(run: Run) -> str:
     counts = {
         "workflows failed": s["failed"],
         "programs failed": s.get("failed_programs"),
-        "replies were cut at reply_tokens": s["cut_replies"],
+        f"replies were {what_cut_means(run)}": s["cut_replies"],
         "replies were empty": s.get("empty_replies"),
         "duplicate tasks were dropped": s.get("duplicates_dropped"),
     }
     remarks = [f"{n} {what}" for what, n in counts.items() if n] + [f"{what} ({n})" for what, n in s["notes"].items()]
     lines += ["; ".join(remarks)] if remarks else []
-    errors = Counter(row["error"] for row in run.results if row["error"])
-    lines += [f"commonest failure: {error}" for error, _ in errors.most_common(1)]
-    return printable("\n".join([*lines, f"folder: {run.folder.as_posix()}"]))
+    errors = Counter(row["error"] for row in results_of(run) if row["error"])
+    return lines + [f"commonest failure: {error}" for error, _ in errors.most_common(1)]

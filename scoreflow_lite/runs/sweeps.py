@@ -1,25 +1,33 @@
-"""A sweep: a run for every combination of some settings, and one table of them."""
+"""A sweep: a run for every combination of some settings, and the tables and files of its result."""
 
+import hashlib
 import itertools
 import math
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
+from .. import storage
 from ..errors import ScoreFlowError
 from ..stats import verdict
-from .comparison import Entry, describe, mean_if_known, pooled, variants
-from .folder import Run
+from .comparison import UNLABELLED, Entry, describe, mean_if_known, notes_on, pooled, variants
+from .damage import history_of
+from .folder import FORMAT, Run, read_versioned
 from .own_code import name_of
-from .report import Table
+from .report import Report, Table
 
 MOST_RUNS = 1000
 # A comma belongs to the value of these, so they are never swept.
 WHOLE = (
     "tasks test_tasks question answer operators extra_operators lora_targets extra_body optimizer_extra_body out cache"
 ).split()
-SHOWN = ("test score", "against the first", "verdict", "calls to optimize", "tokens a task")
+SHOWN = ("test score", "against the first", "verdict", "calls to optimize", "tokens a task", "cut replies")
+TITLES = {"score_dpo": "Score-DPO", "dpo": "DPO", "sft": "SFT", "ppo": "PPO", "grpo": "GRPO"}
+WRITTEN = ".written.json"  # a hash of each file as the sweep wrote it
 
 
 def values_of(given: Any) -> list[Any]:
@@ -50,14 +58,57 @@ def label(value: Any) -> str:
     return re.sub(r"[^\w.]+", "-", name_of(value) if callable(value) else str(value))
 
 
-def summary_table(runs: Sequence[Run]) -> Table:
+def named_variants(runs: Sequence[Run]) -> list[list[Entry]]:
+    """The variants under plain names, which hold only what was swept: "Score-DPO", or "DPO, beta=0.1"."""
+    found = variants(runs)
+    firsts = [seeds[0].runs[0] for seeds in found]
+    chosen = [asdict(run.settings) for run in firsts]
+    swept = [
+        name
+        for name in chosen[0]
+        if name not in UNLABELLED and len({own[name] for own in chosen}) > 1
+        if any(own[name] != run.settings.defaults()[name] for own, run in zip(chosen, firsts))
+    ]
+    names = []
+    for run, own in zip(firsts, chosen):
+        words = [run.summary["method"]] if len({each.summary["method"] for each in firsts}) > 1 else []
+        if "objective" in swept or ("loss" in swept and not own["loss"]):
+            words.append(TITLES.get(own["objective"], own["objective"]))
+        if "loss" in swept and own["loss"]:
+            words.append(own["loss"])
+        words += [f"{name}={own[name]}" for name in swept if name not in ("objective", "loss")]
+        names.append(", ".join(words))
+    if "" in names or len(set(names)) < len(names):  # one variant, or two functions of one name
+        return found
+    return [[replace(entry, label=name) for entry in seeds] for name, seeds in zip(names, found)]
+
+
+def summary_table(runs: Sequence[Run]) -> Report:
     """A row for each variant, over its seeds. Choose by the validation score: the test score is only to report."""
-    rows = []
-    for seeds in variants(runs):
-        entry = pooled(seeds)
-        row = {"method": entry.label, "seeds": len(seeds), "validation": validation_score(entry)}
+    found, rows = named_variants(runs), []
+    for entry in map(pooled, found):
+        row = {"method": entry.label, "validation": validation_score(entry)}
         rows.append(row | {name: value for name, value in describe(entry, "").items() if name in SHOWN})
-    return Table(rows)
+    seeds = sorted({run.settings.seed for run in runs})
+    over = f"pools the seeds {', '.join(map(str, seeds))}" if len(seeds) > 1 else f"is one run of seed {seeds[0]}"
+    replayed = ", replayed from the score table" if all(run.settings.score_table for run in runs) else ""
+    inherited = [note for each in found if (note := what_is_inherited(each[0]))]
+    return Report(rows, notes=[f"A row {over}{replayed}.", *notes_on(found), *inherited])
+
+
+def what_is_inherited(entry: Entry) -> str | None:
+    """A user's loss or objective trains with settings that were chosen for one of ours."""
+    settings = entry.runs[0].settings
+    if not settings.loss and settings.objective in TITLES:
+        return None
+    defaults = settings.defaults()
+    kept = [
+        f"{name}={defaults[name]}" for name in ("beta", "learning_rate") if getattr(settings, name) == defaults[name]
+    ]
+    if settings.objective == "score_dpo" and settings.alpha and not settings.d:
+        kept.append(f"the pair weight d with alpha={settings.alpha:g} (alpha=0 weights all pairs alike)")
+    source = f" from {TITLES[settings.objective]}" if settings.objective in TITLES else ""
+    return f"{entry.label} inherits these{source}, untuned for it: {'; '.join(kept)}." if kept else None
 
 
 def numbers_table(runs: Sequence[Run]) -> Table:
@@ -73,12 +124,39 @@ def numbers_table(runs: Sequence[Run]) -> Table:
             if entry.pairs:
                 lead, bounds = entry.lead()
                 row |= {"lead": lead, "lead_low": bounds[0], "lead_high": bounds[1], "verdict": verdict(bounds)}
-            rows.append(row | {"folder": entry.runs[0].folder.as_posix() if single else ""})
+            elif entry.differs:
+                row["verdict"] = f"no verdict: another {' and another '.join(entry.differs)}"
+            rows.append(
+                row | {"cut_replies": entry.cut_replies, "folder": entry.runs[0].folder.as_posix() if single else ""}
+            )
     return Table(rows)
 
 
 def validation_score(entry: Entry) -> float | None:
     """Of what each run chose."""
-    scores = [[row.get("validation_score") for row in run.rows("history")] for run in entry.runs]
-    best = [max((score for score in each if score is not None), default=None) for each in scores]
+    best = [max((row["validation_score"] for row in history_of(run)), default=None) for run in entry.runs]
     return mean_if_known(best)
+
+
+def save(folder: Path, files: dict[str, bytes]) -> list[str]:
+    """Write the files, and return their names. One that someone has edited stays, and the new one gets a number."""
+    written: dict[str, Any] = {}
+    with suppress(ScoreFlowError):  # without the hashes, every file that differs counts as edited
+        written = read_versioned(folder / WRITTEN)
+    names = []
+    for name, data in files.items():
+        path, numbers, digest = folder / name, itertools.count(2), hashlib.sha256(data).hexdigest()
+        while os.path.lexists(path) and digest_of(path) not in (digest, written.get(path.name)):
+            path = (folder / name).with_stem(f"{Path(name).stem}-{next(numbers)}")
+        storage.write_bytes(path, data)
+        written[path.name] = digest
+        names.append(path.name)
+    storage.write(folder / WRITTEN, written | {"format": FORMAT})
+    return names
+
+
+def digest_of(path: Path) -> str:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except OSError:  # Windows locks a sheet that is open
+        return "unreadable"

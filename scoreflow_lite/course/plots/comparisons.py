@@ -1,14 +1,20 @@
 """Runs side by side: scores, score against budget and against cost, and moves to other executors or tasks."""
 
+import io
 import itertools
+import textwrap
 from collections.abc import Sequence
 from pathlib import PurePath
+from statistics import fmean
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from ...runs.comparison import Entry, labels, pareto_front, pooled, variants
+from ...runs.damage import history_of
 from ...runs.folder import Run
+from ...runs.sweeps import named_variants
 from .style import BLUE, COLOURS, GREY, ORANGE, figure, plain
 
 MARKERS = "osD^vP"
@@ -24,6 +30,67 @@ def plot_scores(runs: Sequence[Run], common: bool = False) -> Figure:
     return fig
 
 
+def sweep_figures(runs: Sequence[Run]) -> dict[str, bytes]:
+    """A sweep's figures as files, by name."""
+    files = {}
+    for name, fig in {"sweep": plot_differences(runs), "curves": plot_curves(runs)}.items():
+        for form in ("png", "pdf"):
+            image = io.BytesIO()
+            fig.savefig(image, format=form, dpi=200)
+            files[f"{name}.{form}"] = image.getvalue()
+    return files
+
+
+def plot_differences(runs: Sequence[Run]) -> Figure:
+    """Each variant's test score, and beside it the paired difference from the first, which decides the verdict."""
+    found = named_variants(runs)
+    if len(found) == 1:
+        return plot_scores(runs)
+    names = [wrapped(seeds[0].label) for seeds in found]
+    lines = max(name.count("\n") + 1 for name in names)
+    fig, (scores, leads) = figure(10, 1.2 + (0.2 + 0.2 * lines) * len(found), ncols=2, sharey=True)
+    draw_variants(scores, found, BLUE)
+    scores.set_yticks(range(len(found)), names)
+    for place, seeds in enumerate(found):
+        entry = pooled(seeds)
+        if not entry.pairs:
+            text = "no verdict" if place else "the reference"
+            leads.annotate(text, (0, place), (6, 0), textcoords="offset points", va="center", color=GREY)
+            continue
+        draw_score(leads, place, *entry.lead(), ORANGE)
+        if len(seeds) > 1:
+            each = [seed.lead()[0] for seed in seeds if seed.pairs]
+            leads.plot(each, [place] * len(each), "|", color=GREY, markersize=12)
+    leads.axvline(0, color=GREY, linewidth=1)
+    reach = max(map(abs, leads.get_xlim()))
+    leads.set(xlim=(-reach, reach), xlabel=wrapped(f"paired difference from {found[0][0].label}", 50))
+    scores.set_xlabel("test score")
+    ticks = ", and a tick marks each seed" if any(len(seeds) > 1 for seeds in found) else ""
+    fig.supxlabel(f"A line is a 95% interval{ticks}.", fontsize="medium", color=GREY)
+    return fig
+
+
+def plot_curves(runs: Sequence[Run]) -> Figure:
+    """The validation score after each iteration. Searches have no iterations, so with one it is `plot_budget`."""
+    found = named_variants(runs)
+    if any(run.summary["method"] != "scoreflow" for run in runs):
+        entries = [entry for seeds in found for entry in seeds]
+        return plot_budget([entry.runs[0] for entry in entries], [entry.label for entry in entries])
+    fig, ax = figure(8, 3.8)
+    for place, seeds in enumerate(found):
+        style = style_of(place)
+        curves = [[row["validation_score"] for row in history_of(entry.runs[0])] for entry in seeds]
+        for curve in curves:
+            ax.plot(curve, color=style["color"], linewidth=0.8, alpha=0.4)
+        # The mean ends with the first seed that stops: over fewer seeds it would rise or fall for that alone.
+        ax.plot([fmean(scores) for scores in zip(*curves)], linewidth=2, label=wrapped(seeds[0].label), **style)
+    thin = "; a thin line is one seed" if any(len(seeds) > 1 for seeds in found) else ""
+    ax.set(xlabel=f"iteration (0 is before training){thin}", ylabel="validation score")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    fig.legend(loc="outside right upper", frameon=False)
+    return fig
+
+
 def plot_beside_records(own: Sequence[Run], recorded: Sequence[Run]) -> Figure:
     """The student's runs above our recorded ones, on one axis. The two are never pooled: their tasks may differ."""
     sides = {"your run": (variants(own), ORANGE), "our recorded study": (variants(recorded), BLUE)}
@@ -36,17 +103,16 @@ def plot_beside_records(own: Sequence[Run], recorded: Sequence[Run]) -> Figure:
     return fig
 
 
-def plot_budget(runs: Sequence[Run]) -> Figure:
+def plot_budget(runs: Sequence[Run], names: Sequence[str] = ()) -> Figure:
     """The best validation score so far, against the distinct calls spent. A line ends where its run did."""
     fig, ax = figure(8, 3.8)
-    names = labels(runs)
+    names = names or labels(runs)
     for name, run in zip(names, runs, strict=True):
-        rows = [row for row in run.rows("history") if row["validation_score"] is not None]
-        if points := sorted((row["calls"], row["validation_score"]) for row in rows):
+        if points := sorted((row["calls"], row["validation_score"]) for row in history_of(run)):
             calls = [*(spent for spent, _ in points), run.summary["cost"]["optimization"]["calls"]]
             best = list(itertools.accumulate((score for _, score in points), max))
             style = style_of(list(dict.fromkeys(names)).index(name))
-            ax.step(calls, [*best, best[-1]], where="post", markevery=slice(-1), label=plain(name), **style)
+            ax.step(calls, [*best, best[-1]], where="post", markevery=slice(-1), label=wrapped(name), **style)
     ax.set(
         xlabel="distinct calls spent on optimizing",
         ylabel="best validation score so far",
@@ -108,6 +174,10 @@ def draw_score(ax: Any, row: int, score: float, bounds: Sequence[float], colour:
     ax.hlines(row, *bounds, color=colour)
     ax.plot(score, row, "o", color=colour)
     ax.grid(axis="x", alpha=0.25)
+
+
+def wrapped(label: str, width: int = 30) -> str:
+    return plain(textwrap.fill(label, width))
 
 
 def style_of(place: int) -> dict[str, Any]:

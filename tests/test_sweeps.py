@@ -1,0 +1,76 @@
+"""What a sweep prints and writes."""
+
+from dataclasses import replace
+
+import pytest
+from scripted_server import ScriptedServer
+
+from scoreflow_lite.cli import main
+from scoreflow_lite.course.plots.comparisons import plot_curves, plot_differences
+from scoreflow_lite.course.records import recorded_runs
+from scoreflow_lite.runs.comparison import pooled, variants
+from scoreflow_lite.runs.sweeps import summary_table
+
+
+def as_if(run, **options):
+    """A recorded replay, as if it had been run with these options and otherwise with its defaults."""
+    settings = run.settings.create(profile="cpu", score_table=True, seed=run.settings.seed, **options)
+    return replace(run, summary=run.summary | {"settings": vars(settings)})
+
+
+@pytest.fixture
+def replays():
+    return [recorded_runs(name, study="objectives")[:2] for name in ("scoreflow", "dpo")]
+
+
+def test_the_table_names_what_follows_from_the_swept_setting(replays):
+    ours, theirs = replays
+    table = summary_table([*map(as_if, ours), *(as_if(run, objective="sft") for run in theirs)])
+    rates = [as_if(ours[0], objective=name).settings.learning_rate for name in ("score_dpo", "sft")]
+    assert [row["method"] for row in table.rows] == ["Score-DPO", "SFT"]
+    assert f"learning_rate differs too: it is {rates[0]} for Score-DPO, {rates[1]} for SFT" in repr(table)
+    table = summary_table([*map(as_if, ours), *(as_if(run, loss="mine.py:ipo") for run in theirs)])
+    assert [row["method"] for row in table.rows] == ["Score-DPO", "mine.py:ipo"]
+    assert "mine.py:ipo inherits these from Score-DPO" in table.notes[-1] and "alpha=3" in table.notes[-1]
+    assert max(map(len, repr(table).splitlines())) <= 100
+
+
+def test_the_figures_draw_the_paired_difference_and_the_mean_curve(replays):
+    runs = [*replays[0], *replays[1]]
+    scores, leads = plot_differences(runs).axes
+    assert scores.get_yticklabels()[1].get_text().startswith("DPO")
+    lead, bounds = pooled(variants(runs)[1]).lead()
+    assert leads.lines[0].get_xdata()[0] == lead and tuple(leads.collections[0].get_segments()[0][:, 0]) == bounds
+    first, second, mean, *_ = plot_curves(runs).axes[0].lines
+    assert list(first.get_ydata()) == [row["validation_score"] for row in runs[0].rows("history")]
+    assert mean.get_ydata() == pytest.approx((first.get_ydata() + second.get_ydata()) / 2)
+
+
+def test_a_second_sweep_replaces_its_own_files_and_never_an_edited_one(tmp_path, capsys):
+    out = tmp_path / "sweep"
+    command = ["sweep", "fixed,random", "--score-table", "--out", str(out), "--seed"]
+    assert main([*command, "0,1"]) == 0
+    names = {f"{name}.{form}" for name in ("sweep", "curves") for form in ("png", "pdf")} | {"sweep.csv"}
+    assert {path.name for path in out.glob("[!.]*.*")} == names
+    drawn = (out / "sweep.png").read_bytes()
+    for name in ("sweep.csv", "curves.pdf"):
+        (out / name).write_text("mine")
+    for _ in range(2):
+        assert main([*command, "0,1,2"]) == 0
+    assert {path.name for path in out.glob("[!.]*.*")} == names | {"sweep-2.csv", "curves-2.pdf"}
+    assert (out / "sweep.csv").read_text() == (out / "curves.pdf").read_text() == "mine"
+    assert (out / "sweep.png").read_bytes() != drawn and "fixed (replay),2," in (out / "sweep-2.csv").read_text("utf-8")
+    assert "Left as you edited them: sweep.csv, curves.pdf." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [(["--metric", "number,exact"], "another metric (exact, not number)"), (["--difficulty", "1,2"], "another set")],
+)
+def test_a_sweep_over_the_grading_or_the_tasks_ends_in_a_table_without_a_verdict(flags, named, tmp_path, capsys):
+    (path := tmp_path / "sums.csv").write_text("question,answer\n" + "".join(f"{n} + 0?,{n}\n" for n in range(9)))
+    tasks = "starter:math" if "--difficulty" in flags else str(path)
+    with ScriptedServer(lambda messages: "Answer: 4") as server:
+        assert main(["sweep", "random", "--tasks", tasks, "--base-url", server.url, *flags]) == 0
+    shown = capsys.readouterr().out
+    assert named in shown and "| no verdict |" in shown and "against the first" not in shown
