@@ -3,8 +3,8 @@
     python run.py [LESSON ...] [OPTIONS]   run lessons, and write a page of their results
     python run.py lab                      open lesson 00 in JupyterLab
     python run.py test [PYTEST ARGS]       ruff, mypy, the tests, and every lesson on the smoke profile
-    python run.py COMMAND ...              course, grade, doctor, optimize, sweep, evaluate, solve, compare,
-                                           inspect or export
+    python run.py COMMAND ...              course, grade, doctor, room, optimize, sweep, evaluate, solve,
+                                           compare, inspect, export or settings
 
 `python run.py course --help` lists the options.
 """
@@ -23,7 +23,7 @@ import tempfile
 
 ROOT = os.path.dirname(os.path.abspath(__file__))
 VENV = os.path.join(ROOT, ".venv")
-COMMANDS = ("course", "grade", "doctor", "optimize", "sweep", "evaluate", "solve", "compare", "inspect", "export")
+COMMANDS = "course grade doctor room optimize sweep evaluate solve compare inspect export settings".split()
 PLATFORMS = {"Linux": ("x86_64", "aarch64"), "Darwin": ("arm64",), "Windows": ("amd64",)}
 UV = "uv==0.13.15"
 OLDEST, NEWEST = (3, 11), (3, 14)

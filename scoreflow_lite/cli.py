@@ -1,29 +1,56 @@
-"""The command line. Every setting is a flag of every command that takes settings."""
+"""The command line. Every setting is a flag of every command that takes settings, and --help shows the main ones."""
 
 import argparse
 import sys
+import textwrap
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import Field, fields
 from typing import Any
 
 from .errors import ScoreFlowError
-from .progress import printable
+from .progress import printable, say
 from .settings import Settings, suggest
 
 COMMANDS = {
     "course": "run lessons through papermill, and gather their results in one page",
     "grade": "check the exercises in the notebooks that a class handed in, and write the points to a CSV file",
     "doctor": "try the profile's models on this machine, and report their speed and memory",
+    "room": "say whether training a generator will pay on your tasks",
     "optimize": "run a method, and score the result on the test split",
     "sweep": "optimize for every combination of the values given, as in --seed 0,1,2 --beta 0.1,0.5",
     "evaluate": "score one workflow on every task given, or a finished run on other tasks or another executor",
-    "solve": "answer a question, or a file of questions, with a finished run",
+    "solve": "answer a question, or a file of questions, with a finished run or an export",
     "compare": "compare finished runs, task by task, with their costs",
     "inspect": "write a page that shows why each task of a run got its grade, or print that for one task",
     "export": "write a run's adapter, prompt and pairs, or its workflow, for use elsewhere",
+    "settings": "list every setting, with its default",
 }
-WITH_SETTINGS = ("course", "doctor", "optimize", "sweep", "evaluate", "solve")
+EXAMPLES = {
+    "course": "4 5 --profile smoke",
+    "grade": "handed_in",
+    "doctor": "--profile cpu",
+    "room": "--tasks my_tasks.csv",
+    "optimize": "scoreflow --tasks my_tasks.csv --out outputs/mine",
+    "sweep": "scoreflow --score-table --seed 0,1,2 --beta 0.1,0.5",
+    "evaluate": "cot --tasks my_tasks.csv",
+    "solve": 'outputs/mine "How many pens are in 17 boxes of 24?"',
+    "compare": "outputs/cot outputs/mine",
+    "inspect": "outputs/mine",
+    "export": "outputs/mine exported",
+    "settings": "--profile gpu",
+}
 MAIN_SETTINGS = "profile tasks seed out executor base_url score_table objective loss k iterations budget".split()
+# The commands that take settings, and the ones that their --help shows.
+SHOWN = {
+    "course": "profile seed out executor base_url".split(),
+    "doctor": "profile generator executor base_url device".split(),
+    "room": "profile tasks kind n_train repeats executor base_url score_table".split(),
+    "optimize": "profile tasks seed out executor base_url score_table objective iterations budget".split(),
+    "sweep": "profile tasks seed out executor base_url score_table objective loss".split(),
+    "evaluate": "profile tasks split seed out executor base_url".split(),
+    "solve": "executor base_url device".split(),
+    "settings": ["profile", "tasks"],
+}
 METHOD = "scoreflow, aflow, judgeflow, adas, router, random, fixed, or your own FILE.py:NAME"
 
 
@@ -31,7 +58,13 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("scoreflow-lite", description="Learn ScoreFlow by running it.", allow_abbrev=False)
     choices = parser.add_subparsers(dest="command", required=True)
     commands = {
-        name: choices.add_parser(name, help=text, description=text, allow_abbrev=False)
+        name: choices.add_parser(
+            name,
+            help=text,
+            description=f"{text[0].upper()}{text[1:]}.\n\n  scoreflow-lite {name} {EXAMPLES[name]}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
         for name, text in COMMANDS.items()
     }
     commands["course"].add_argument("lessons", nargs="*", metavar="LESSON", help="a number or a name; by default all")
@@ -43,40 +76,70 @@ def build_parser() -> argparse.ArgumentParser:
     )
     for name in ("optimize", "sweep"):
         commands[name].add_argument("method", metavar="METHOD", help=METHOD)
-    for name in ("optimize", "sweep", "evaluate"):
+    for name in ("room", "optimize", "sweep", "evaluate"):
         commands[name].add_argument("--dry-run", action="store_true", help="show the tasks and the cost; spend nothing")
+    for name in ("optimize", "sweep", "evaluate"):
         commands[name].add_argument("--again", action="store_true", help="run anew, even if it has already finished")
-    for name in ("solve", "inspect", "export"):
+    for name in ("inspect", "export"):
         commands[name].add_argument("run", metavar="RUN", help="a run folder")
+    commands["solve"].add_argument("run", metavar="RUN", help="a run folder, or an export")
     commands["solve"].add_argument("asked", metavar="QUESTION", help="a question, or a file of questions")
     commands["solve"].add_argument("--family", help="math, qa or code; by default the run's, or else a guess")
     commands["compare"].add_argument("runs", nargs="+", metavar="RUN", help="run folders; the first is the reference")
     commands["compare"].add_argument("--common", action="store_true", help="use only the tasks that all runs share")
     commands["inspect"].add_argument("task_id", nargs="?", metavar="TASK_ID")
     commands["export"].add_argument("folder", metavar="FOLDER", help="a new or empty folder")
-    for name in WITH_SETTINGS:
-        add_settings(commands[name])
+    for name in SHOWN:
+        add_settings(commands[name], name)
     return parser
 
 
-def add_settings(command: argparse.ArgumentParser) -> None:
-    main, others = command.add_argument_group("main settings"), command.add_argument_group("other settings")
+def add_settings(command: argparse.ArgumentParser, name: str) -> None:
+    """The defaults that it shows are the cpu profile's, since finding this machine's profile can take seconds."""
+    defaults = None if name == "solve" else Settings.create(profile="cpu")
+    title = (
+        "settings (with the cpu profile's defaults on the starter set)"
+        if defaults
+        else "settings (by default the run's)"
+    )
+    group = command.add_argument_group(title)
+    command.epilog = "Every other setting is a flag too. `scoreflow-lite settings` lists them."
     for spec in fields(Settings):
-        flag, text = "--" + spec.name.replace("_", "-"), spec.metadata["help"]
-        if spec.metadata["choices"]:
-            text += f" ({', '.join(spec.metadata['choices'])})"
-        group = main if spec.name in MAIN_SETTINGS else others
+        text = meaning(spec, defaults).replace("%", "%%") if spec.name in SHOWN[name] else argparse.SUPPRESS
+        if (name, spec.name) == ("solve", "out"):
+            text = "for a file of questions, a new CSV file for the answers"
         if spec.type is bool:
-            group.add_argument(flag, help=text, metavar="true|false", nargs="?", const="true")
+            group.add_argument(flag(spec.name), help=text, metavar="BOOL", nargs="?", const="true")
         else:
-            group.add_argument(flag, help=text, metavar="X")
+            group.add_argument(flag(spec.name), help=text, metavar="X")
+
+
+def flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def meaning(spec: Field[Any], defaults: Settings | None) -> str:
+    text, choices = spec.metadata["help"], spec.metadata["choices"]
+    text += f": {', '.join(choices)}" if choices else ""
+    default = getattr(defaults, spec.name, None)
+    if default is None or spec.name == "profile":
+        return str(text)
+    return f"{text} (default: {str(default).lower() if isinstance(default, bool) else default})"
+
+
+def list_settings(defaults: Settings) -> str:
+    lines = [f"The settings, with the defaults of the profile {defaults.profile} on the tasks '{defaults.tasks}':"]
+    for spec in fields(Settings):
+        line = f"  {flag(spec.name):<24} {meaning(spec, defaults)}"
+        lines.append(textwrap.fill(line, 100, subsequent_indent=" " * 27, break_on_hyphens=False))
+    return "\n".join(lines)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     args, unknown = parser.parse_known_args(argv)
     if unknown:
-        flags = ["--" + spec.name.replace("_", "-") for spec in fields(Settings)] + ["--dry-run", "--again"]
+        flags = [flag(spec.name) for spec in fields(Settings)] + ["--dry-run", "--again"]
         parser.error(printable(f"unknown argument {unknown[0]}.{suggest(unknown[0], flags)}"))
     options: dict[str, Any] = {
         spec.name: value for spec in fields(Settings) if (value := getattr(args, spec.name, None)) is not None
@@ -84,6 +147,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows console cannot show all that a model writes
     try:
+        if args.command == "settings":
+            say(list_settings(Settings.create(**options)))
+            return 0
         from . import terminal
 
         return getattr(terminal, args.command)(args, options) or 0

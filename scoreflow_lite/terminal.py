@@ -2,19 +2,18 @@
 
 import os
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import commands, runs, storage
+from . import commands, runs, solver, storage
 from .errors import ScoreFlowError
 from .progress import say
 from .runs import preview, sweeps
-from .runs.inspection import describe_task
+from .runs.inspection import describe_task, part
 from .runs.report import Table, describe_run
 from .settings import Settings, outputs_folder
 from .tasks.files import SUFFIXES
-from .tasks.loading import load_questions, prepare
+from .tasks.loading import load_questions, prepare, tasks_to_evaluate
 
 Options = dict[str, Any]
 
@@ -39,6 +38,12 @@ def doctor(args: Namespace, options: Options) -> int:
     from .course.doctor import doctor
 
     return 0 if doctor(Settings.create(**options)) else 1
+
+
+def room(args: Namespace, options: Options) -> None:
+    from .advice import room
+
+    say(preview.preview_room(*prepare(None, options)) if args.dry_run else repr(room(**options)))
 
 
 def optimize(args: Namespace, options: Options) -> None:
@@ -73,30 +78,31 @@ def evaluate(args: Namespace, options: Options) -> None:
         say(describe_run(commands.evaluate(args.workflow, again=args.again, **options)))
     elif commands.is_run_folder(args.workflow):  # its commonest workflow stands for all that it writes
         run = runs.open_run(args.workflow)
-        settings = replace(commands.moved(run, options), split=options.get("split", "test"))
         workflows = [row["workflow"] for row in run.results]
-        say(preview.preview_evaluate(max(workflows, key=workflows.count), *prepare(settings, {})))
+        say(preview.preview_evaluate(max(workflows, key=workflows.count), *commands.plan_transfer(run, options)))
     else:
-        say(preview.preview_evaluate(args.workflow, *prepare(None, options)))
+        settings, tasks = prepare(None, options)
+        say(preview.preview_evaluate(args.workflow, settings, tasks_to_evaluate(tasks, settings)))
 
 
 def solve(args: Namespace, options: Options) -> None:
     names_a_file = args.asked.lower().removesuffix(".gz").endswith(SUFFIXES)
     if not (names_a_file and (" " not in args.asked or os.path.isfile(args.asked))):
-        solution = commands.solve(args.run, args.asked, family=args.family, **options)
-        say(f"{solution.workflow}\n\nAnswer: {solution.answer}")
+        solution = solver.solve(args.run, args.asked, family=args.family, **options)
+        steps = [part(step.operator, step.result) for step in solution.trace.steps if step.line or step.calls]
+        say("\n\n".join([solution.workflow, *steps, f"Answer: {solution.answer}"]))
         return
     out = options.pop("out", None)
     if out and os.path.lexists(os.path.expanduser(out)):
         raise ScoreFlowError(f"{out} exists already. Name a new file for the answers.")
     questions = load_questions(args.asked, options.pop("question", None))
-    solutions = commands.solve_all(args.run, questions, family=args.family, **options)
+    solutions = solver.solve(args.run, questions, family=args.family, **options)
     rows = [
         {
             "id": task.id,
             "question": task.problem,
             "answer": s.answer,
-            "error": s.trace.error or "",
+            "error": s.error or "",
             "workflow": s.workflow,
         }
         for task, s in zip(questions, solutions)
@@ -118,3 +124,4 @@ def inspect(args: Namespace, options: Options) -> None:
 
 def export(args: Namespace, options: Options) -> None:
     say(f"Wrote {', '.join(path.name for path in runs.export(args.run, args.folder))} to {args.folder}.")
+    say(f"To use it in Python: scoreflow_lite.load({args.folder!r})(question).answer")

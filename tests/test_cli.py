@@ -2,21 +2,24 @@
 
 import ast
 import importlib.util
+import shlex
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 from scripted_server import ScriptedServer
 
 import scoreflow_lite
-from scoreflow_lite.cli import main
+from scoreflow_lite.cli import COMMANDS, EXAMPLES, SHOWN, build_parser, main
 
 PACKAGE = Path(scoreflow_lite.__file__).parent
 # A module imports from its own line and from those below.
 LAYERS = [
     "__init__ __main__ cli terminal course",
-    "commands",
+    "commands advice",
+    "solver",
     "runs",
     "rivals trl_trainer",
     "warm_start",
@@ -70,7 +73,7 @@ assert not {"torch", "transformers"} & set(sys.modules)
             [sys.executable, "-c", program, server.url, tmp_path / "run"], capture_output=True, text=True
         )
     assert (done.returncode, done.stderr) == (0, "")
-    assert "--max-calls" in done.stdout and "on 9 tasks" in done.stdout and done.stdout.endswith("Answer: 7\n")
+    assert "--iterations" in done.stdout and "on 9 tasks" in done.stdout and done.stdout.endswith("Answer: 7\n")
 
 
 @pytest.mark.parametrize(
@@ -110,3 +113,22 @@ def test_the_module_is_the_same_program():
         [sys.executable, "-m", "scoreflow_lite", "evaluate", "io", "--k", "x"], capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (1, "Error: k must be a whole number, 2 or more, not 'x'.\n")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_help_fits_a_screen_and_its_example_parses(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    shown = capsys.readouterr().out
+    assert len(shown.splitlines()) <= 36 and EXAMPLES[command] in shown and "--lora-rank" not in shown
+    assert ("scoreflow-lite settings` lists" in shown) == (command in SHOWN)
+    assert build_parser().parse_args([command, *shlex.split(EXAMPLES[command])]).command == command
+
+
+def test_a_setting_that_help_leaves_out_is_listed_and_works(capsys):
+    assert build_parser().parse_args(["optimize", "scoreflow", "--lora-rank", "4"]).lora_rank == "4"
+    assert main(["settings", "--profile", "paper"]) == 0
+    shown = " ".join(capsys.readouterr().out.split())
+    assert all(f"--{spec.name.replace('_', '-')} " in shown for spec in fields(scoreflow_lite.Settings))
+    assert "(default: gpt-4o-mini)" in shown

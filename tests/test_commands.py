@@ -17,10 +17,11 @@ from scripted import right_on_some
 from scripted_server import DROPPED, Response, ScriptedServer, refusal
 
 from scoreflow_lite import ScoreFlowError, Settings, Task, cli, evaluate, open_run, optimize, solve, storage
-from scoreflow_lite.commands import guess_family, transfer
+from scoreflow_lite.commands import transfer
 from scoreflow_lite.errors import RunStopped
 from scoreflow_lite.executors import server as server_module
 from scoreflow_lite.runs.identity import claim
+from scoreflow_lite.runs.questions import guess_family
 from scoreflow_lite.runs.report import describe_run
 
 STORED = Path(__file__).parent / "data" / "format-1-run"

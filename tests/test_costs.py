@@ -67,3 +67,27 @@ def test_a_run_lands_between_the_two_cases(tiny_llama):
         low, high = estimate(**options)
         run = optimize("scoreflow", **options)
     assert run.summary["updates"] and low.calls <= run.summary["executor_calls"] == len(server.requests) < high.calls
+
+
+def test_instructions_in_free_text_share_few_calls():
+    options = dict(tasks=tasks(train=12), operators="custom", k=8, iterations=3)
+    assert estimate(free_text=True, **options)[0].calls > 2 * estimate(**options)[0].calls
+    assert estimate(method="router", free_text=True, **options) == estimate(method="router", **options)
+
+
+def test_the_high_case_does_not_fill_a_generous_ceiling():
+    assert estimate(tasks=tasks(), reply_tokens=16384) == estimate(tasks=tasks(), reply_tokens=1024)
+
+
+def test_minutes_follow_the_models_size_and_the_cores(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 4)
+
+    def minutes(**options):
+        low = only(once, method="random", tasks=tasks(), **options)[0]
+        return low.minutes and low.minutes / low.calls
+
+    assert minutes(executor="a/granite-4.0-350m") == pytest.approx(0.5 * 2.7 / 4 / 60)
+    assert minutes(executor="b/large-3.5B-Instruct") == pytest.approx(0.5 * 27 / 4 / 60)
+    assert minutes(executor="nameless") is None and minutes(device="cuda") is None
+    assert minutes(executor="nameless", base_url="http://127.0.0.1:1/v1") == 0
+    assert estimate(tasks=tasks(), base_url="http://127.0.0.1:1/v1")[0].minutes > 0  # the generator still trains here

@@ -175,6 +175,7 @@ def test_a_dry_run_shows_the_tasks_and_the_cost_and_spends_nothing(command, caps
         assert main([*command.split(), "--dry-run", *options]) == 0
     shown = capsys.readouterr().out
     assert "4 tasks; family qa; metric label (4)" in shown and "labels is right: negative" in shown and "$0.0" in shown
+    assert "operators: custom, " in shown and "local minutes" in shown
     assert all(f"| {name} " in shown for name in METHODS) == command.startswith("optimize")
     assert not server.requests and not outputs_folder().exists()
 

@@ -12,7 +12,6 @@ from scripted import right_on_some
 from scripted_server import ScriptedServer
 
 from scoreflow_lite import ScoreFlowError, Settings, evaluate, load_tasks, open_run, solve, storage
-from scoreflow_lite.commands import solve_all
 from scoreflow_lite.course import recorded_runs
 from scoreflow_lite.course.plots.comparisons import plot_beside_records
 from scoreflow_lite.executors import recorded
@@ -134,7 +133,7 @@ def test_the_shipped_adapter_writes_the_workflows_of_its_record():
     record = open_run(reference_folder().joinpath(*study.SHIPPED))
     tasks = study.splits_of(record.settings.changed(**study.aflow_files(DATA))).test[:6]
     with ScriptedServer(lambda messages: "Answer: 1") as server:
-        written = [each.workflow for each in solve_all(record, tasks, base_url=server.url, dtype="float32")]
+        written = [each.workflow for each in solve(record, tasks, base_url=server.url, dtype="float32")]
     assert written == [row["workflow"] for row in record.results[:6]] and len(set(written)) > 1
 
 

@@ -23,10 +23,10 @@ from ..executors.meter import BudgetSpent
 from ..progress import say
 from ..scoring import Scored, Scorer
 from ..scoring.validation import Outcome, always, calls_spent, validate
-from ..stats import paired_interval
 from ..tasks import Task
-from ..workflows.grammar import assemble
+from ..workflows.grammar import Grammar, assemble
 from .blocks import blocks_of
+from .room import room_by_trying
 from .search import Search, rounds, rounds_ended
 
 FORMAT = 1
@@ -89,14 +89,16 @@ def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], fo
     best = max(history, key=lambda row: (row["validation_score"], row["train_score"]))["step"]
     storage.write(folder / FILE, {"format": FORMAT, **asdict(routers[best])})
     say(f"Stopped: {stopped}. The chosen router has {len(routers[best].workflows)} of the {len(pool)} workflows.")
-    details = {"pool": routers[best].workflows, "best_step": best, "stopped": stopped, "room": room(pool)}
+    grades = np.array([[each.grades for each in results] for results in pool.values()])
+    room = room_by_trying(grades, [task.group for task in train])
+    details = {"pool": routers[best].workflows, "best_step": best, "stopped": stopped, "room": room and room.record()}
     return Outcome(always(means.template), routers[best], history, details)
 
 
 def candidates(means: Search, pool: Pool) -> Iterator[str]:
     """Every first answer; then the rest of a short menu, or else in each round a random block after a leader."""
     grammar = means.grammar
-    firsts = [assemble([first]) for first in grammar.expand("<first>")]
+    firsts = first_answers(grammar)
     yield from firsts
     leaders = sorted(firsts, key=lambda workflow: -fmean(map(means.scorer.value, pool[workflow])))
     if grammar.has_only_checks:
@@ -107,25 +109,11 @@ def candidates(means: Search, pool: Pool) -> Iterator[str]:
         yield workflow
 
 
-def room(pool: Pool) -> dict[str, Any] | None:
-    """What a choice for each task gains over one choice for all, when both are made on the other repeats.
-
-    Choosing and scoring on the same runs would mostly count luck. None with a single repeat.
-    """
-    grades = np.array([[each.grades for each in results] for results in pool.values()])  # (workflows, tasks, repeats)
-    _, tasks, repeats = grades.shape
-    if repeats < 2:
-        return None
-    fixed, per_task = np.zeros(tasks), np.zeros(tasks)
-    for repeat in range(repeats):
-        others = np.delete(grades, repeat, axis=2).mean(2)
-        overall = others.mean(1)
-        fixed += grades[overall.argmax(), :, repeat] / repeats
-        choice = (others + 1e-6 * overall[:, None]).argmax(0)  # of equals, the best overall
-        per_task += grades[choice, range(tasks), repeat] / repeats
-    groups = [each.task.group for each in next(iter(pool.values()))]
-    bounds = paired_interval(per_task.tolist(), fixed.tolist(), groups)
-    return {"fixed": float(fixed.mean()), "per_task": float(per_task.mean()), "interval": bounds}
+def first_answers(grammar: Grammar) -> list[str]:
+    """The workflows of one line."""
+    if "first" in grammar.rules:
+        return [assemble([first]) for first in grammar.expand("<first>")]
+    return [workflow for workflow in grammar.expand("<workflow>") if len(blocks_of(workflow)) == 1]  # a table's menu
 
 
 def read_router(folder: Path) -> Router:

@@ -4,9 +4,12 @@ Random workflows of the grammar stand for the method's, and run on a few trainin
 The two cases are not bounds: a trained generator may favour longer workflows, and a cache or an early stop saves calls.
 """
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil
+from pathlib import Path
 from random import Random
 from typing import Any, cast
 
@@ -24,6 +27,7 @@ from ..tasks import Splits, Task, split_tasks
 from ..tasks.loading import prepare
 from ..workflows.grammar import Grammar, grammar_for
 from ..workflows.operators import Operator, operators_for
+from ..workflows.prompts import DIRECT
 from ..workflows.runner import run_workflows
 from .methods import METHODS, WITH_AN_OPTIMIZER
 
@@ -31,8 +35,15 @@ REHEARSED_TASKS = 12
 CHARACTERS_PER_TOKEN = 4
 OPTIMIZER_PROMPT_TOKENS = 800
 ROUNDS_OF_A_BUDGET = 10  # only for the mix of calls; the budget sets their number
-# low: short replies that agree, and programs that work. high: the longest replies, and programs that fail.
+LONG_REPLY_TOKENS = 400  # reply_tokens is a ceiling, which few replies reach
+# low: short replies that agree, and programs that work. high: long replies, and programs that fail.
 CASES = ("low", "high")
+
+# Measured seconds of one CPU core in float32, for each billion weights of the model; see docs/experiments.md.
+SECONDS = {"direct": 0.4 / 0.35, "program": 1.5 / 0.35, "reasoning": 2.7 / 0.35}
+SECONDS |= {"sample": 0.14 / 0.135, "update": 5.2 / 0.135}
+PACE = {"low": 0.5, "high": 3}  # a faster processor; and tasks with longer texts than the starter set's
+REPLAY_PACE = 0.25  # with a score table's short menu, most of the generator's work is remembered
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,7 @@ class Estimate:
     prompt_tokens: int
     reply_tokens: int
     dollars: float | None  # None for a server without prices
+    minutes: float | None  # of work on this machine's CPU; None on a GPU, or if a model's size is unknown
 
 
 @dataclass
@@ -56,17 +68,21 @@ class Rehearsal:
             requests = go_on({each: self.replies.setdefault(each, self.placeholder(each)) for each in requests})
 
     def placeholder(self, request: Request) -> Reply:
-        low, code = self.case == "low", request.prefill.startswith("```")
-        if code:
+        low, longest = self.case == "low", min(request.max_tokens, LONG_REPLY_TOKENS)
+        if kind_of(request) == "program":
             text = "print(1)" if low else "raise ValueError"
         else:  # the long reply states no answer, so the extractor is paid for too
-            text = "Answer: 1" if low else f"Reply {len(self.replies)} goes\non".ljust(longest(request), ".")
+            text = (
+                "Answer: 1" if low else f"Reply {len(self.replies)} goes\non".ljust(longest * CHARACTERS_PER_TOKEN, ".")
+            )
         prompt = sum(len(turn) for _, turn in request.messages)
-        return Reply(text, tokens_in(prompt), tokens_in(len(text)) if low else request.max_tokens)
+        return Reply(text, tokens_in(prompt), tokens_in(len(text)) if low else longest)
 
 
-def longest(request: Request) -> int:
-    return request.max_tokens * CHARACTERS_PER_TOKEN
+def kind_of(request: Request) -> str:
+    if request.prefill.startswith("```"):
+        return "program"
+    return "direct" if request.stop or request.grammar or request.messages[-1][1].endswith(DIRECT) else "reasoning"
 
 
 def tokens_in(characters: int) -> int:
@@ -91,12 +107,15 @@ def estimate_method(method: str, s: Settings, splits: Splits, operators: Mapping
         raise ScoreFlowError(f"Only the cost of {', '.join(METHODS)} can be estimated.")
     grammar, rehearsed = grammar_for(operators, blocks=s.blocks), splits.train[:REHEARSED_TASKS]
     rounds = s.rounds or ROUNDS_OF_A_BUDGET
+    writer = grammar
+    if (s.free_text or not s.grammar) and method in ("scoreflow", *WITH_AN_OPTIMIZER):
+        writer = grammar.with_varied_instructions()  # a model's own instructions differ, and so share few calls
     found = []
     for case in CASES:
         rng = Random(s.seed)
 
         def cost(workflows: int, runs: int, case: str = case, rng: Random = rng) -> np.ndarray:
-            jobs = [(grammar.sample(rng), task) for task in rehearsed for _ in range(workflows)]
+            jobs = [(writer.sample(rng), task) for task in rehearsed for _ in range(workflows)]
             return rehearse(jobs, case, operators, s) * runs / len(rehearsed)
 
         trained, validated = workflows_scored(method, s, grammar, rounds)
@@ -105,12 +124,35 @@ def estimate_method(method: str, s: Settings, splits: Splits, operators: Mapping
         if method in WITH_AN_OPTIMIZER:
             judged = len(splits.train) if method == "judgeflow" and case == "high" else 0
             calls = rounds * (judged + (ATTEMPTS if case == "high" else 1))
-            total += calls * np.array([1, OPTIMIZER_PROMPT_TOKENS, s.workflow_tokens])
+            served = s.optimizer_base_url or (None if s.optimizer else s.base_url)
+            seconds = call_seconds("reasoning", s.optimizer or s.executor, served)
+            total += calls * np.array([1, OPTIMIZER_PROMPT_TOKENS, s.workflow_tokens, seconds])
         if s.budget and total[0] and (total[0] > s.budget or (not s.rounds and method != "scoreflow")):
             total *= s.budget / total[0]
         total += cost(2, len(splits.test) * s.test_repeats)  # the start, and the best
-        found.append(priced(case, total, s))
+        found.append(priced(case, total, s, generator_seconds(s, splits) if method == "scoreflow" else 0))
     return found
+
+
+def generator_seconds(s: Settings, splits: Splits) -> float:
+    """The warm start, sampling and training. A step of the warm start counts as an update."""
+    updates = s.warm_start_steps + s.iterations * s.epochs * len(splits.train)
+    samples = (
+        s.iterations * s.k * len(splits.train) + (s.iterations + 1) * len(splits.validation) + 2 * len(splits.test)
+    )
+    seconds = (updates * SECONDS["update"] + samples * SECONDS["sample"]) * billions_of(s.generator)
+    return seconds * REPLAY_PACE if s.score_table else seconds
+
+
+def call_seconds(kind: str, model: str, base_url: str | None) -> float:
+    return 0 if base_url else SECONDS[kind] * billions_of(model)
+
+
+def billions_of(model: str) -> float:
+    """A model's weights, from its name (135M, 1.7B) or its folder's files of 16 bits a weight. NaN if neither tells."""
+    if named := re.search(r"(?i)(?<![\w.])(\d+(?:\.\d+)?)([mb])\b", Path(model).name):
+        return float(named[1]) / (1000 if named[2] in "mM" else 1)
+    return sum(path.stat().st_size for path in Path(model).glob("*.safetensors")) / 2e9 or np.nan
 
 
 def workflows_scored(method: str, s: Settings, grammar: Grammar, rounds: int) -> tuple[int, int]:
@@ -125,27 +167,42 @@ def workflows_scored(method: str, s: Settings, grammar: Grammar, rounds: int) ->
     return rounds + 1, min(rounds, TOP) + 1
 
 
-def estimate_workflow(
-    workflow: str, s: Settings, tasks: Sequence[Task], operators: Mapping[str, Operator]
+def estimate_workflows(
+    workflows: Sequence[str], repeats: int, s: Settings, tasks: Sequence[Task], operators: Mapping[str, Operator]
 ) -> list[Estimate]:
-    """The same for `evaluate`."""
-    jobs = [(workflow, task) for task in tasks[:REHEARSED_TASKS]]
-    runs = len(tasks) * s.test_repeats
-    return [priced(case, rehearse(jobs, case, operators, s) * runs / len(jobs), s) for case in CASES]
+    """The same for `evaluate` and `room`, which run each workflow on each task."""
+    rehearsed = tasks[:REHEARSED_TASKS]
+    jobs = [(workflow, task) for workflow in workflows for task in rehearsed]
+    scale = repeats * len(tasks) / len(rehearsed)
+    return [priced(case, rehearse(jobs, case, operators, s) * scale, s) for case in CASES]
 
 
 def rehearse(jobs: Sequence[tuple[str, Task]], case: str, operators: Mapping[str, Operator], s: Settings) -> np.ndarray:
-    """The calls, prompt tokens and reply tokens of one run of each job."""
+    """The calls, prompt tokens, reply tokens and seconds of one core, for one run of each job."""
     rehearsal = Rehearsal(case)
     if not s.score_table:
         run_workflows([(*job, 0) for job in dict.fromkeys(jobs)], cast(Executor, rehearsal), operators, s)
-    counts = [[1, reply.prompt_tokens, reply.reply_tokens] for reply in rehearsal.replies.values()]
-    return np.array([[0, 0, 0], *counts], dtype=float).sum(0)
+    seconds = {kind: call_seconds(kind, s.executor, s.base_url) for kind in SECONDS}
+    counts = [
+        [1, reply.prompt_tokens, reply.reply_tokens, seconds[kind_of(request)]]
+        for request, reply in rehearsal.replies.items()
+    ]
+    return np.array([[0, 0, 0, 0], *counts], dtype=float).sum(0)
 
 
-def priced(case: str, total: np.ndarray, settings: Settings) -> Estimate:
-    calls, prompt, reply = map(round, total.tolist())
-    return Estimate(case, calls, prompt, reply, price(settings, prompt, reply))
+def priced(case: str, total: np.ndarray, settings: Settings, more_seconds: float = 0) -> Estimate:
+    calls, prompt, reply = map(round, total[:3].tolist())
+    spent = price(settings, prompt, reply), minutes(case, total[3] + more_seconds, settings)
+    return Estimate(case, calls, prompt, reply, *spent)
+
+
+def minutes(case: str, seconds: float, settings: Settings) -> float | None:
+    """In the low case every core helps fully. In the high case two do, which is as many as we have measured."""
+    on_gpu = settings.device in ("cuda", "mps") or (settings.device == "auto" and settings.profile == "gpu")
+    if np.isnan(seconds) or (seconds and on_gpu):
+        return None
+    cores = os.cpu_count() or 1
+    return float(seconds * PACE[case] / (cores if case == "low" else min(cores, 2)) / 60)
 
 
 def price(settings: Settings, prompt_tokens: int, reply_tokens: int) -> float | None:

@@ -1,24 +1,29 @@
 """`--dry-run`: how the tasks were read, and what a run would cost. It calls no model and writes nothing."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from typing import Any, cast
 
 from ..executors.executor import Executor
 from ..grading.answers import metric_of
+from ..rivals.router import first_answers
 from ..rivals.user_workflow import read_workflow
 from ..scoring import family_of
 from ..settings import Settings
 from ..tasks import Task, split_tasks
-from ..tasks.loading import tasks_to_evaluate
-from ..workflows.operators import operators_for
+from ..workflows.grammar import grammar_for
+from ..workflows.operators import Operator, operators_for
 from ..workflows.runner import run_workflows
 from ..workflows.templates import template_for
-from .costs import Estimate, Rehearsal, estimate_method, estimate_workflow
+from .costs import Estimate, Rehearsal, estimate_method, estimate_workflows
 from .methods import METHODS, WITH_AN_OPTIMIZER
 from .report import Table, dollars
 
-NOTE = "A dry run: nothing was sent. The low and high cases are estimates from an empty cache, and not bounds."
+NOTE = (
+    "A dry run: nothing was sent. The low and high cases are estimates from an empty cache, and not bounds.\n"
+    "Local minutes scale our timings of small models on a CPU by the models' sizes. A server's time is not in them."
+)
 
 
 def preview_optimize(method: str, settings: Settings, tasks: list[Task]) -> str:
@@ -46,18 +51,27 @@ def preview_sweep(planned: Sequence[tuple[str, Settings, list[Task]]]) -> str:
 
 def preview_evaluate(workflow: str, settings: Settings, tasks: list[Task]) -> str:
     name, source = read_workflow(workflow, family_of(tasks))
-    tasks = tasks_to_evaluate(tasks, settings)
-    costs = estimate_workflow(source, settings, tasks, operators_for("mixed", settings.operators))
-    parts = [describe_tasks(tasks), first_prompt(source, tasks[0], settings), repr(Table([cost_row(name, costs)]))]
+    operators = operators_for("mixed", settings.operators)
+    costs = estimate_workflows([source], settings.test_repeats, settings, tasks, operators)
+    parts = [
+        describe_tasks(tasks, operators),
+        first_prompt(source, tasks[0], settings),
+        repr(Table([cost_row(name, costs)])),
+    ]
     return "\n\n".join([*parts, NOTE])
 
 
+def preview_room(settings: Settings, tasks: list[Task]) -> str:
+    train, operators = split_tasks(tasks, settings).train, operators_for(family_of(tasks), settings.operators)
+    costs = estimate_workflows(first_answers(grammar_for(operators)), settings.repeats, settings, train, operators)
+    return "\n\n".join([describe_splits(settings, tasks), repr(Table([cost_row("room", costs)])), NOTE])
+
+
 def total(estimates: Sequence[Estimate]) -> Estimate:
-    calls, prompt, reply = (
-        sum(getattr(e, name) for e in estimates) for name in ("calls", "prompt_tokens", "reply_tokens")
-    )
-    prices = [each.dollars for each in estimates]
-    return Estimate(estimates[0].case, calls, prompt, reply, None if None in prices else sum(filter(None, prices)))
+    """A sum is unknown if any of its parts is."""
+    _, *columns = zip(*map(astuple, estimates))
+    sums: list[Any] = [None if None in column else sum(column) for column in columns]
+    return Estimate(estimates[0].case, *sums)
 
 
 def cost_row(name: str, estimates: Sequence[Estimate]) -> dict[str, Any]:
@@ -67,20 +81,21 @@ def cost_row(name: str, estimates: Sequence[Estimate]) -> dict[str, Any]:
         "calls": f"{low.calls:,} to {high.calls:,}",
         "tokens": f"{low.prompt_tokens + low.reply_tokens:,} to {high.prompt_tokens + high.reply_tokens:,}",
         "dollars": "unknown" if low.dollars is None else f"{dollars(low.dollars)} to {high.dollars:.4f}",
+        "local minutes": "unknown" if low.minutes is None else f"{low.minutes:,.0f} to {high.minutes:,.0f}",
     }
 
 
-def describe_tasks(tasks: Sequence[Task]) -> str:
+def describe_tasks(tasks: Sequence[Task], operators: Mapping[str, Operator]) -> str:
     metrics = ", ".join(f"{metric} ({count:,})" for metric, count in Counter(map(metric_of, tasks)).most_common())
-    return f"{len(tasks):,} tasks; family {family_of(tasks)}; metric {metrics}"
+    return f"{len(tasks):,} tasks; family {family_of(tasks)}; metric {metrics}\noperators: {', '.join(operators)}"
 
 
 def describe_splits(settings: Settings, tasks: list[Task]) -> str:
     splits = split_tasks(tasks, settings)
     sizes = f"train {len(splits.train):,}, validation {len(splits.validation):,}, test {len(splits.test):,}"
-    template = template_for(operators_for(family_of(tasks), settings.operators))
-    prompt = first_prompt(template, splits.train[0], settings)
-    return f"{describe_tasks(tasks)}\nsplits: {sizes}; {splits.dropped:,} duplicates dropped\n\n{prompt}"
+    operators = operators_for(family_of(tasks), settings.operators)
+    prompt = first_prompt(template_for(operators), splits.train[0], settings)
+    return f"{describe_tasks(tasks, operators)}\nsplits: {sizes}; {splits.dropped:,} duplicates dropped\n\n{prompt}"
 
 
 def first_prompt(workflow: str, task: Task, settings: Settings) -> str:

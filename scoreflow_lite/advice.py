@@ -1,0 +1,111 @@
+"""`room`: before anything is trained, will choosing a workflow for each task pay on these tasks?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .rivals.blocks import blocks_of
+from .rivals.room import Gain, room_by_reading, room_by_trying, verdict
+from .rivals.router import features_of, first_answers
+from .runs.report import Table, with_interval
+from .scoring import Grader, family_of, open_scorer
+from .settings import Settings
+from .stats import FEWEST_GROUPS
+from .tasks import Task, split_tasks
+from .tasks.loading import prepare
+from .workflows.operators import Operator
+from .workflows.table import grammar_of
+
+SENTENCES = {
+    "train": "Train a generator: a task's text tells which workflow suits it.",
+    "fixed": "Use the fixed workflow {best}: choosing for each task shows no gain that is worth training for.",
+    "more tasks": "Bring more tasks, and raise n_train: {tasks} cannot tell whether a generator would beat {best}.",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Room:
+    """What `room` measured. It prints as the command's report."""
+
+    workflows: list[str]
+    tasks: list[Task]
+    grades: np.ndarray  # (workflows, tasks, repeats)
+    by_trying: Gain | None
+    by_reading: Gain
+    replayed: bool
+
+    @property
+    def verdict(self) -> str:
+        return verdict(self.by_trying, self.by_reading)
+
+    @property
+    def best(self) -> str:
+        """The single workflow that scored highest."""
+        return self.workflows[self.grades.mean((1, 2)).argmax()]
+
+    def table(self) -> Table:
+        """A row for each kind of task, and one for all: each workflow's score, and the room."""
+        kinds: dict[str, list[int]] = {}
+        for place, task in enumerate(self.tasks):
+            kinds.setdefault(task.kind, []).append(place)
+        rows = []
+        for kind, places in [*(kinds.items() if len(kinds) > 1 else ()), ("all", list(range(len(self.tasks))))]:
+            row: dict[str, Any] = {"kind": kind, "tasks": len(places)}
+            for number, score in enumerate(self.grades[:, places].mean((1, 2)), start=1):
+                row[f"#{number}"] = f"{score:.2f}"
+            rows.append(row | {"room by reading": shown(self.by_reading.among(places))})
+        return Table(rows)
+
+    def __repr__(self) -> str:
+        best = f"#{self.workflows.index(self.best) + 1}"
+        listed = [
+            f"#{number} " + "".join(blocks_of(workflow)).strip() for number, workflow in enumerate(self.workflows, 1)
+        ]
+        replayed = ", replayed from the score table" if self.replayed else ""
+        trying = shown(self.by_trying) if self.by_trying else "it needs 2 repeats or more"
+        return "\n\n".join(
+            [
+                "\n".join([f"Scored on {len(self.tasks):,} training tasks{replayed}:", *listed]),
+                repr(self.table()),
+                f"The best single workflow is {best}, which scores {self.by_reading.fixed.mean():.3f}:\n{self.best}",
+                "The room over one workflow for all, with its 95% interval:\n"
+                f"  choosing by trying each workflow on the task: {trying}\n"
+                f"  choosing by reading the task, as a generator must: {shown(self.by_reading)}",
+                SENTENCES[self.verdict].format(best=best, tasks=len(self.tasks)),
+            ]
+        )
+
+
+def shown(gain: Gain) -> str:
+    if len(set(gain.groups)) < FEWEST_GROUPS:
+        return f"{gain.mean:+.3f} (too few to tell)"
+    return with_interval(gain.mean, gain.interval, signed=True)
+
+
+def room(
+    settings: Settings | None = None,
+    *,
+    grader: Grader | None = None,
+    extra_operators: Sequence[Operator] = (),
+    **options: Any,
+) -> Room:
+    """Score every first answer on the training tasks. `optimize` with the same arguments finds those calls cached."""
+    settings, tasks = prepare(settings, options | {"budget": "none"})
+    train = split_tasks(tasks, settings).train
+    scorer = open_scorer(settings, family_of(tasks), grader, extra_operators)
+    grammar = grammar_of(settings, scorer.operators)
+
+    def grades_of(workflows: list[str]) -> np.ndarray:
+        scored = scorer.score([(workflow, task) for workflow in workflows for task in train])
+        less_the_price = [np.array(each.grades) + (scorer.value(each) - each.score) for each in scored]
+        return np.reshape(less_the_price, (len(workflows), len(train), -1))
+
+    workflows = first_answers(grammar)
+    if settings.score_table:  # a replay is free, so the best of the whole menu joins them
+        menu = grammar.expand("<workflow>")
+        workflows = list(dict.fromkeys([*workflows, menu[grades_of(menu).mean((1, 2)).argmax()]]))
+    grades, groups, words = grades_of(workflows), [task.group for task in train], features_of(train)
+    by_reading = room_by_reading(grades, groups, (words @ words.T).toarray())
+    return Room(workflows, train, grades, room_by_trying(grades, groups), by_reading, settings.score_table)

@@ -1,0 +1,82 @@
+"""How a run's tasks were put to the models, so that a new question is put in the same way."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from statistics import median_low
+from typing import Any
+
+from ..errors import ScoreFlowError
+from ..grading.answers import metric_of
+from ..tasks import FAMILIES, Task
+from ..tasks.labels import shared_labels, with_labels
+from ..tasks.multiple_choice import options_in
+from .folder import Run
+
+LABELS_LINE = re.compile(r"\nLabels: (.*)\Z")
+
+
+@dataclass(frozen=True)
+class Form:
+    metric: str = ""  # if all the tasks had the same
+    labels: Sequence[str] = ()
+    labels_line: bool = True  # a file's tasks list their labels; tasks that were made in Python need not
+    answer_words: int = 0  # of a typical answer
+
+
+def form_of(tasks: Sequence[Task]) -> dict[str, Any]:
+    """What a run's summary keeps as `form`."""
+    metrics = set(map(metric_of, tasks))
+    listed = all(LABELS_LINE.search(task.problem) for task in tasks)
+    words = median_low(len(task.answer.split()) for task in tasks)
+    return asdict(Form(metrics.pop() if len(metrics) == 1 else "", shared_labels(tasks), listed, words))
+
+
+def stored_form(run: Run) -> Form:
+    if "form" in run.summary:
+        return Form(**run.summary["form"])
+    # Earlier releases stored no form, but their traces show the labels.
+    lines = [LABELS_LINE.search(row.get("problem", "")) for row in run.rows("traces")]
+    labels = {line[1] if line else "" for line in lines}
+    if len(labels) == 1 and (listed := labels.pop()):
+        return Form("label", listed.split(", "))
+    return Form(run.summary["settings"].get("metric") or "")
+
+
+def as_task(question: str | Task, form: Form, family: str) -> Task:
+    """Whatever a `Task` says of itself stands."""
+    task = question if isinstance(question, Task) else Task("", "", question, "")
+    if not isinstance(task.problem, str):
+        raise ScoreFlowError(f"A question is text, not {type(task.problem).__name__}.")
+    if not task.problem.strip():
+        raise ScoreFlowError("The question is empty.")
+    if not task.family:
+        # The extractor reads only the length of the expected answer, to know whether a few words are wanted.
+        guessed = guess_family(task.problem) if family == "mixed" else family
+        task = replace(task, family=guessed, answer="word " * form.answer_words)
+    if not task.metric:
+        task = with_metric(task, form)
+    tests = tuple(line.strip() for line in task.problem.splitlines() if line.strip().startswith("assert "))
+    return replace(task, public_tests=task.public_tests or tests)
+
+
+def with_metric(task: Task, form: Form) -> Task:
+    if form.labels:
+        labelled = with_labels(task, form.labels)
+        return labelled if form.labels_line else replace(labelled, problem=task.problem)
+    if form.metric == "choice" and (options := options_in(task.problem).texts):
+        return replace(task, metric="choice", options=options)
+    unfit = form.metric in ("choice", "label", "code") or task.family == "code"
+    return task if unfit else replace(task, metric=form.metric)
+
+
+def check_family(family: str) -> str:
+    if family not in (*FAMILIES, "mixed"):
+        raise ScoreFlowError(f"family must be math, qa or code, not {family!r}.")
+    return family
+
+
+def guess_family(question: str) -> str:
+    if re.search(r"(?ims)^\s*assert |\bdef \w+\(|\b(write|implement|define|create)\b.{0,30}\bfunction", question):
+        return "code"
+    return "math" if any(character.isdigit() for character in question) else "qa"
