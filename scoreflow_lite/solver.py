@@ -8,16 +8,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 from .errors import ScoreFlowError
+from .executors.executor import Executor, open_executor
 from .grading import find_answer
-from .profiles import FOR_ANY_EXECUTOR
 from .progress import say
-from .rivals.outcome import Policy, always
 from .rivals.user_workflow import read_workflow
 from .runs import earlier_exports
 from .runs.exporting import ADAPTER, held_by, open_result
 from .runs.folder import Run
 from .runs.questions import Form, as_task, check_family, stored_form
 from .scoring import Grader, Scorer, open_scorer
+from .scoring.validation import Policy, always
 from .settings import Settings
 from .storage import fingerprint
 from .tasks import Task
@@ -38,6 +38,7 @@ class Solver:
     """Call it with a question, or with a list of them. Its models stay loaded."""
 
     scorer: Scorer
+    executor: Executor
     policy: Policy
     form: Form
     family: str
@@ -69,8 +70,8 @@ class Solver:
                 solutions[place] = refused(task, written)
             else:
                 jobs[place] = (written, task, 0)
-        scorer = self.scorer
-        traces = run_workflows(list(jobs.values()), scorer.executor, scorer.operators, scorer.settings)
+        with self.scorer.meter.counting("inference"):
+            traces = run_workflows(list(jobs.values()), self.executor, self.scorer.operators, self.scorer.settings)
         solutions.update(zip(jobs, map(solution_of, traces)))
         return [solutions[place] for place in range(len(questions))]
 
@@ -126,7 +127,7 @@ def load(
         from .models.resident import frozen_model
 
         frozen_model(settings.executor, settings.device, settings.dtype, settings.quantize_executor)
-    return Solver(scorer, policy, stored_form(run), family)
+    return Solver(scorer, open_executor(settings, scorer.meter), policy, stored_form(run), family)
 
 
 def solve(run: Run | str | os.PathLike[str], question: Any, **options: Any) -> Any:
@@ -135,28 +136,19 @@ def solve(run: Run | str | os.PathLike[str], question: Any, **options: Any) -> A
 
 
 def settings_to_reuse(run: Run, options: dict[str, Any]) -> Settings:
-    """The run's settings with `options`, less those that belonged to its machine or to what `options` replace."""
-    settings, resets = run.settings, {"out": "none", "device": "auto", "budget": "none"}
-    given = {name: value for name, value in options.items() if value is not None}
+    """The run's settings with `options`, as far as they can hold on this machine."""
     for name in run.summary.get("needs", ()):
-        if not {name, "executor"} & given.keys():
+        if options.get(name) is None and options.get("executor") is None:
             raise ScoreFlowError(
                 f"{run.folder} does not hold the run's {name}. Give it as `{name}` (--{name.replace('_', '-')})."
             )
-    if settings.cache and not os.path.isdir(settings.cache):
-        resets["cache"] = "none"
-    if settings.dtype == "int8":
+    settings = run.settings_for(**options)
+    if settings.dtype == "int8" and "dtype" in settings.stored:
         from .models import hardware
 
-        if hardware.detect(given.get("device", "auto")).device != "cpu" or not hardware.has_int8():
-            resets["dtype"] = "auto"
-    if given.get("executor", settings.executor) != settings.executor:
-        resets |= {"price_in": "none", "price_out": "none"} | FOR_ANY_EXECUTOR
-    if "tasks" in given:
-        resets |= dict.fromkeys(("test_tasks", "question", "answer", "metric"), "none")
-    if given.pop("score_table", False) not in (False, "false"):
-        raise ScoreFlowError("A finished run is scored and used with a real executor. Leave out score_table.")
-    return replace(settings, score_table=False).changed(**resets | given)
+        if hardware.detect(settings.device).device != "cpu" or not hardware.has_int8():
+            return settings.changed(dtype="auto")
+    return settings
 
 
 def reopen(
@@ -168,7 +160,7 @@ def reopen(
         raise ScoreFlowError(
             f"This run used your own operator {', '.join(sorted(missing))}. Pass it in extra_operators."
         )
-    scorer = open_scorer(settings.changed(operators=",".join(run.summary["operators"])), "mixed", grader, extra)
+    scorer = open_scorer(replace(settings, operators=",".join(run.summary["operators"])), "mixed", grader, extra)
     if holds == "workflow":
         return scorer, always(run.summary.get("workflow") or read_workflow(run.folder / "workflow.py", "mixed")[1])
     if holds == "router":

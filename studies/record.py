@@ -1,65 +1,147 @@
-"""Records the times of a finished course. A cpu course's lessons are also copied, with their outputs, to notebooks/.
+"""Runs lessons with every solution filled in, and copies their outputs into notebooks/. The exercises stay unanswered.
 
-python studies/record.py [OUTPUTS] [--run PROFILE]
+python studies/record.py [LESSON ...]      all lessons, or some, by number or name
+python studies/record.py --no-run          only renew the blank copies, after a change to a lesson's text
 """
 
 import argparse
 import json
+import os
+import re
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import nbformat
 import psutil
+from solved import solutions_in, with_solutions
 
-ROOT = Path(__file__).parents[1]
+from scoreflow_lite import ScoreFlowError, storage
+from scoreflow_lite.course.notebooks import (
+    blanks_folder,
+    find_lessons,
+    has_tag,
+    open_notebook,
+    read_lesson,
+    without_solutions,
+)
+from scoreflow_lite.course.runner import free_copy
+
+ROOT = Path(__file__).resolve().parents[1]
+TIMES = ROOT / "outputs" / "reference" / "course.json"
+LOCAL_PATH = re.compile(r"(?<![\w.])/(?:home|Users|root|work|tmp|var|opt|mnt|usr)/|\b[A-Z]:\\\w{2}|site-packages")
+UNANSWERED = re.compile(r"is not answered yet|: the library's, since")
 
 
-def peak_gb(command):
-    """Run a command, and return the most memory that it or any one descendant held: in a course, a lesson's kernel.
+def write_notebook(notebook: Any, path: Path) -> None:
+    storage.write_bytes(path, f"{nbformat.writes(notebook)}\n".encode())
+
+
+def write_blanks(lessons: list[Path]) -> None:
+    for lesson in lessons:
+        write_notebook(without_solutions(read_lesson(lesson)), blanks_folder() / lesson.name)
+    for blank in blanks_folder().glob("*.ipynb"):
+        if blank.name not in [lesson.name for lesson in find_lessons([])]:
+            blank.unlink()
+
+
+def save_solutions(folder: Path) -> None:
+    """As if the student had answered every lesson, so that `yours` finds them in a lesson that runs alone."""
+    for lesson in find_lessons([]):
+        for name, solution in solutions_in(read_lesson(lesson)).items():
+            storage.write_bytes(folder / f"{name}.py", solution.encode())
+
+
+def run_solved(lesson: Path, profile: str, out: Path) -> tuple[Path, float]:
+    """Returns the executed copy, and the most gigabytes that any one process held, which is the lesson's kernel.
 
     A sum would count the kernel twice whenever it starts a sandbox, which at first shares all of its memory.
     """
-    process, peak = psutil.Popen(command), 0
+    solved, executed = out / "solved" / lesson.name, free_copy(out / "course" / lesson.name)
+    write_notebook(with_solutions(read_lesson(lesson)), solved)
+    command = [sys.executable, "-m", "scoreflow_lite", "course", str(solved), "--profile", profile, "--out", str(out)]
+    process, peak = psutil.Popen(command, env=os.environ | {"SCOREFLOW_ANSWERS": str(out / "solved")}), 0
     while process.poll() is None:
         with suppress(psutil.Error):  # a process ended while it was being read
             peak = max(peak, *(each.memory_info().rss for each in (process, *process.children(recursive=True))))
         time.sleep(0.25)
     if process.returncode:
-        sys.exit("The course failed, so nothing was recorded.")
-    return round(peak / 1e9, 1)
+        raise ScoreFlowError(f"{lesson.stem} failed, so it was not recorded.")
+    return executed, round(peak / 1e9, 1)
 
 
-def record_lesson(path):
-    """Returns the key of course.json for the lesson's profile, and the seconds that it took."""
-    notebook = nbformat.read(path, as_version=4)
-    run = notebook.metadata.papermill
-    if run.exception is not None or not run.end_time:
-        sys.exit(f"{path} did not finish.")
-    if run.parameters == {"profile": "smoke"}:
-        return "smoke_seconds", round(run.duration)
-    if run.parameters not in ({}, {"profile": "cpu"}):
-        sys.exit(f"{path} was not run with the defaults of the cpu or smoke profile.")
-    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
-    for part in (notebook, *notebook.cells):
-        for key in ("papermill", "execution", "widgets"):
-            part.metadata.pop(key, None)
-    nbformat.write(notebook, ROOT / "notebooks" / path.name)
-    return "seconds", round(run.duration)
+def portable(text: str, out: Path) -> str:
+    """An output's text, with this machine's folders as a student in the project's folder would see them."""
+    text = text.replace(str(out), "outputs").replace(f"{ROOT}{os.sep}", "")
+    if found := LOCAL_PATH.search(text) or UNANSWERED.search(text):
+        shown = text[max(0, found.start() - 200) : found.end() + 200]
+        raise ScoreFlowError(f"An output shows a path of this machine, or an unanswered exercise:\n{shown}")
+    return text
+
+
+def copy_outputs(executed: Path, lesson: Path, out: Path) -> None:
+    """The lesson is read anew, so that its text may be edited while it runs."""
+    notebook, solved = read_lesson(lesson), with_solutions(read_lesson(lesson))
+    if code_in(solved) != code_in(read_lesson(executed)):
+        raise ScoreFlowError(f"The code of {lesson.name} changed while it ran, so it was not recorded.")
+    ran = (cell for cell in open_notebook(executed).cells if "outputs" in cell)
+    ran = (cell for cell in ran if not has_tag(cell, "injected-parameters"))
+    for number, (cell, done) in enumerate(zip((cell for cell in notebook.cells if "outputs" in cell), ran), start=1):
+        if has_tag(cell, "exercise"):  # "is right" would be untrue below a stub
+            continue
+        cell.update(outputs=done.outputs, execution_count=number)
+        for output in cell.outputs:
+            if "execution_count" in output:
+                output.execution_count = number
+            if "text" in output:
+                output.text = portable(output.text, out)
+            data = output.get("data", {})
+            data.update({kind: portable(text, out) for kind, text in data.items() if kind.startswith("text/")})
+    write_notebook(notebook, lesson)
+
+
+def code_in(notebook: Any) -> list[str]:
+    return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def note_time(lesson: Path, profile: str, seconds: float, peak_gb: float) -> None:
+    times = json.loads(TIMES.read_text()) if TIMES.exists() else {"format": 1}
+    key = "seconds" if profile == "cpu" else "smoke_seconds"
+    known = times.get(key, {}) | {lesson.stem: round(seconds)}
+    times[key] = {each.stem: known[each.stem] for each in find_lessons([]) if each.stem in known}
+    times.setdefault("peak_gb", {})[profile] = peak_gb
+    storage.write(TIMES, times)
+
+
+def record(wanted: list[str], profile: str, out: Path, timed: bool) -> None:
+    lessons, peak = find_lessons(wanted), 0.0
+    if timed and wanted and TIMES.exists():  # the peak may be that of a lesson which does not run now
+        peak = json.loads(TIMES.read_text()).get("peak_gb", {}).get(profile, 0.0)
+    save_solutions(out / "solved")
+    for lesson in lessons:
+        executed, gigabytes = run_solved(lesson, profile, out)
+        peak = max(peak, gigabytes)
+        if profile == "cpu":
+            copy_outputs(executed, lesson, out)
+            write_blanks([lesson])
+        if timed:
+            note_time(lesson, profile, open_notebook(executed).metadata.papermill.duration, peak)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("outputs", nargs="?", type=Path, default=ROOT / "outputs")
-    parser.add_argument("--run", choices=("cpu", "smoke"), help="run the course first, and record its peak memory too")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("lessons", nargs="*", metavar="LESSON")
+    parser.add_argument("--profile", choices=("cpu", "smoke"), default="cpu", help="only cpu's outputs are copied")
+    parser.add_argument("--out", type=Path, default=ROOT / "outputs" / "recording", help="for the cache and the runs")
+    parser.add_argument("--times", action="store_true", help=f"write the seconds and the peak memory to {TIMES.name}")
+    parser.add_argument("--no-run", action="store_true", help="only renew the blank copies")
     args = parser.parse_args()
-    times = ROOT / "outputs" / "reference" / "course.json"
-    record = json.loads(times.read_text()) if times.exists() else {"format": 1}
-    if args.run:
-        command = [sys.executable, "-m", "scoreflow_lite", "course", "--profile", args.run, "--out", args.outputs]
-        record.setdefault("peak_gb", {})[args.run] = peak_gb(command)
-    for lesson in sorted(args.outputs.glob("course/*.ipynb")):
-        key, seconds = record_lesson(lesson)
-        record.setdefault(key, {})[lesson.stem] = seconds
-    times.write_text(json.dumps(record, indent=1) + "\n")
+    try:
+        if args.no_run:
+            write_blanks(find_lessons(args.lessons))
+        else:
+            record(args.lessons, args.profile, args.out.resolve(), args.times)
+    except ScoreFlowError as error:
+        sys.exit(str(error))

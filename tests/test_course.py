@@ -1,4 +1,4 @@
-"""Lesson parameters, the course runner, its page and the export, on small notebooks made here."""
+"""Lesson parameters, the course runner, its pages, the export and the recording, on small notebooks made here."""
 
 import json
 import os
@@ -9,15 +9,30 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import record
+from IPython.core.interactiveshell import InteractiveShell
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from scripted import pretend
+from traitlets.config import Config
 
-from scoreflow_lite.course import check, checkers, export_lessons, lesson_settings, run_course, runner
-from scoreflow_lite.course.page import render_page
+from scoreflow_lite.course import (
+    Table,
+    check,
+    checkers,
+    exercises,
+    export_lessons,
+    lesson_settings,
+    notebooks,
+    run_course,
+    yours,
+)
+from scoreflow_lite.course.page import write_page
 from scoreflow_lite.errors import ScoreFlowError
 
-PARAMETERS = "profile = None\nk = None  # workflows per task\ntasks = None"
+PARAMETERS = "%reset -f\nprofile = None\nk = None  # workflows per task\ntasks = None"
 SETUP = "from scoreflow_lite.course import lesson_settings\nsettings = lesson_settings(globals())"
+STUB = 'def mean_score(grades):\n    raise NotImplementedError\n\n\nmean_score = check("mean_score", mean_score)'
+ANSWER = "def mean_score(grades):\n    return sum(each or 0 for each in grades) / len(grades)\n"
 
 
 @pytest.fixture(autouse=True)
@@ -29,14 +44,28 @@ def own_environment(monkeypatch):
     os.environ.update(before)
 
 
-def run_cells(*cells, history=True):
-    """The settings after a kernel has run these cells. nbval keeps no history."""
-    namespace = {"In": [""]}
-    for cell in cells:
-        if history:
-            namespace["In"].append(cell)
-        exec(cell, namespace)
-    return namespace["settings"]
+@pytest.fixture
+def shell(monkeypatch, tmp_path):
+    """IPython, in this process."""
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # a shell replaces it
+    monkeypatch.setattr(InteractiveShell, "enable_matplotlib", lambda *_: (None, None))
+    return InteractiveShell(config=Config(HistoryManager={"enabled": False}))
+
+
+@pytest.fixture
+def run_cells(shell):
+    def settings_after(*cells):
+        for cell in cells:
+            shell.run_cell(cell).raise_error()
+        return shell.user_ns["settings"]
+
+    return settings_after
+
+
+def exercise():
+    solution = new_markdown_cell(f"<details>\n\n```python\n{ANSWER}```\n\n</details>", metadata={"tags": ["solution"]})
+    return [new_code_cell("from scoreflow_lite.course import check"), tagged(STUB, "exercise"), solution]
 
 
 def write_lesson(path, *cells):
@@ -54,12 +83,13 @@ def tagged(source, tag, **fields):
 def lessons(tmp_path, monkeypatch):
     folder = tmp_path / "lessons"
     folder.mkdir()
-    monkeypatch.setattr(runner, "lessons_folder", lambda: folder)
+    monkeypatch.setattr(notebooks, "lessons_folder", lambda: folder)
+    monkeypatch.setattr("scoreflow_lite.course.handout.lessons_folder", lambda: folder)
     monkeypatch.chdir(tmp_path)
     return folder
 
 
-def test_injected_parameters_are_converted_and_may_be_any_setting():
+def test_injected_parameters_are_converted_and_may_be_any_setting(run_cells):
     settings = run_cells(PARAMETERS, '# Parameters\nk = "6"\ngrammar = "false"\nn_test = "none"\n', SETUP)
     assert (settings.profile, settings.k, settings.grammar, settings.n_test) == ("smoke", 6, False, None)
 
@@ -68,37 +98,41 @@ def test_injected_parameters_are_converted_and_may_be_any_setting():
     ("injected", "message"),
     [("repeets = 2", "'repeets'. Did you mean 'repeats'"), ("k = 'many'", "k must be a whole number")],
 )
-def test_a_bad_parameter_is_named(injected, message):
+def test_a_bad_parameter_is_named(run_cells, injected, message):
     with pytest.raises(ScoreFlowError, match=message):
         run_cells(PARAMETERS, f"# Parameters\n{injected}\n", SETUP)
 
 
-@pytest.mark.parametrize("history", [True, False])
-def test_a_misspelling_in_the_parameters_cell_is_named(history):
+def test_a_misspelling_in_the_parameters_cell_is_named(run_cells):
     with pytest.raises(ScoreFlowError, match="Did you mean 'seed'"):
-        run_cells(PARAMETERS + "\nsead = None", SETUP, history=history)
+        run_cells(PARAMETERS + "\nsead = None", SETUP)
 
 
-@pytest.mark.parametrize("history", [True, False])
-def test_variables_of_later_cells_are_not_parameters(history):
+def test_variables_of_later_cells_are_not_parameters(run_cells):
     later = ["k = 99", "tasks = [1, 2]\nk = 3\nalpha = 7\nunrelated = None"]
-    assert run_cells(PARAMETERS, SETUP, *later, SETUP, history=history) == run_cells(PARAMETERS, SETUP)
+    assert run_cells(PARAMETERS, SETUP, *later, SETUP) == run_cells(PARAMETERS, SETUP)
 
 
-@pytest.mark.parametrize("history", [True, False])
-def test_an_import_with_the_name_of_a_setting_is_not_a_parameter(history):
+def test_an_import_with_the_name_of_a_setting_is_not_a_parameter(run_cells):
     imports = "from functools import cache\nfrom scoreflow_lite import tasks"
-    assert run_cells(PARAMETERS, imports, SETUP, history=history) == run_cells(PARAMETERS, SETUP)
+    assert run_cells(PARAMETERS, imports, SETUP) == run_cells(PARAMETERS, SETUP)
 
 
-def test_an_edited_parameters_cell_takes_effect():
-    edited = "from pathlib import Path\nprofile = None\nk = 5\ntasks = Path('mine.csv')\nseed = k + 1"
-    settings = run_cells(PARAMETERS + "\nalpha = 1", SETUP, "k = 99", edited, "k = 98", SETUP)
+def test_an_edited_parameters_cell_takes_effect(run_cells):
+    edited = f"{PARAMETERS}\nfrom pathlib import Path\nk = 5\ntasks = Path('mine.csv')\nseed = k + 1"
+    settings = run_cells(PARAMETERS + "\nalpha = 1", SETUP, "k = seed = 99", edited, SETUP, "k = 98", SETUP)
     assert (settings.k, settings.tasks, settings.seed, settings.alpha) == (5, "mine.csv", 6, 3)
 
 
-def test_a_corrected_misspelling_is_forgotten():
-    assert lesson_settings({"In": ["", PARAMETERS + "\nsead = 1", "k = = 2", PARAMETERS + "\nseed = 1"]}).seed == 1
+def test_an_edit_without_a_reset_is_not_ignored(run_cells):
+    with pytest.raises(ScoreFlowError, match="%reset -f"):
+        run_cells(PARAMETERS, SETUP, "profile = None\nk = 5", SETUP)
+
+
+def test_a_corrected_misspelling_is_forgotten(run_cells):
+    with pytest.raises(ScoreFlowError, match="sead"):
+        run_cells(PARAMETERS + "\nsead = 1", SETUP)
+    assert run_cells(PARAMETERS + "\nseed = 1", SETUP).seed == 1
 
 
 def test_lessons_start_without_the_heavy_imports():
@@ -124,10 +158,11 @@ def test_the_course_runs_a_lesson_and_ends_with_a_page(lessons, tmp_path, monkey
 
     page = run_course(["1"], {"k": "6", "tasks": Path("a.csv"), "n_test": "none", "seed": None, "out": "my {runs}"})
 
-    text = page.read_text(encoding="utf-8")
+    text = page.with_name("01_first.html").read_text(encoding="utf-8")
+    assert '<a href="01_first.html">A &lt;small&gt; lesson</a>' in page.read_text(encoding="utf-8")
     assert page == Path("my {runs}", "course", "index.html")
-    assert "6 a.csv None None &lt;script&gt;" in text and "A &lt;small&gt; lesson" in text
-    assert text.count("data:image/png;base64,") == 1 and "an aside" not in text
+    assert "6 a.csv None None &lt;script&gt;" in text and "workflows per task" in text
+    assert text.count('src="data:image/png;base64,') == 1 and "an aside" in text
     assert (tmp_path / "my {runs}" / "made.txt").exists()
     assert [path.name for path in page.parent.glob("*.ipynb")] == ["01_first.ipynb"]
     # Not an exact match: on a busy machine, ipykernel's sockets now and then complain as they close.
@@ -140,6 +175,7 @@ def test_the_course_runs_a_lesson_and_ends_with_a_page(lessons, tmp_path, monkey
     ("source", "message"),
     [
         ("share = 1 / 0", r"(?s)03_broken failed in cell \[3\] \(share = 1 / 0\).*ZeroDivisionError"),
+        ("from scoreflow_lite.course import check\ncheck('mean_score', len)", "WrongAnswer: Exercise 'mean_score'"),
         ("import os\nos._exit(1)", "03_broken failed: its kernel died"),
     ],
 )
@@ -153,25 +189,106 @@ def test_a_failure_names_the_lesson_and_the_cause(lessons, monkeypatch, source, 
 
 def test_lessons_are_found_by_number_or_name(lessons):
     first, loop = write_lesson(lessons / "00_start.ipynb"), write_lesson(lessons / "08_the_loop.ipynb")
-    assert runner.find_lessons([]) == [first, loop]
-    assert runner.find_lessons(["8", "08", "the_loop", "notebooks/08_the_loop.ipynb", "0"]) == [loop, first]
+    assert notebooks.find_lessons([]) == [first, loop]
+    assert notebooks.find_lessons(["8", "08", "the_loop", "notebooks/08_the_loop.ipynb", "0"]) == [loop, first]
     with pytest.raises(ScoreFlowError, match="Did you mean '08_the_loop'"):
-        runner.find_lessons(["the_lop"])
+        notebooks.find_lessons(["the_lop"])
     with pytest.raises(ScoreFlowError, match="Did you mean 'seed'"):
         run_course([], {"sead": 1})
 
 
-def test_the_page_keeps_tables_and_no_other_markup():
-    table = '<style>td {}</style><table onclick="f()"><tr><td>&lt;b&gt; <script>f()</script></td></tr></table>'
-    outputs = [new_output("display_data", {kind: table}) for kind in ("text/html", "text/plain", "image/svg+xml")]
-    page = render_page({"01_a": new_notebook(cells=[tagged("", "result", outputs=outputs)])}, "<script>")
-    assert "<table><tr><td>&lt;b&gt; &lt;script&gt;f()&lt;/script&gt;</td></tr></table>" in page
-    assert "<script" not in page and "<table onclick" not in page
+def test_text_stays_text_on_a_page_and_the_index_keeps_earlier_lessons(tmp_path):
+    text = "</pre><img src=x onerror=f()> {{ 6 * 7 }}"
+    outputs = [
+        new_output("stream", text=text),
+        new_output("display_data", {"text/plain": text}),
+        new_output("display_data", {"text/html": Table([{"problem": text}])._repr_html_()}),
+    ]
+    write_page(new_notebook(cells=[new_code_cell(repr(text), outputs=outputs)]), tmp_path / "02 #b.html", text)
+    write_page(new_notebook(cells=[new_markdown_cell("# First")]), tmp_path / "01_a.html", "Seed 1.")
+    page, index = ((tmp_path / name).read_text(encoding="utf-8") for name in ("02 #b.html", "index.html"))
+    assert page.count("&lt;img src=x onerror=f()&gt; {{ 6 * 7 }}") == 5 and "<img src=x" not in page + index
+    assert re.findall('href="(.*?)">(.*?)</a><br><small>(.{4})', index) == [
+        ("01_a.html", "First", "Seed"),
+        ("02%20%23b.html", "02 #b", "&lt;"),
+    ]
+
+
+def test_a_second_run_replaces_its_own_copy_and_never_an_edited_one(lessons):
+    write_lesson(lessons / "01_a.ipynb")
+    copy = run_course([], {}).with_name("01_a.ipynb")
+    notebook = nbformat.read(copy, as_version=4)
+    notebook.cells.append(new_markdown_cell("My notes"))
+    nbformat.write(notebook, copy)
+    edited = copy.read_bytes()
+    for seed in (1, 2):
+        run_course([], {"seed": seed})
+    assert copy.read_bytes() == edited and "seed = 2" in copy.with_stem("01_a-2").read_text(encoding="utf-8")
+    assert len(list(copy.parent.glob("*.ipynb"))) == 2
+
+
+def test_a_handout_holds_nothing_that_the_instructor_typed(lessons, tmp_path, capsys):
+    lesson = write_lesson(lessons / "01_a.ipynb", *exercise())
+    with pytest.raises(ScoreFlowError, match="no blank copy"):
+        export_lessons(tmp_path / "class")
+    record.write_blanks([lesson])
+    notebook = nbformat.read(lesson, as_version=4)
+    for cell in notebook.cells:
+        cell.source += "\n# SECRET"
+    notebook.cells[-2].update(source=f"{ANSWER}# SECRET", outputs=[new_output("stream", text="SECRET")])
+    notebook.cells += [new_code_cell("SECRET"), new_markdown_cell("SECRET")]
+    nbformat.write(notebook, lesson)
+    [copy] = export_lessons(tmp_path / "class")
+    assert not re.search("SECRET|each or 0", copy.read_text(encoding="utf-8"))
+    assert nbformat.read(copy, as_version=4).cells[-1].source == STUB and "left out" in capsys.readouterr().out
+
+
+def test_a_recorded_lesson_has_solved_outputs_below_unanswered_cells_and_no_path(lessons, tmp_path, monkeypatch):
+    monkeypatch.setattr(record, "TIMES", tmp_path / "course.json")
+    first = write_lesson(lessons / "01_a.ipynb", *exercise())
+    shown = (
+        "from scoreflow_lite.course import outputs_folder, yours\nyours('mean_score')\nprint(outputs_folder() / 'x')"
+    )
+    second = write_lesson(
+        lessons / "02_b.ipynb", new_code_cell(shown), *exercise(), new_code_cell("mean_score.__module__")
+    )
+    before = first.read_bytes()
+    record.record(["2"], "cpu", tmp_path / "recording", timed=True)
+    assert list(json.loads(record.TIMES.read_text())["seconds"]) == ["02_b"]
+    *_, printing, _, stub, _, last = nbformat.read(second, as_version=4).cells
+    assert "".join(output.text for output in printing.outputs) == f"mean_score: yours\n{Path('outputs', 'x')}\n"
+    assert (stub.source, stub.outputs, last.outputs[0].data["text/plain"]) == (STUB, [], "'__main__'")
+    assert first.read_bytes() == before and (lessons / ".blank" / second.name).exists()
+    for text in ("saved in /home/ada", "Exercise 'a' is not answered yet."):
+        with pytest.raises(ScoreFlowError, match=text):
+            record.portable(text, tmp_path)
+
+
+def test_a_failed_check_shows_its_hint_and_the_answers_line_and_no_traceback(shell, capsys):
+    wrong = STUB.replace("raise NotImplementedError", "return grades / 3")
+    assert not shell.run_cell(f"from scoreflow_lite.course import check\n{wrong}").success
+    hint, _, error = capsys.readouterr().out.strip().splitlines()
+    assert hint == "Exercise 'mean_score' is not right yet. The score is the mean of the grades, not rounded."
+    assert error.startswith("Line 3, `return grades / 3`, raised TypeError")
+
+
+def test_an_answer_is_found_from_another_folder(shell, tmp_path, monkeypatch, capsys):
+    monkeypatch.delenv("SCOREFLOW_OUTPUTS")
+    monkeypatch.setattr(exercises, "__file__", str(tmp_path / "scoreflow_lite" / "course" / "exercises.py"))
+    for name in ("pyproject.toml", "week1/a", "week2/a"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    monkeypatch.chdir(tmp_path / "week1")
+    shell.run_cell(f"from scoreflow_lite.course import check\n{ANSWER}check('mean_score', mean_score)").raise_error()
+    monkeypatch.chdir(tmp_path / "week2")
+    yours("mean_score")
+    assert "mean_score: yours" in capsys.readouterr().out and (tmp_path / "outputs/answers/mean_score.py").exists()
 
 
 def test_export_drops_outputs_and_solutions_and_replaces_nothing(lessons, tmp_path):
     ran = tagged("print(1)", "exercise", outputs=[new_output("stream", text="printed")], execution_count=3)
     write_lesson(lessons / "01_a.ipynb", ran, new_markdown_cell("the answer", metadata={"tags": ["solution"]}))
+    record.write_blanks([lessons / "01_a.ipynb"])
     (copy,) = export_lessons(tmp_path / "class")
     text = copy.read_text(encoding="utf-8")
     assert "print(1)" in text and "printed" not in text and "the answer" not in text
@@ -210,9 +327,9 @@ def test_a_named_file_is_run_in_place_of_the_lesson_of_its_name(lessons, tmp_pat
     write_lesson(lessons / "01_first.ipynb")
     (tmp_path / "mine").mkdir()
     mine = write_lesson(tmp_path / "mine" / "01_first.ipynb")
-    assert runner.find_lessons(["mine/01_first.ipynb"]) == [mine.resolve()]
+    assert notebooks.find_lessons(["mine/01_first.ipynb"]) == [mine.resolve()]
     with pytest.raises(ScoreFlowError, match="no lesson 'yours/01_first.ipynb'"):
-        runner.find_lessons(["yours/01_first.ipynb"])
+        notebooks.find_lessons(["yours/01_first.ipynb"])
 
 
 @pytest.mark.parametrize(
@@ -228,6 +345,6 @@ def test_a_named_file_is_run_in_place_of_the_lesson_of_its_name(lessons, tmp_pat
 )
 def test_a_lesson_replays_only_where_it_can_and_says_so(machine, given, recorded, replayed, monkeypatch, capsys):
     pretend(monkeypatch, **machine)
-    cell = "\n".join(f"{name} = {value!r}" for name, value in ({"profile": "cpu"} | given).items())
-    assert lesson_settings({"In": [cell]}).recorded == recorded == ("Recorded replies" in capsys.readouterr().out)
-    assert lesson_settings({"In": [cell]}, replay=True).score_table == replayed == ("Replay" in capsys.readouterr().out)
+    namespace = {"profile": "cpu"} | given
+    assert lesson_settings(namespace).recorded == recorded == ("Recorded replies" in capsys.readouterr().out)
+    assert lesson_settings(namespace, replay=True).score_table == replayed == ("Replay" in capsys.readouterr().out)

@@ -7,12 +7,14 @@ import runpy
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
-from solved import CHECK, solution_in, tagged
+import torch
+from solved import CHECK, solution_in, solutions_in, tagged
 
-from scoreflow_lite.course import check, checkers, lesson_settings, yours
+from scoreflow_lite.course import check, checkers, yours
 from scoreflow_lite.course.exercises import answer_path, is_right, library_version
-from scoreflow_lite.course.parameters import assignments
+from scoreflow_lite.course.notebooks import read_blank, read_lesson, sources_in, without_solutions
 
 TESTS = Path(__file__).parent
 LESSONS = sorted(TESTS.parent.glob("notebooks/*.ipynb"))
@@ -51,16 +53,33 @@ def test_a_lesson_has_its_parameters_map_exercises_and_recap(lesson, monkeypatch
     (index,) = tagged(cells, "parameters")
     code = [cell for cell in cells if cell.cell_type == "code"]
     assert code[0] is cells[index], "The parameters cell is the first code cell."
-    assert assignments(code[0].source), "The parameters cell assigns settings."
+    assert "profile = None" in code[0].source
     assert not tagged(cells, "injected-parameters"), "A committed lesson holds no parameters of a past run."
     assert "lesson_settings(globals()" in code[1].source
     monkeypatch.setattr("scoreflow_lite.course.parameters.QUIET", {})
-    lesson_settings({"In": [code[0].source]})
+    imports = code[1].source.partition("settings = lesson_settings")[0]
+    exec(f"{code[0].source.replace('%reset -f', '')}\n{imports}lesson_settings(globals())", {})
     assert 2 <= len(tagged(cells, "exercise")) <= 4
     assert tagged(cells, "solution") == [index + 1 for index in tagged(cells, "exercise")]
     text = "\n".join(cell.source for cell in cells)
     assert f"plot_map({int(lesson.name[:2])})" in text and "NBVAL" not in text
     assert "## Recap" in text and text.partition("## Read on")[2].count("](http") >= 2
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+def test_a_parameters_cell_opens_with_a_reset(lesson):
+    cells = cells_of(lesson)
+    assert cells[tagged(cells, "parameters")[0]].source.startswith("%reset -f\n")
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+def test_a_lessons_blank_copy_is_up_to_date(lesson):
+    renewed = sources_in(without_solutions(read_lesson(lesson)))
+    assert sources_in(read_blank(lesson)) == renewed, "Run `python studies/record.py --no-run`."
+
+
+def test_every_checker_has_its_exercise():
+    assert sorted(name for lesson in LESSONS for name in solutions_in(read_lesson(lesson))) == NAMES
 
 
 @pytest.mark.parametrize("cells", list(exercises()))
@@ -90,3 +109,35 @@ def test_a_checker_accepts_two_right_answers_and_rejects_three_wrong_ones(name, 
         with pytest.raises(AssertionError, match=r"not right yet\. \S"):
             check(name, answer)
     assert not answer_path(name).exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "message"),
+    [
+        ("pair_weights", torch.tensor, "a list or a tuple"),
+        ("pair_weights", lambda weights: list(torch.tensor(weights)), "a plain number"),
+        ("pair_weights", lambda weights: list(np.array(weights)), "Python's own floats"),
+        ("make_pairs", iter, "Return a list"),
+        ("make_pairs", np.array, "Return a list"),
+        ("paired_bootstrap", torch.tensor, "a list or a tuple"),
+        ("target_block", float, "a whole number"),
+        ("masked_softmax", torch.Tensor.tolist, "a tensor"),
+        ("lora_forward", torch.Tensor.double, "a tensor of torch.float32"),
+    ],
+)
+def test_a_right_value_that_the_next_cells_cannot_use_is_refused(name, spoil, message):
+    with pytest.raises(AssertionError, match=message):
+        is_right(name, lambda *arguments: spoil(library_version(name)(*arguments)))
+
+
+def test_an_answer_that_changes_its_argument_is_refused():
+    with pytest.raises(AssertionError, match="changed an argument"):
+        is_right("pareto_front", lambda points: points.sort() or library_version("pareto_front")(points))
+
+
+def test_a_workflow_that_the_sandbox_cannot_run_is_refused_and_an_unfinished_one_is_unanswered():
+    start = "def program_or_reason():\n    text = programmer()\n    "
+    outside = "import difflib\n    return custom('Go.') if text.startswith('Error') else text"
+    with pytest.raises(AssertionError, match=r"(?s)sandbox.*cannot use import"):
+        is_right("program_or_reason", defined(start + outside, "program_or_reason"))
+    assert not is_right("program_or_reason", defined(start + "raise NotImplementedError", "program_or_reason"))

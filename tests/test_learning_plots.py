@@ -1,7 +1,5 @@
 """The figures of learning draw the numbers that they are given, and survive a run that had no pairs."""
 
-import math
-
 import numpy as np
 import pytest
 import torch
@@ -11,7 +9,6 @@ from scoreflow_lite import score_dpo_loss
 from scoreflow_lite.course.exercises import library_version
 from scoreflow_lite.course.plots import learning, loop, training_ideas
 from scoreflow_lite.course.plots.style import GREEN, operator_colour
-from scoreflow_lite.pairs import Sample
 
 pytestmark = pytest.mark.filterwarnings("error")
 PROGRAM = "def workflow():\n    return programmer()"
@@ -21,13 +18,6 @@ REVIEWED = "def workflow():\n    answer = programmer()\n    return review(answer
 def drawn(fig):
     assert fig._repr_png_().startswith(b"\x89PNG")
     return fig.axes
-
-
-def test_each_alpha_shares_all_the_weight_among_the_gaps():
-    samples = [Sample("task", name, score) for name, score in zip("abc", (1.0, 0.6, 0.0))]
-    _, bars = drawn(learning.pair_weights(samples, (0, 1, 100)))
-    heights = np.array([bar.get_height() for bar in bars.patches]).reshape(3, 5)
-    assert heights == pytest.approx(np.array([[0, 1 / 3, 1 / 3, 0, 1 / 3], [0, 0.2, 0.3, 0, 0.5], [0, 0, 0, 0, 1]]))
 
 
 def test_the_arrow_on_the_loss_surface_points_downhill():
@@ -43,27 +33,6 @@ def test_influence_marks_the_theorems_range_and_the_fall(reward, covered):
     box = ax.patches[0].get_bbox()
     assert (box.x0, box.x1) == pytest.approx(covered)
     assert np.isfinite(ax.lines[-1].get_ydata()).tolist() == [False] * 5 + [True] * 5
-
-
-def test_quantization_reports_the_error_of_the_nearest_level():
-    _, errors = drawn(learning.quantization(torch.tensor([0.1, -0.1, 0.9]), {"three": torch.tensor([-1.0, 0, 1])}))
-    assert errors.get_legend().texts[0].get_text() == "three: root mean square 0.1000"
-
-
-def test_training_averages_an_update_by_weight_and_keeps_iterations_apart():
-    rows = [
-        dict(iteration=iteration, step=0, weight=weight, pair_loss=loss, margin=1, reward_winner=0, reward_loser=-1)
-        for iteration, weight, loss in [(1, 0.75, 0.8), (1, 0.25, 0.4), (2, 1, 0.3), (2, 0, math.inf)]
-    ]
-    loss, _, rewards = drawn(learning.training(rows))
-    assert loss.lines[0].get_ydata() == pytest.approx([0.7, 0.3])
-    assert {line.get_label(): line.get_ydata()[0] for line in rewards.lines[:2]} == {"winners": 0, "losers": -1}
-
-
-def test_figures_say_so_when_there_were_no_pairs():
-    tied = [Sample("task", name, 0.0) for name in "ab"]
-    for fig in (learning.pair_weights(tied), learning.training([]), learning.training([{"step": 0, "loss": 1.0}])):
-        assert "no pairs" in drawn(fig)[1].texts[0].get_text()
 
 
 @pytest.mark.parametrize("steps", [1, 2])

@@ -1,21 +1,21 @@
 """Lesson 06, which loads no model, under papermill; and what the committed lessons may show."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
 import pytest
+from record import LOCAL_PATH
 from solved import with_solutions
 
-from scoreflow_lite.course.runner import read_lesson, run_lesson
+from scoreflow_lite.course.notebooks import read_lesson
+from scoreflow_lite.course.runner import run_lesson
 from scoreflow_lite.errors import ScoreFlowError
 
 ROOT = Path(__file__).parents[1]
 LOSS_LESSON = ROOT / "notebooks" / "06_score_dpo_loss.ipynb"
 RIGHT, WRONG = "-logsigmoid(s_w * r_w - (1 - s_l) * r_l)", "-logsigmoid(s_w * r_w - s_l * r_l)"
-LOCAL_PATH = re.compile(r"(?<![\w.])/(?:home|Users|root|work|tmp|var|opt|mnt|usr)/|\b[A-Z]:\\\w{2}|site-packages")
 
 
 def papermill(folder, target, monkeypatch, **parameters):
@@ -78,7 +78,7 @@ def test_a_wrong_answer_for_the_loss_fails_the_lesson(tmp_path):
     notebook = with_solutions(read_lesson(LOSS_LESSON))
     (cell,) = (cell for cell in notebook.cells if cell.cell_type == "code" and RIGHT in cell.source)
     cell.source = cell.source.replace(RIGHT, WRONG)
-    with pytest.raises(ScoreFlowError, match="AssertionError: Exercise 'score_dpo_loss' is not right yet"):
+    with pytest.raises(ScoreFlowError, match="WrongAnswer: Exercise 'score_dpo_loss' is not right yet"):
         run_edited(notebook, tmp_path)
 
 

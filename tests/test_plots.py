@@ -4,13 +4,12 @@ import pytest
 from scripted import scripted_scorer
 
 from scoreflow_lite import ScoreFlowError, Settings, Task
-from scoreflow_lite.course.plots.scores import plot_ranking_noise, plot_score_matrix, plot_shares
+from scoreflow_lite.course.plots.scores import plot_ranking_noise, plot_score_matrix
 from scoreflow_lite.course.plots.style import OPERATOR_COLOURS, figure, plain
 from scoreflow_lite.course.plots.workflows import (
     MOST_NODES,
     graph_of,
     lanes_of,
-    plot_pipeline,
     plot_trace,
     plot_workflow,
 )
@@ -126,10 +125,6 @@ def test_what_is_no_workflow_is_refused(source):
         plot_workflow(source)
 
 
-def test_the_pipeline_is_legible():
-    assert_legible(plot_pipeline())
-
-
 def test_a_trace_keeps_the_last_line_of_a_long_reply_and_shows_the_error():
     scorer = scripted_scorer(lambda request: f"{AWKWARD}\n" * 40 + "Answer: 7", Settings())
     [scored] = scorer.score([(workflow("custom()", "return 1 / 0"), Task("t", "math", AWKWARD * 30, "7"))], 1)
@@ -157,9 +152,3 @@ def test_the_matrix_puts_each_score_in_its_cell():
 def test_the_chances_of_a_ranking_are_stacked():
     bars = plot_ranking_noise({1: (0.5, 0.375, 0.125)}).axes[0].patches
     assert [(bar.get_y(), bar.get_height()) for bar in bars] == [(0, 0.5), (0.5, 0.375), (0.875, 0.125)]
-
-
-def test_shares_have_a_bar_each():
-    fig = plot_shares([AWKWARD, "b"], {AWKWARD: [0.25, 1.0], "after": [0.5, 0.0]}, "share")
-    fig.canvas.draw()
-    assert [bar.get_width() for bar in fig.axes[0].patches] == [0.25, 1.0, 0.5, 0.0]

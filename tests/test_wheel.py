@@ -9,9 +9,10 @@ ROOT = Path(__file__).parents[1]
 PROGRAM = """
 from scoreflow_lite import evaluate
 from scoreflow_lite.course import recorded_runs
-from scoreflow_lite.course.runner import find_lessons
+from scoreflow_lite.course.notebooks import find_lessons, read_blank
 
 lessons, [record, *_] = find_lessons([]), recorded_runs("fixed")
+assert all(map(read_blank, lessons))
 run = evaluate(record.summary["workflow"], profile="cpu", split="test", n_test=3, recorded=True, max_calls=0)
 print(len(lessons), len(run.results), lessons[0], record.folder, sep="\\n")
 """

@@ -11,10 +11,11 @@ from ..stats import interval, paired_interval, verdict
 from ..tasks import split_tasks
 from ..tasks.loading import splits_of
 from .exercises import check, yours
+from .handout import export_lessons
 from .mistakes import what_went_wrong
 from .parameters import lesson_settings
 from .records import recorded_runs, table_scores
-from .runner import export_lessons, run_course
+from .runner import run_course
 from .workflow_source import as_workflow
 
 __all__ = [

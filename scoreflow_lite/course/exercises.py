@@ -2,8 +2,11 @@
 
 import dis
 import importlib
+import os
+import traceback
 from collections.abc import Callable
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from .. import storage
@@ -15,6 +18,13 @@ from .sources import source_of
 
 Function = Callable[..., Any]
 HEADER = "# Your answer, as later lessons use it (format 1). Checking the exercise again rewrites this file.\n\n"
+
+
+class WrongAnswer(AssertionError):
+    """IPython shows its message alone, since a traceback through the checker would only hide the hint."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
 
 
 def check(name: str, answer: Any) -> Any:
@@ -32,7 +42,7 @@ def check(name: str, answer: Any) -> Any:
 
 
 def is_right(name: str, answer: Any) -> bool:
-    """False for an exercise that is not answered. A wrong answer raises an AssertionError that says why."""
+    """False for an exercise that is not answered. A wrong answer raises a WrongAnswer that says why."""
     checker = find_checker(name)
     try:
         if is_stub(answer):
@@ -40,15 +50,34 @@ def is_right(name: str, answer: Any) -> bool:
         checker(answer)
     except NotImplementedError:
         return False
-    except AssertionError as error:
-        raise AssertionError(f"Exercise '{name}' is not right yet. {error}") from None
-    except Exception as error:
-        raise AssertionError(f"Exercise '{name}' is not right yet. Trying it raised {error!r}.") from error
+    except Exception as error:  # an answer can raise anything
+        raise WrongAnswer(f"Exercise '{name}' is not right yet. {explained(error, answer)}") from None
     return True
 
 
+def explained(error: Exception, answer: Any) -> str:
+    """A checker's message; or else its hint, the error, and the line of the answer that raised it."""
+    if isinstance(error, AssertionError | ScoreFlowError) and str(error):
+        return str(error)
+    file = getattr(getattr(answer, "__code__", None), "co_filename", None)
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    where = f"Line {own[-1].lineno}, `{own[-1].line}`," if own else "Trying it"
+    return "\n".join([*getattr(error, "__notes__", []), f"{where} raised {type(error).__name__}: {error}"])
+
+
+def answers_folder() -> Path:
+    """One folder wherever a lesson runs, so that a later week's handout finds the answers of an earlier one."""
+    if named := os.environ.get("SCOREFLOW_ANSWERS"):
+        return Path(named)
+    if os.environ.get("SCOREFLOW_OUTPUTS"):
+        return outputs_folder() / "answers"
+    project = Path(__file__).resolve().parents[2]
+    is_checkout = (project / "pyproject.toml").is_file()
+    return (project / "outputs" if is_checkout else Path.home() / ".scoreflow-lite") / "answers"
+
+
 def answer_path(name: str) -> Path:
-    return outputs_folder() / "answers" / f"{name}.py"
+    return answers_folder() / f"{name}.py"
 
 
 def keep(name: str, answer: Function) -> None:
@@ -66,11 +95,13 @@ def yours(name: str) -> Function:
     ours = library_version(name)
     if not ours:
         raise ScoreFlowError(f"No later lesson uses the exercise '{name}'.")
-    if not answer_path(name).exists():
+    beside_the_lesson = outputs_folder() / "answers" / f"{name}.py"
+    path = answer_path(name) if answer_path(name).exists() else beside_the_lesson
+    if not path.exists():
         print(f"{name}: the library's, since you have not answered that exercise")
         return ours
     try:
-        answer = load_function(f"{answer_path(name)}:{name}")
+        answer = load_function(f"{path}:{name}")
         if not is_right(name, answer):
             raise AssertionError("It is empty.")
     except (ScoreFlowError, AssertionError) as error:
@@ -99,8 +130,8 @@ def library_version(name: str) -> Function | None:
 
 def is_stub(answer: Any) -> bool:
     """Whether the body is only `...` or a NotImplementedError. Bytecode tells even where the source is gone."""
-    code = getattr(answer, "__code__", None)
-    if code is None:
+    code = getattr(answer, "__code__", answer)
+    if not isinstance(code, CodeType):
         return answer is ...
     steps = [step for step in dis.get_instructions(code) if step.opname not in ("RESUME", "NOP", "RETURN_VALUE")]
     does_nothing = all(step.opname.endswith("_CONST") and step.argval in (None, ...) for step in steps)

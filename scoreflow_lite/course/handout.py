@@ -1,12 +1,14 @@
 """The lessons as a class gets them: without solutions, with the instructor's settings, and a page on setting up."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import nbformat
-
 from ..errors import ScoreFlowError
+from ..progress import say
+from .notebooks import find_lessons, has_tag, lessons_folder, read_blank, read_lesson, sources_in, without_solutions
+from .runner import as_parameters
 
 SET_UP = """# Setting up
 
@@ -28,11 +30,27 @@ In an environment of your own, `pip install "PROJECT_FOLDER[lab]"` and `jupyter 
 ## Exercises
 
 Replace `raise NotImplementedError` with your code, and run the cell. The checker says what is wrong, if anything.
-Until you answer, the lesson goes on with the library's version. Right answers are kept in `outputs/answers/`, and later
-lessons run on them, so keep the notebooks together in one folder.
+Until you answer, the lesson goes on with the library's version. Right answers are kept, and later lessons run on them,
+whichever folder their notebooks are in.
 
 Save and hand in the notebooks themselves. Keep the names of the exercises' functions.
 """
+
+
+def export_lessons(
+    folder: str | Path, lessons: Sequence[str] = (), options: dict[str, Any] | None = None
+) -> list[Path]:
+    """Write a handout: the lessons' blank copies, with `options` as their parameters."""
+    if Path(folder).resolve() == lessons_folder().resolve():
+        raise ScoreFlowError(f"{folder} holds the lessons themselves. Export them to another folder.")
+    if (options or {}).get("out"):
+        raise ScoreFlowError("An export goes to the folder after --export. Leave out `out`.")
+    notebooks = {}
+    for lesson in find_lessons(lessons):
+        notebooks[lesson.name] = blank = read_blank(lesson)
+        if sources_in(without_solutions(read_lesson(lesson))) != sources_in(blank):
+            say(f"What was typed into {lesson.name} is left out. To change a lesson for your class, edit the handout.")
+    return write_handout(Path(folder), notebooks, as_parameters(options or {}))
 
 
 def write_handout(folder: Path, notebooks: dict[str, Any], parameters: dict[str, Any]) -> list[Path]:
@@ -51,9 +69,10 @@ def write_handout(folder: Path, notebooks: dict[str, Any], parameters: dict[str,
 
 
 def for_students(notebook: Any, parameters: dict[str, Any]) -> str:
-    notebook.cells = [cell for cell in notebook.cells if "solution" not in cell.metadata.get("tags", [])]
+    import nbformat
+
     for cell in notebook.cells:
-        if "parameters" in cell.metadata.get("tags", []):
+        if has_tag(cell, "parameters"):
             for name, value in parameters.items():
                 cell.source = assigned(cell.source, name, value)
     return str(nbformat.writes(notebook)) + "\n"

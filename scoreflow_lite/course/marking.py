@@ -1,4 +1,4 @@
-"""Points for the notebooks that a class hands in: one for each exercise that its checker accepts.
+"""Marking the notebooks that a class hands in: each exercise is right if its checker accepts it.
 
 otter-grader and nbgrader run a whole notebook, which here takes minutes and models, and want tests in their own form.
 """
@@ -21,9 +21,9 @@ from ..errors import ScoreFlowError
 from ..progress import say
 from ..runs.report import Table
 from ..sandbox.process import environment, usage
-from .exercises import find_checker
+from .gradebook import gradebook, points_in
 from .handed_in import CHECKED, code_cells
-from .runner import find_lessons
+from .notebooks import find_lessons, read_blank
 
 SECONDS = 60  # for each exercise
 MEMORY = 4e9
@@ -31,7 +31,7 @@ LARGEST_NOTEBOOK = 50e6
 
 
 def mark_folder(folder: str | Path, out: str | Path | None = None) -> Path:
-    """Mark every notebook in a folder and below it, and return the CSV file of the points."""
+    """Mark every notebook in a folder and below it, and return the file of the marks. A gradebook goes beside it."""
     folder = Path(os.path.expanduser(folder))
     if not folder.is_dir():
         raise ScoreFlowError(f"{folder} is not a folder. Name the one that holds the returned notebooks.")
@@ -39,24 +39,26 @@ def mark_folder(folder: str | Path, out: str | Path | None = None) -> Path:
     notebooks = [path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts)]
     if not notebooks:
         raise ScoreFlowError(f"{folder} holds no notebook.")
-    lessons = {lesson.stem: exercises_in(lesson) for lesson in find_lessons([])}
+    lessons = {lesson.stem: points_in(read_blank(lesson)) for lesson in find_lessons([])}
     rows = []
     for path in notebooks:
         name, marks = path.relative_to(folder).as_posix(), mark_notebook(path, lessons)
         rows += [{"notebook": name} | mark for mark in marks]
         total = f"{sum(mark['points'] for mark in marks)} of {len(marks)}"
         say(f"{name}: {total if marks[0]['exercise'] else marks[0]['reason']}")
-    data = Table(rows).csv().encode("utf-8-sig")
-    target = unused(Path(os.path.expanduser(out)) if out else folder / "grades.csv", data)
-    storage.write_bytes(target, data)
+    target = write_table(rows, Path(os.path.expanduser(out)) if out else folder / "grades.csv")
+    book = write_table(gradebook(rows, lessons), target.with_name("gradebook.csv"))
+    say(f"The gradebook, with a row for each student, is {book.as_posix()}.")
     return target
 
 
-def unused(path: Path, data: bytes) -> Path:
-    """An earlier file may hold the instructor's own corrections, so it stays."""
+def write_table(rows: list[dict[str, Any]], path: Path) -> Path:
+    """An earlier file may hold the instructor's own corrections, so it stays, and the new one gets a number."""
+    data = Table(rows).csv().encode("utf-8-sig")
     others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
     while path.exists() and not (path.is_file() and path.read_bytes() == data):
         path = next(others)
+    storage.write_bytes(path, data)
     return path
 
 
@@ -64,7 +66,7 @@ def exercises_in(path: Path) -> list[str]:
     return list(dict.fromkeys(name for cell in code_cells(path) for name, _ in CHECKED.findall(cell)))
 
 
-def mark_notebook(path: Path, lessons: dict[str, list[str]]) -> list[dict[str, Any]]:
+def mark_notebook(path: Path, lessons: dict[str, dict[str, int]]) -> list[dict[str, Any]]:
     try:
         if path.stat().st_size > LARGEST_NOTEBOOK:
             raise ScoreFlowError(f"It is larger than {LARGEST_NOTEBOOK / 1e6:.0f} MB.")
@@ -80,22 +82,13 @@ def mark_notebook(path: Path, lessons: dict[str, list[str]]) -> list[dict[str, A
     ]
 
 
-def lesson_of(path: Path, lessons: dict[str, list[str]]) -> tuple[str, list[str]]:
+def lesson_of(path: Path, lessons: dict[str, dict[str, int]]) -> tuple[str, list[str]]:
     """The lesson, by the notebook's exercises or else its name, and all its exercises: a deleted one earns nothing."""
-    own = [name for name in exercises_in(path) if has_checker(name)]
-    lesson = max(lessons, key=lambda stem: (len(set(own) & set(lessons[stem])), stem in path.stem))
-    if not set(own) <= {name for names in lessons.values() for name in names}:  # from an earlier release's handout
-        return next((stem for stem in lessons if stem in path.stem), ""), own
-    if not own and lesson not in path.stem:
+    own = set(exercises_in(path))
+    lesson = max(lessons, key=lambda stem: (len(own & lessons[stem].keys()), stem in path.stem))
+    if not lessons[lesson] or not (own & lessons[lesson].keys() or lesson in path.stem):
         raise ScoreFlowError("It holds no exercise of the course.")
-    return lesson, lessons[lesson]
-
-
-def has_checker(name: str) -> bool:
-    try:
-        return bool(find_checker(name))
-    except ScoreFlowError:
-        return False
+    return lesson, list(lessons[lesson])
 
 
 def run_checkers(path: Path, names: list[str]) -> list[list[str]]:
@@ -105,6 +98,7 @@ def run_checkers(path: Path, names: list[str]) -> list[list[str]]:
         report.touch()
         command = [sys.executable, "-m", "scoreflow_lite.course.handed_in", str(path.resolve()), str(report), *names]
         variables = environment(scratch) | {"PYTHONPATH": str(Path(__file__).parents[2]), "HF_HUB_OFFLINE": "1"}
+        variables["SCOREFLOW_OUTPUTS"] = scratch  # or `yours` would find the instructor's saved answers
         silent: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         child = subprocess.Popen(command, cwd=scratch, env=variables, **silent)
         try:

@@ -1,62 +1,62 @@
-"""One self-contained HTML page of the lessons' figures and results."""
+"""Each executed lesson as an HTML page, and an index of all the pages in its folder."""
 
-import base64
 import html
 import re
-from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 60rem; margin: 2rem auto;
-       padding: 0 1rem }
-h2 { border-top: 1px solid #ccc; margin-top: 2.5rem; padding-top: 1rem }
-img { display: block; max-width: 100%; margin: 1rem 0 }
-pre { background: #f5f5f5; padding: .75rem; overflow-x: auto }
-table { border-collapse: collapse; margin: 1rem 0 }
-th, td { border-bottom: 1px solid #ddd; padding: .25rem .75rem; text-align: left }
+from .. import storage
+
+# nbconvert's own template, without the scripts that no lesson needs. MathJax stays, for the formulas.
+LESSON = """
+{% extends "lab/index.html.j2" %}
+{% block html_head_js %}{% endblock %}
+{% block html_head_js_mermaidjs %}{% endblock %}
+{% block html_head_css %}
+<style>main { max-width: 64rem; margin: auto } nav { font: 14px system-ui, sans-serif; padding: 1rem }
+nav a { text-decoration: underline }</style>
+{% endblock %}
+{% block body_header %}{{ super() }}
+<nav><a href="index.html">All lessons</a> ·
+<span class="tex2jax_ignore" id="caption">{{ resources.caption }}</span></nav>
+{% endblock %}
 """
-LAYOUT_TAG = re.compile(r"<(/?(?:table|caption|thead|tbody|tr|th|td|div|p|pre|code|b|i|br|ul|ol|li))(?:\s[^>]*)?/?>")
+SHOWN = ["text/html", "image/png", "image/jpeg", "image/svg+xml", "text/markdown", "text/latex", "text/plain"]
+INDEX = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><title>ScoreFlow: your lessons</title>
+<style>body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 50rem; margin: 2rem auto; padding: 0 1rem }}
+li {{ margin: .75rem 0 }}</style>
+<h1>ScoreFlow: your lessons</h1>
+<ul>
+{}
+</ul></html>
+"""
+ENTRY = re.compile(r'<title>([^<]*)</title>.*?id="caption">([^<]*)<', re.DOTALL)
 
 
-def render_page(notebooks: Mapping[str, Any], caption: str) -> str:
-    """Every figure, and every output of the cells tagged `result`, of executed notebooks keyed by name."""
-    links, sections = [], []
-    for name, notebook in notebooks.items():
-        anchor, title = html.escape(name), html.escape(lesson_title(notebook) or name)
-        links.append(f'<li><a href="#{anchor}">{title}</a></li>')
-        sections.append(f'<h2 id="{anchor}">{title}</h2><p>The whole lesson is in {anchor}.ipynb.</p>')
-        for cell in notebook["cells"]:
-            is_result = "result" in cell["metadata"].get("tags", [])
-            sections += [figure(output) or (result(output) if is_result else "") for output in cell.get("outputs", [])]
-    head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>ScoreFlow course</title><style>{STYLE}</style>'
-    top = f"<h1>ScoreFlow: your results</h1><p>{html.escape(caption)}</p><ul>{''.join(links)}</ul>"
-    return "\n".join([head, top, *filter(None, sections), "</html>\n"])
+def write_page(notebook: Any, path: Path, caption: str) -> None:
+    """Write a lesson's page, and renew the index beside it."""
+    from nbconvert import HTMLExporter
+
+    notebook.metadata.pop("widgets", None)  # progress bars, which would each load a script
+    notebook.metadata["title"] = lesson_title(notebook) or path.stem
+    exporter = HTMLExporter(raw_template=LESSON, config={"NbConvertBase": {"display_data_priority": SHOWN}})
+    page, _ = exporter.from_notebook_node(notebook, {"caption": html.escape(caption)})
+    storage.write_bytes(path, page.encode())
+    write_index(path.parent)
 
 
 def lesson_title(notebook: Any) -> str:
-    text = "\n".join(cell["source"] for cell in notebook["cells"] if cell["cell_type"] == "markdown")
+    text = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     return match[1] if (match := re.search(r"^# (.+)", text, re.MULTILINE)) else ""
 
 
-def figure(output: Any) -> str:
-    """An <img>, even for SVG: scripts inside one do not run."""
-    data = output.get("data", {})
-    for kind in ("image/png", "image/jpeg", "image/svg+xml"):
-        if kind in data:
-            encoded = base64.b64encode(data[kind].encode()).decode() if "svg" in kind else "".join(data[kind].split())
-            return f'<img alt="A figure of the lesson" src="data:{kind};base64,{html.escape(encoded)}">'
-    return ""
-
-
-def result(output: Any) -> str:
-    data = output.get("data", {})
-    if "text/html" in data:
-        return layout_only(data["text/html"])
-    text = output["text"] if output.get("name") == "stdout" else data.get("text/markdown") or data.get("text/plain")
-    return f"<pre>{html.escape(text)}</pre>" if text else ""
-
-
-def layout_only(markup: str) -> str:
-    """Keep tables and paragraphs, without their attributes. Every other tag becomes text."""
-    parts = LAYOUT_TAG.split(re.sub(r"<style\b.*?</style>|</?span\b[^>]*>", "", markup, flags=re.DOTALL))
-    return "".join(f"<{part}>" if index % 2 else html.escape(html.unescape(part)) for index, part in enumerate(parts))
+def write_index(folder: Path) -> None:
+    """The entries are read from the pages, so a lesson from an earlier run stays listed, with that run's settings."""
+    entries = []
+    for page in sorted(folder.glob("*.html")):
+        if found := ENTRY.search(page.read_text(encoding="utf-8", errors="replace")):
+            title, caption = found.groups()  # these are HTML already
+            entries.append(f'<li><a href="{quote(page.name)}">{title}</a><br><small>{caption}</small></li>')
+    storage.write_bytes(folder / "index.html", INDEX.format("\n".join(entries)).encode())

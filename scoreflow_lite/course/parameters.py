@@ -1,13 +1,13 @@
 """From a lesson's `parameters` cell, and the cell that papermill injects after it, to `Settings`.
 
-The values come from those cells' source in the kernel's history, not from the variables: later cells reuse names
-such as `k` and `tasks`, and a student may come back and run the settings cell again.
+The parameters cell opens with `%reset -f`, so the parameters are the only variables when the settings cell first runs.
+They are remembered then, since later cells reuse names such as `k` and `tasks`. The next `%reset` forgets them.
 """
 
-import ast
 import os
 from contextlib import suppress
 from dataclasses import fields
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -44,9 +44,7 @@ def lesson_settings(namespace: dict[str, Any], replay: bool = False) -> Settings
 
     With `replay`, a lesson on a CPU takes its scores from the score table, unless its parameters rule that out.
     """
-    cells = parameter_cells(namespace.get("In", []))
-    given = cell_values(cells, namespace) if cells else first_values(namespace)
-    settings = course_settings(given, replay)
+    settings = course_settings(parameters_in(namespace), replay)
     if settings.score_table:
         print(ON_TABLE)
     elif settings.recorded:
@@ -77,63 +75,18 @@ def course_settings(given: dict[str, Any], replay: bool = False) -> Settings:
     return settings
 
 
-def parameter_cells(history: list[str]) -> list[str]:
-    """The latest run of the parameters cell, then papermill's cell if it ran after that.
-
-    A kernel sees no tags. The parameters cell is the first that assigns a setting, and papermill's has a fixed header.
-    """
-    cells = [assignments(source) for source in history]
-    first = next((index for index, cell in enumerate(cells) if NAMES & cell.keys()), None)
-    if first is None:
-        return []
-    later = range(first + 1, len(cells))
-    injected = [index for index in later if history[index].startswith("# Parameters\n")]
-    reruns = [index for index in later if index not in injected and is_rerun(cells[index], cells[first])]
-    latest = max(reruns, default=first)
-    return [history[latest]] + [history[index] for index in injected[-1:] if index > latest]
+def parameters_in(namespace: dict[str, Any]) -> dict[str, Any]:
+    if "_parameters" not in namespace:
+        namespace["_parameters"] = {name: value for name, value in namespace.items() if is_parameter(name, value)}
+    elif "profile" in namespace:
+        raise ScoreFlowError("The parameters were set again. Put `%reset -f` first in their cell, and run it again.")
+    namespace.pop("profile", None)  # if it comes back with no reset, an edit would otherwise be ignored in silence
+    return dict(namespace["_parameters"])
 
 
-def is_rerun(cell: dict[str, ast.expr], original: dict[str, ast.expr]) -> bool:
-    """An edited parameters cell assigns most of the same settings: None to some, or else a constant to each."""
-    settings = NAMES & original.keys()
-    constants = [value.value for name in settings if isinstance(value := cell.get(name), ast.Constant)]
-    return 2 * len(settings & cell.keys()) > len(settings) and (None in constants or len(constants) == len(settings))
-
-
-def assignments(source: str) -> dict[str, ast.expr]:
-    try:
-        statements = ast.parse(source).body
-    except (SyntaxError, ValueError):
-        return {}
-    found: dict[str, ast.expr] = {}
-    for statement in statements:
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
-            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            found |= {target.id: statement.value for target in targets if isinstance(target, ast.Name)}
-    return found
-
-
-def cell_values(cells: list[str], namespace: dict[str, Any]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for source in cells:
-        for name, expression in assignments(source).items():
-            try:
-                values[name] = eval(ast.unparse(expression), namespace | values)
-            except Exception as error:
-                raise ScoreFlowError(f"The parameter {name} has no value: {error}") from None
-    return values
-
-
-def first_values(namespace: dict[str, Any]) -> dict[str, Any]:
-    """nbval keeps no history, so the variables at the first call stand in for it. A stray None is a misspelling."""
-    values = {
-        name: value
-        for name, value in namespace.items()
-        if (name in NAMES or value is None) and not name.startswith("_") and not is_import(name, value)
-    }
-    return namespace.setdefault("_lesson_parameters", values)
-
-
-def is_import(name: str, value: Any) -> bool:
-    """A module or a function can share its name with a setting, as functools' `cache` does."""
-    return isinstance(value, ModuleType) or (callable(value) and name not in OWN_FUNCTIONS)
+def is_parameter(name: str, value: Any) -> bool:
+    """A plain value under another name than a setting's is a misspelt parameter, which `Settings` then names."""
+    if name not in NAMES:
+        return isinstance(value, str | int | float | list | Path | None) and name != "In" and not name.startswith("_")
+    # An import can share its name with a setting, as functools' `cache` does.
+    return name in OWN_FUNCTIONS or not (isinstance(value, ModuleType) or callable(value))

@@ -15,7 +15,7 @@ from ..tasks import Task
 Ids = tuple[int, ...]
 
 
-class Reading(NamedTuple):
+class LogProbInputs(NamedTuple):
     """The arguments of `workflow_log_prob`, for the prompt's last token and then a workflow."""
 
     logits: Tensor  # (tokens, vocabulary); row t predicts token t + 1
@@ -24,8 +24,8 @@ class Reading(NamedTuple):
     allowed: Tensor  # (tokens, vocabulary); row t is what the grammar permitted as token t
 
 
-def read(generator: Generator, task: Task, workflows: Sequence[Ids]) -> dict[Ids, Reading]:
-    """A reading of each distinct workflow, from the one packed pass that `Generator.log_pi` would make.
+def read(generator: Generator, task: Task, workflows: Sequence[Ids]) -> dict[Ids, LogProbInputs]:
+    """The inputs for each distinct workflow, from the one packed pass that `Generator.log_pi` would make.
 
     Two shortcuts change no log-probability. A row of logits before a forced token is not computed, and is 0. Under a
     menu, the vocabulary is cut down to the menu's tokens, and `ids` are places in that short list.
@@ -49,7 +49,7 @@ def read(generator: Generator, task: Task, workflows: Sequence[Ids]) -> dict[Ids
         else:
             allowed = torch.ones(its_logits.shape, dtype=torch.bool)
         counted = torch.arange(len(ids)) > 0
-        readings[workflow] = Reading(its_logits, *(each.to(logits.device) for each in (ids, counted, allowed)))
+        readings[workflow] = LogProbInputs(its_logits, *(each.to(logits.device) for each in (ids, counted, allowed)))
     return readings
 
 

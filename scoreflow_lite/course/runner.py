@@ -1,76 +1,84 @@
-"""Finding the lessons, and running them through papermill."""
+"""Running the lessons through papermill."""
 
 import asyncio
 import logging
 import os
 import sys
 import time
-from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+from .. import storage
 from ..errors import ScoreFlowError
-from ..settings import Settings, outputs_folder, suggest
-from .page import render_page
-from .parameters import course_settings
-
-
-def lessons_folder() -> Path:
-    """The copy that a wheel carries, or else the checkout's notebooks/."""
-    packaged = Path(__file__).with_name("lessons")
-    return packaged if packaged.is_dir() else Path(__file__).resolve().parents[2] / "notebooks"
-
-
-def find_lessons(wanted: Sequence[str]) -> list[Path]:
-    """Notebooks by path, or lessons by number (8, 08) or name (scoreflow_loop); all lessons for an empty list."""
-    lessons = sorted(lessons_folder().glob("[0-9][0-9]_*.ipynb"))
-    if not lessons:
-        raise ScoreFlowError(f"There are no lessons in {lessons_folder()}.")
-    found = list(dict.fromkeys(find_lesson(word, lessons) for word in wanted))
-    if len({path.name for path in found}) < len(found):
-        raise ScoreFlowError("Two of these notebooks have the same name, so one's results would replace the other's.")
-    return found or lessons
-
-
-def find_lesson(word: str, lessons: list[Path]) -> Path:
-    path = Path(os.path.expanduser(word))
-    if path.suffix.lower() == ".ipynb" and path.is_file():
-        return path.resolve()
-    names = {name: lesson for lesson in lessons for name in (lesson.stem, lesson.stem[:2], lesson.stem[3:])}
-    key = path.name.lower().removesuffix(".ipynb").zfill(2)
-    if key in names and path.parent in (Path(), Path("notebooks")):
-        return names[key]
-    stems = [lesson.stem for lesson in lessons]
-    raise ScoreFlowError(f"There is no lesson '{word}'.{suggest(key, stems)} The lessons: {', '.join(stems)}.")
+from ..progress import say
+from ..settings import Settings, outputs_folder
+from .exercises import answers_folder
+from .notebooks import find_lessons, open_notebook, read_lesson, sources_in
+from .page import write_page
+from .parameters import ON_TABLE, course_settings
 
 
 def run_course(lessons: list[str], options: dict[str, Any]) -> Path:
-    """Run lessons with `options` as their parameters, and return the page of their results."""
+    """Run lessons with `options` as their parameters, and return the index of their pages."""
     settings = course_settings(options)
     sources = find_lessons(lessons)
     outputs = Path(settings.out) if settings.out else outputs_folder()
-    parameters = as_parameters(options)
-    page, done = outputs / "course" / "index.html", {}
-    if own := [source for source in sources if source.parent == page.parent.resolve()]:
-        raise ScoreFlowError(
-            f"{own[0]} would be replaced by its own results. Copy it elsewhere, or name another `out`."
-        )
+    parameters, folder = as_parameters(options), outputs / "course"
     try:
-        page.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         for number, source in enumerate(sources, start=1):
             print(f"[{number}/{len(sources)}] {source.stem}", file=sys.stderr, flush=True)
-            start = time.monotonic()
-            done[source.stem] = run_lesson(source, page.with_name(source.name), parameters, outputs)
+            start, target = time.monotonic(), free_copy(folder / source.name)
+            if target.name != source.name:
+                say(f"{folder / source.name} may hold someone's edits, so it stays. This run goes to {target.name}.")
+            try:
+                notebook = run_lesson(source, target, parameters, outputs)
+            finally:
+                seal(target)
+            write_page(notebook, folder / f"{source.stem}.html", caption(settings, notebook))
             print(f"      done in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
-        caption = f"Profile {settings.profile}, seed {settings.seed}, executor {settings.executor}."
-        if settings.recorded:
-            caption += " Where our records had a reply, that recorded one was used."
-        if any("replay=True" in cell.source for notebook in done.values() for cell in notebook.cells):
-            caption += " A lesson that opens with 'Replay' took its scores from our score table."
-        page.write_text(render_page(done, caption), encoding="utf-8")
     except OSError as error:
-        raise ScoreFlowError(f"The course could not write to {page.parent}: {error}") from None
-    return page
+        raise ScoreFlowError(f"The course could not write to {folder}: {error}") from None
+    return folder / "index.html"
+
+
+def caption(settings: Settings, notebook: Any) -> str:
+    text = f"Profile {settings.profile}, seed {settings.seed}, executor {settings.executor}."
+    printed = [output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", [])]
+    if any(ON_TABLE in each for each in printed):
+        return f"{text} The scores came from our score table."
+    return f"{text} Where our records had a reply, that one was used." if settings.recorded else text
+
+
+def seal_of(notebook: Any) -> dict[str, Any]:
+    return {"format": 1, "sources": storage.fingerprint(sources_in(notebook))}
+
+
+def seal(path: Path) -> None:
+    """Note in an executed copy what its cells hold, so that the next run can see whether someone has edited it."""
+    import nbformat
+
+    if path.exists():
+        notebook = nbformat.read(path, as_version=4)
+        notebook.metadata["scoreflow"] = seal_of(notebook)
+        storage.write_bytes(path, f"{nbformat.writes(notebook)}\n".encode())
+
+
+def free_copy(path: Path) -> Path:
+    """The path, or else the first numbered one, that holds nothing but what a run left there."""
+    others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    while path.exists() and not is_sealed(path):
+        path = next(others)
+    return path
+
+
+def is_sealed(path: Path) -> bool:
+    try:
+        notebook = open_notebook(path)
+    except ScoreFlowError:
+        return False
+    return bool(notebook.metadata.get("scoreflow") == seal_of(notebook))
 
 
 def as_parameters(options: dict[str, Any]) -> dict[str, Any]:
@@ -117,7 +125,8 @@ def own_kernel(outputs: Path) -> type:
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
             self.transport_encryption = "auto" if zmq.has("curve") else "disabled"  # a kernel warns without it
-            await super().start_kernel(**options, env=os.environ | {"SCOREFLOW_OUTPUTS": str(outputs)})
+            folders = {"SCOREFLOW_OUTPUTS": str(outputs), "SCOREFLOW_ANSWERS": str(answers_folder())}
+            await super().start_kernel(**options, env=os.environ | folders)
 
         async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
             # A shutdown opens with an interrupt. A kernel still closing papermill's last request logs that as an error.
@@ -125,34 +134,3 @@ def own_kernel(outputs: Path) -> type:
             await super().shutdown_kernel(now, restart)
 
     return OwnKernel
-
-
-def read_lesson(source: Path) -> Any:
-    """A lesson as it was written: without outputs, or any other trace of a run."""
-    import nbformat
-
-    try:
-        notebook = nbformat.read(source, as_version=4)
-    except (OSError, ValueError, nbformat.ValidationError) as error:
-        raise ScoreFlowError(f"{source} cannot be read as a notebook: {error}") from None
-    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
-    for part in (notebook, *notebook.cells):
-        for key in ("papermill", "execution", "widgets"):
-            part.metadata.pop(key, None)
-        if part.get("cell_type") == "code":
-            part.update(outputs=[], execution_count=None)
-    return notebook
-
-
-def export_lessons(
-    folder: str | Path, lessons: Sequence[str] = (), options: dict[str, Any] | None = None
-) -> list[Path]:
-    """Write a handout: the lessons without outputs and solutions, with `options` as their parameters."""
-    from .handout import write_handout
-
-    if Path(folder).resolve() == lessons_folder().resolve():
-        raise ScoreFlowError(f"{folder} holds the lessons themselves. Export them to another folder.")
-    if (options or {}).get("out"):
-        raise ScoreFlowError("An export goes to the folder after --export. Leave out `out`.")
-    notebooks = {source.name: read_lesson(source) for source in find_lessons(lessons)}
-    return write_handout(Path(folder), notebooks, as_parameters(options or {}))

@@ -86,7 +86,7 @@ class Pairs:
 
 
 @dataclass(frozen=True)
-class Trial:
+class VariantResult:
     """One variant under one condition."""
 
     tuning: dict[int, float]  # each step size's mean score on the tuning seeds
@@ -140,7 +140,7 @@ class StandIn:
 
     def trial(
         self, condition: Condition, alpha: float, loss: PairLoss, seeds: Sequence[int], tuning_seeds: Sequence[int]
-    ) -> Trial:
+    ) -> VariantResult:
         """The step size that does best on the tuning seeds, and what it gives on the others."""
         scores, pairs = self.validation.scores(condition), self.pairs(condition, alpha, tuning_seeds)
         tuning = {rate: float(self.expected(pairs.trained(loss, rate), scores).mean()) for rate in RATES}
@@ -150,7 +150,7 @@ class StandIn:
             float(self.expected(logits, each.mean(-1)).mean())
             for each in (self.validation.grades, self.validation.tokens)
         )
-        return Trial(tuning, rate, self.expected(logits, scores), grade, tokens)
+        return VariantResult(tuning, rate, self.expected(logits, scores), grade, tokens)
 
 
 def fill_table(settings: Settings) -> tuple[list[list[Scored]], list[list[Scored]]]:

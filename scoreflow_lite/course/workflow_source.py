@@ -6,10 +6,11 @@ import textwrap
 from collections.abc import Callable
 
 from ..runs.fingerprints import is_own
-from ..workflows.operators import HELPERS, OPERATORS
+from ..workflows.operators import OPERATORS
+from ..workflows.runner import BUILT_IN
 from .sources import source_of
 
-SUPPLIED = ("problem", *OPERATORS, *HELPERS)
+SUPPLIED = ("problem", *OPERATORS, *BUILT_IN)
 
 
 def as_workflow(function: Callable[..., str]) -> str:

@@ -23,8 +23,8 @@ FILE, ADAPTER = "export.json", "adapter_model.safetensors"
 UNFINISHED = ".unfinished.json"  # lists the files of an export for as long as they are being written
 # An export keeps only the settings that answering a question needs.
 KEPT = """seed task_seed dtype blocks executor base_url quantize_executor executor_temperature prompts reply_tokens
-    concurrency price_in price_out generator quantize grammar free_text test_temperature top_p workflow_tokens redraws
-    reject_template lora_rank lora_alpha lora_depth lora_targets""".split()
+    extra_body concurrency price_in price_out generator quantize grammar free_text test_temperature top_p workflow_tokens
+    redraws reject_template lora_rank lora_alpha lora_depth lora_targets""".split()
 
 
 def export(run: Run | str | os.PathLike[str], folder: str | os.PathLike[str]) -> list[Path]:
@@ -74,26 +74,9 @@ def clear(target: Path) -> None:
 
 def describe(run: Run) -> dict[str, Any]:
     """export.json, which has the shape of a run's summary."""
-    settings, needs = {name: getattr(run.settings, name) for name in KEPT}, []
-    if may_hold_a_secret(run.settings.extra_body):
-        needs.append("extra_body")
-    else:
-        settings["extra_body"] = run.settings.extra_body
     kept = {name: run.summary[name] for name in ("method", "family", "operators")}
-    form = asdict(stored_form(run))
-    return {"format": FORMAT, "holds": held_by(run), **kept, "form": form, "settings": settings, "needs": needs}
-
-
-def may_hold_a_secret(value: Any) -> bool:
-    """Any text might be one, unless it names an environment variable or is itself JSON without text."""
-    if isinstance(value, dict | list):
-        return any(map(may_hold_a_secret, value.values() if isinstance(value, dict) else value))
-    if not isinstance(value, str):
-        return False
-    with suppress(ValueError):
-        if isinstance(inner := json.loads(value), dict):
-            return may_hold_a_secret(inner)
-    return not re.fullmatch(r"\$[A-Z_][A-Z0-9_]*", value)
+    form, settings = asdict(stored_form(run)), run.settings.values(KEPT)
+    return {"format": FORMAT, "holds": held_by(run), **kept, "form": form, "settings": settings}
 
 
 def open_result(source: Run | str | os.PathLike[str]) -> Run:

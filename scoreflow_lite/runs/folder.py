@@ -42,7 +42,7 @@ class Run:
         before, given = self.settings, read_options(options)
         if given.pop("score_table", False):
             raise ScoreFlowError("A finished run is scored and used with a real executor. Leave out score_table.")
-        left = ["out", "device", "score_table", "reply_tokens"]
+        left = ["out", "device", "score_table", "reply_tokens", "budget"]
         if before.cache and not os.path.isdir(before.cache):
             left.append("cache")
         executor = given.get("executor", before.executor)

@@ -18,7 +18,7 @@ def lead(ours, theirs, spread=stdev, t=None):
 
 def lead_in_numpy(ours, theirs):
     leads = np.subtract(ours, theirs)
-    return leads.mean() + np.array([0, -1, 1]) * stats.sem(leads) * stats.t(len(leads) - 1).isf(0.025)
+    return tuple(leads.mean() + np.array([0, -1, 1]) * stats.sem(leads) * stats.t(len(leads) - 1).isf(0.025))
 
 
 def unpaired(ours, theirs):
@@ -86,7 +86,7 @@ ANSWERS = {
     "tasks_to_tell": {
         "right": [
             lambda d, margin: math.ceil((1.96 * stdev(d) / margin) ** 2),
-            lambda d, margin: np.ceil(1.96**2 * np.var(d, ddof=1) / margin**2),
+            lambda d, margin: int(np.ceil(1.96**2 * np.var(d, ddof=1) / margin**2)),
         ],
         "wrong": [
             lambda d, margin: round((1.96 * stdev(d) / margin) ** 2),
@@ -95,7 +95,7 @@ ANSWERS = {
         ],
     },
     "close_enough": {
-        "right": [close, graded_by(lambda value, right: np.isclose(value, right, rtol=0.01))],
+        "right": [close, graded_by(lambda value, right: float(np.isclose(value, right, rtol=0.01)))],
         "wrong": [
             unguarded,
             graded_by(lambda value, right: abs(value - right) <= 0.01),

@@ -18,7 +18,7 @@ def chances(scores, alpha, mix, scale=100):
 
 def chances_with_numpy(scores, alpha=0.4, mix=0.2):
     weights = np.exp(100 * alpha * (np.array(scores) - max(scores)))
-    return mix / len(scores) + (1 - mix) * weights / weights.sum()
+    return list(mix / len(scores) + (1 - mix) * weights / weights.sum())
 
 
 def converged(scores, top=3, patience=5, fewest=8):
@@ -144,7 +144,7 @@ ANSWERS = {
         ],
     },
     "rank_sums": {
-        "right": [sums, lambda rankings, n: (np.argsort(np.reshape(rankings, (-1, n))) + 1).sum(0)],
+        "right": [sums, lambda rankings, n: (np.argsort(np.reshape(rankings, (-1, n))) + 1).sum(0).tolist()],
         "wrong": [
             partial(sums, start=0),
             lambda rankings, n: [sum(ranking[place] + 1 for ranking in rankings) for place in range(n)],
@@ -166,7 +166,7 @@ ANSWERS = {
         ],
     },
     "skip_gains": {
-        "right": [gains, gains_by_deleting],
+        "right": [lambda blocks, score: gains(blocks, score).tolist(), gains_by_deleting],
         "wrong": [
             partial(gains_by_deleting, by_text=True),
             lambda blocks, score: -gains(blocks, score),

@@ -34,7 +34,7 @@ def bootstrap_by_counts(a, b, groups, rng, resamples=2000):
         len(names), [1 / len(names)] * len(names), resamples
     )
     weights = counts[:, [names.index(name) for name in groups]]
-    return np.percentile(weights @ (np.array(a) - np.array(b)) / weights.sum(1), [2.5, 97.5])
+    return np.percentile(weights @ (np.array(a) - np.array(b)) / weights.sum(1), [2.5, 97.5]).tolist()
 
 
 def unpaired(a, b, groups, rng, resamples=2000):
@@ -59,7 +59,7 @@ def shares(values, extra=0.0):
 
 def weights_with_numpy(score_pairs, alpha):
     s_w, s_l = np.reshape(score_pairs, (-1, 2)).T
-    return (s_w - s_l) ** alpha / ((s_w - s_l) ** alpha).sum()
+    return ((s_w - s_l) ** alpha / ((s_w - s_l) ** alpha).sum()).tolist()
 
 
 ANSWERS = {
@@ -95,7 +95,7 @@ ANSWERS = {
         ],
     },
     "make_pairs": {
-        "right": [pairs_by_combinations, lambda scores: np.argwhere(np.subtract.outer(scores, scores) > 1e-9)],
+        "right": [pairs_by_combinations, lambda scores: np.argwhere(np.subtract.outer(scores, scores) > 1e-9).tolist()],
         "wrong": [
             pairs_where(lambda s_w, s_l: s_w >= s_l),
             pairs_where(lambda s_w, s_l: s_w > s_l),

@@ -30,11 +30,11 @@ def step_in_order(order, compute_loss, optimizer, schedule, result=torch.Tensor.
 def loop(sample, score, make_terms, train, validate, iterations, stop, flaw=""):
     samples, history = [], [] if flaw == "no start" else [validate()]
     for iteration in range(iterations) if flaw == "from 0" else range(1, iterations + 1):
-        if flaw == "forgets":
+        if flaw == "forgets once" and iteration == 2:
             samples.clear()
         samples.extend(score(sample(iteration)))
         terms = make_terms(samples)
-        if not terms and flaw != "trains on nothing":
+        if not terms:
             break
         if flaw != "never trains":
             train(terms)
@@ -55,7 +55,16 @@ def while_loop(sample, score, make_terms, train, validate, iterations, stop):
     return history
 
 
-FLAWS = "no start,from 0,forgets,trains on nothing,never trains,never stops,stops late,last score".split(",")
+def algorithm_1(sample, score, make_terms, train, validate, iterations, stop):
+    history = [validate()]
+    while len(history) <= iterations and not stop(history):
+        preferences = make_terms(score(sample(len(history))))
+        train(preferences)
+        history.append(validate())
+    return history
+
+
+FLAWS = "no start,from 0,forgets once,never trains,never stops,stops late,last score".split(",")
 ANSWERS = {
     "task_loss": {
         "right": [pair_by_pair, lambda r, s, pairs, w, loss: (torch.tensor(w) * each_loss(r, s, pairs, loss)).sum()],
@@ -79,5 +88,5 @@ ANSWERS = {
             partial(step_in_order, "zero backward step decay", result=torch.clone),
         ],
     },
-    "scoreflow_loop": {"right": [loop, while_loop], "wrong": [partial(loop, flaw=flaw) for flaw in FLAWS]},
+    "scoreflow_loop": {"right": [loop, while_loop, algorithm_1], "wrong": [partial(loop, flaw=flaw) for flaw in FLAWS]},
 }

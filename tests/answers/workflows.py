@@ -1,4 +1,4 @@
-"""Right and wrong answers to the exercises on workflows, operators, sampling and grading."""
+"""Right and wrong answers to the exercises on workflows, operators and sampling."""
 # ruff: noqa: F821  (the sandbox gives a workflow its operators)
 
 import ast
@@ -113,22 +113,13 @@ def first_to_reach_the_top(answers):
     return votes[max(range(len(votes)), key=lambda i: votes[: i + 1].count(votes[i]))] if votes else None
 
 
-def planner(first, second, returned=lambda plan, reply: reply):
-    def operator(task):
-        plan = yield first(task.problem)
+def planner(first, second, returned=lambda plan, reply: reply, request="Make a plan.", docstring="plans"):
+    def plan_then_solve(task):
+        plan = yield first(f"{task.problem} {request}")
         return returned(plan, (yield second(task.problem, plan)))
 
-    return operator
-
-
-def insisting(most=3, done=lambda reply: "Answer:" in reply, prompt=str):
-    def operator(task):
-        replies = []
-        while len(replies) < most and not any(map(done, replies)):
-            replies.append((yield prompt(task.problem)))
-        return replies[-1]
-
-    return operator
+    plan_then_solve.__doc__ = docstring
+    return plan_then_solve
 
 
 def nucleus_by(keeps, rescale=True):
@@ -139,7 +130,7 @@ def nucleus_by(keeps, rescale=True):
         order = np.argsort(-p)
         totals = p[order].cumsum()
         p[order[~keeps(totals - p[order], totals, top_p)]] = 0
-        return p / (p.sum() or 1) if rescale else p
+        return (p / (p.sum() or 1) if rescale else p).tolist()
 
     return nucleus
 
@@ -158,24 +149,6 @@ def by_weights(logits, allowed, temperature, stable=True):
 def in_place(logits, allowed, temperature):
     logits[~allowed] = -math.inf
     return (logits / temperature).softmax(-1)
-
-
-def f1_by(shared, words=lambda text: text.lower().split()):
-    def f1(prediction, reference):
-        said, right = words(prediction), words(reference)
-        return 2 * shared(said, right) / (len(said) + len(right))
-
-    return f1
-
-
-def in_both(said, right):
-    return sum(min(said.count(word), right.count(word)) for word in set(said))
-
-
-def harmonic_mean(prediction, reference):
-    said, right = prediction.lower().split(), reference.lower().split()
-    shared = in_both(said, right)
-    return shared and 2 / (len(said) / shared + len(right) / shared)
 
 
 ANSWERS = {
@@ -227,18 +200,12 @@ ANSWERS = {
     "plan_then_solve": {
         "right": [planner(str, "{}\n{}".format), planner(Ask, lambda problem, plan: Ask(problem, system=plan))],
         "wrong": [
+            planner(str, "{}\n{}".format, request=""),
+            planner(str, "{}\n{}".format, request="Solve it. Think step by step."),
+            planner(str, "{}\n{}".format, docstring=None),
             planner(str, lambda problem, plan: plan),
             planner(str, lambda problem, plan: problem),
             planner(str, "{}\n{}".format, returned=lambda plan, reply: plan + reply),
-        ],
-    },
-    "insist": {
-        "right": [insisting(), insisting(prompt=Ask)],
-        "wrong": [
-            insisting(most=2),
-            insisting(most=4),
-            insisting(done=lambda reply: reply.startswith("Answer:")),
-            insisting(prompt=lambda problem: "Try again."),
         ],
     },
     "draw_token": {
@@ -278,48 +245,6 @@ ANSWERS = {
             lambda sources: len(set(sources)),
             lambda sources: len(set(map(ast.parse, sources))),
             lambda sources: len({re.sub(r"#.*|\s|['\"]", "", source) for source in sources}),
-        ],
-    },
-    "word_f1": {
-        "right": [f1_by(in_both), harmonic_mean],
-        "wrong": [
-            f1_by(in_both, str.split),
-            f1_by(lambda said, right: len(set(said) & set(right))),
-            f1_by(lambda said, right: sum(word in right for word in said)),
-        ],
-    },
-    "runs_needed": {
-        "right": [
-            lambda p, error: next(n for n in range(1, 999) if math.sqrt(p * (1 - p) / n) <= error),
-            lambda p, error: np.ceil(p * (1 - p) / error**2).clip(1),
-        ],
-        "wrong": [
-            lambda p, error: math.ceil(p * (1 - p) / error**2),
-            lambda p, error: max(1, round(p * (1 - p) / error**2)),
-            lambda p, error: int(p * (1 - p) / error**2) + 1,
-        ],
-    },
-    "priced_score": {
-        "right": [
-            lambda s, n, price: np.clip(s - n / 1000 * price, 0, 1),
-            lambda s, n, price: s - min(s, n * price / 1e3),
-        ],
-        "wrong": [
-            lambda s, n, price: s - n * price / 1000,
-            lambda s, n, price: max(0, s - n * price),
-            lambda s, n, price: max(0, s * (1 - n * price / 1000)),
-        ],
-    },
-    "partial_credit": {
-        "right": [
-            lambda value, right: 1 - min(1, abs(value / right - 1)) if right else int(value == 0),
-            lambda value, right: max(0, 1 - abs(value - right) / (abs(right) or 1e-12)),
-        ],
-        "wrong": [
-            lambda value, right: max(0, 1 - abs(value - right) / abs(right)),
-            lambda value, right: max(0, 1 - abs(value - right) / right) if right else int(value == 0),
-            lambda value, right: 1 - abs(value - right) / abs(right) if right else int(value == 0),
-            lambda value, right: max(0, 1 - abs(abs(value / right) - 1)) if right else int(value == 0),
         ],
     },
 }

@@ -3,21 +3,33 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 Answer = Callable[..., Any]
 
 
 def expect(answer: Answer, arguments: Sequence[Any], wanted: Any, hint: str) -> None:
-    """The answer gets copies of the arguments, so that one which sorts them in place spoils nothing."""
-    got = answer(*copy.deepcopy(arguments))
-    given = ", ".join(map(repr, arguments))
-    assert same(got, wanted), f"For ({given}) it should give {wanted!r}, and gave {got!r}. {hint}"
+    """The answer must give `wanted`, in a form that the lesson can go on with, and leave its arguments as they were."""
+    given, shown = copy.deepcopy(arguments), ", ".join(map(repr, arguments))
+    case = f"{hint}\nFor ({shown}) it should give {wanted!r}"
+    got = call(answer, given, f"{case}.")
+    assert same(got, wanted), f"{case}, and gave {got!r}."
+    expect_form(got, wanted)
+    assert same(given, arguments), "It changed an argument, which the lesson needs again. Work on a copy."
+
+
+def call(answer: Answer, arguments: Sequence[Any], hint: str) -> Any:
+    """An answer that raises gets the hint too."""
+    try:
+        return answer(*arguments)
+    except Exception as error:
+        error.add_note(hint)
+        raise
 
 
 def same(got: Any, wanted: Any) -> bool:
-    """Numbers may differ by rounding. A list, a tuple, an array and a tensor may stand for each other."""
+    """Whether the values are equal but for rounding, be they in a list, a tuple, an array or a tensor."""
     got, wanted = (value.tolist() if hasattr(value, "tolist") else value for value in (got, wanted))
     if isinstance(wanted, list | tuple):
         return isinstance(got, list | tuple) and len(got) == len(wanted) and all(map(same, got, wanted))
@@ -26,3 +38,24 @@ def same(got: Any, wanted: Any) -> bool:
     if isinstance(wanted, int | float):
         return isinstance(got, Real) and math.isclose(got, wanted, rel_tol=1e-5, abs_tol=1e-5)
     return bool(got == wanted)
+
+
+def expect_form(got: Any, wanted: Any) -> None:
+    """Equal values are not enough: a tensor cannot be formatted like a float, and 2.0 is no place in a list."""
+
+    def refusal(form: str) -> str:
+        return f"The value is right, but the next cells need {form}, and not the {type(got).__name__} {got!r}."
+
+    if isinstance(wanted, list | tuple):
+        assert isinstance(got, list | tuple), f"{refusal('a list or a tuple')} `.tolist()` makes one."
+        for part, wanted_part in zip(got, wanted):
+            expect_form(part, wanted_part)
+    elif isinstance(wanted, Mapping):
+        for key in wanted:
+            expect_form(got[key], wanted[key])
+    elif type(wanted) is int:
+        assert isinstance(got, Integral), f"{refusal('a whole number')} `int()` makes one."
+    elif isinstance(wanted, float):
+        assert isinstance(got, float | int), f"{refusal('a plain number')} `float()` makes one."
+    elif hasattr(wanted, "requires_grad"):  # a tensor, known without importing torch
+        assert getattr(got, "dtype", None) == wanted.dtype, refusal(f"a tensor of {wanted.dtype}")

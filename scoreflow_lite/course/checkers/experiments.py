@@ -12,7 +12,7 @@ from ...loss import PairBatch
 from ...rivals.objectives import ppo_loss
 from ...stats import margin_over_seeds
 from ...tasks import Task
-from .expecting import Answer, expect, same
+from .expecting import Answer, call, expect, expect_form, same
 
 
 def library_lead_over_seeds(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float, float]:
@@ -92,12 +92,10 @@ def check_close_enough(answer: Answer) -> None:
         ("200", "", 0.0, "find_answer gives None where it finds nothing."),
     ]
     for right, output, wanted, hint in cases:
-        case = f"For the output {output!r}, where {right} is right, it should give {wanted}"
-        try:
-            got = answer(Task("exercise", "math", "How much is it?", right), output)
-        except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
-            raise AssertionError(f"{case}, and raised {error!r}. {hint}") from None
-        assert same(got, wanted), f"{case}, and gave {got!r}. {hint}"
+        case = f"{hint}\nFor the output {output!r}, where {right} is right, it should give {wanted}"
+        got = call(answer, [Task("exercise", "math", "How much is it?", right), output], f"{case}.")
+        assert same(got, wanted), f"{case}, and gave {got!r}."
+        expect_form(got, wanted)
 
 
 def library_ipo_loss(p: PairBatch) -> Tensor:
@@ -116,7 +114,8 @@ def check_ipo_loss(answer: Answer) -> None:
     for rise_w, rise_l, beta, hint in cases:
         logp_w, logp_l = ((ref + torch.tensor(by)).requires_grad_() for ref, by in ((ref_w, rise_w), (ref_l, rise_l)))
         p = PairBatch(logp_w, logp_l, ref_w, ref_l, lengths[0], lengths[1], scores[0], scores[1], beta)
-        got, wanted = answer(p), library_ipo_loss(p)
+        got, wanted = call(answer, [p], hint), library_ipo_loss(p)
         case = f"With β = {beta}, where the winners' log-probabilities moved by {rise_w} and the losers' by {rise_l},"
-        assert same(got, wanted), f"{case} it should give {wanted.tolist()}, and gave {got!r}. {hint}"
+        assert same(got, wanted), f"{hint}\n{case} it should give {wanted.tolist()}, and gave {got!r}."
+        expect_form(got, wanted)
         expect_slopes(got, wanted, [logp_w, logp_l])

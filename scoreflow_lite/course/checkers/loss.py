@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, tensor
 
 from ... import loss
-from .expecting import Answer, same
+from .expecting import Answer, call, expect_form, same
 
 
 def library_workflow_log_prob(logits: Tensor, ids: Tensor, counted: Tensor, allowed: Tensor) -> Tensor:
@@ -58,6 +58,9 @@ def check_score_dpo_loss(answer: Answer) -> None:
         ((r_w, r_l, ones, zeros), "Return one loss a pair. With scores (1, 0) it is -log sigmoid(r_w - r_l)."),
         ((r_w, r_l, s_w, s_l), "The winner's factor is s_w, and the loser's is 1 - s_l. The weight d comes later."),
         ((r_w, r_l, 0.9, 0.4), "The scores may be plain numbers."),
+        ((r_w, r_l, s_w, 0.2), "One score may be a tensor while the other is a plain number."),
+        ((r_w[0], r_l[0], 0.9, 0.4), "Work on whole tensors, with no loop, so that a single pair will do too."),
+        ((r_w.outer(s_w), r_l.outer(s_l), 0.9, 0.4), "The figures pass a grid of rewards. Keep its shape."),
         ((1000 * r_w, 1000 * r_l, ones, zeros), "sigmoid(-2000) rounds to 0. Use logsigmoid."),
     ]
     for arguments, hint in cases:
@@ -70,12 +73,13 @@ def expect_function(answer: Answer, right: Answer, arguments: Sequence[Any], tra
     leaves = [each.clone().requires_grad_() for each in arguments[:trained]]
     originals = [*leaves, *arguments[trained:]]
     given = [each.clone() if isinstance(each, Tensor) else each for each in originals]
-    got, wanted = answer(*given), right(*originals)
-    assert same(got, wanted), f"It should give {wanted.tolist()}, and gave {shown(got)}. {hint}"
+    got, wanted = call(answer, given, hint), right(*originals)
+    assert same(got, wanted), f"{hint}\nIt should give {wanted.tolist()}, and gave {shown(got)}."
     assert all(map(same, given, originals)), "It changed an argument. Use operations that return a new tensor."
     assert isinstance(got, Tensor) and got.requires_grad, (
         "The value is right, but no gradient flows through it. Use no .item(), .detach(), float() or torch.tensor()."
     )
+    expect_form(got, wanted)
     slopes = torch.autograd.grad(got.sum(), leaves, materialize_grads=True)
     assert all(slope.isfinite().all() for slope in slopes), (
         "The value is right, but its gradient is not finite. The logarithm of 0 does that, even where it is not used."

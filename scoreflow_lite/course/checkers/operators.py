@@ -1,15 +1,17 @@
 """The checkers of operators and votes. None of them calls a model."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from ...tasks import Task
-from ...workflows.operators import Steps, commonest
+from ...workflows.operators import Steps, commonest, operators_for
 from ...workflows.prompts import SOLVE, SOLVE_EXAMPLES, Ask
 from .expecting import Answer, expect
 
 TASK = Task("exercise", "math", "What is 6 times 7?", "42")
+ASKS_FOR_A_PLAN = re.compile(r"\b(plan|how|outline|strateg|approach|method|steps)", re.IGNORECASE)
 
 
 def library_majority_vote(answers: Sequence[str | None]) -> str | None:
@@ -36,7 +38,7 @@ def check_majority_vote(answer: Answer) -> None:
 
 
 def drive(operator: Answer, replies: list[str]) -> tuple[list[str], Any]:
-    """Give an operator these replies. Returns its prompts, and what it returned."""
+    """Give an operator these replies. Returns its prompts without their examples, and what it returned."""
     steps = operator(TASK.visible())
     prompts: list[str] = []
     assert hasattr(steps, "send"), "An operator asks the executor by `reply = yield prompt`. Yours never yields."
@@ -48,7 +50,7 @@ def drive(operator: Answer, replies: list[str]) -> tuple[list[str], Any]:
                 f"Given {replies}, it should ask {len(replies)} times, not {len(prompts)}."
             )
             return prompts, stop.value
-        prompts.append("\n".join(text for _, text in prompt.messages()) if isinstance(prompt, Ask) else str(prompt))
+        prompts.append(f"{prompt.system}\n{prompt.text}" if isinstance(prompt, Ask) else str(prompt))
     raise AssertionError(f"Given the replies {replies}, it should return, but it asked again.")
 
 
@@ -68,24 +70,10 @@ library_plan_then_solve = plan_then_solve  # a workflow calls an operator by the
 def check_plan_then_solve(answer: Answer) -> None:
     prompts, result = drive(answer, ["Multiply the two.", "Six sevens.\nAnswer: 42"])
     assert all(TASK.problem in p for p in prompts), f"The executor has no memory: put the problem in both of {prompts}."
+    assert ASKS_FOR_A_PLAN.search(prompts[0]), (
+        f"Ask for a plan in the first prompt, with a word such as 'plan' or 'how'. {prompts[0]!r} gets an answer."
+    )
     assert "Multiply the two." in prompts[1], f"The second prompt should hold the plan. It was {prompts[1]!r}."
     assert result == "Six sevens.\nAnswer: 42", f"It should return the second reply, and returned {result!r}."
-
-
-def insist(task: Task) -> Steps:
-    """asks until the reply states an answer"""
-    for _ in range(3):
-        reply: str = yield f"{task.problem}\nEnd with a line 'Answer: ...'."
-        if "Answer:" in reply:
-            break
-    return reply
-
-
-library_insist = insist
-
-
-def check_insist(answer: Answer) -> None:
-    for replies in (["Answer: 42"], ["Let me see.", "Six sevens.\nAnswer: 42"], ["Hm.", "Well.", "I give up."]):
-        prompts, result = drive(answer, replies)
-        assert all(TASK.problem in p for p in prompts), f"Every prompt should hold the problem. They were {prompts}."
-        assert result == replies[-1], f"Given {replies}, it should return the last, and returned {result!r}."
+    assert answer.__doc__, "Keep the docstring, since it is what the generator reads about the operator."
+    assert "plan_then_solve" in operators_for("math", extra=[answer]), "Keep the name, since workflows call it by that."

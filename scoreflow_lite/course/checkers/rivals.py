@@ -8,7 +8,7 @@ from ...rivals import aflow, judgeflow
 from ...rivals.blocks import blocks_of, without
 from ...rivals.search import TOP, Node, selection_probabilities
 from ...runs.comparison import pareto_front
-from .expecting import Answer, expect, same
+from .expecting import Answer, call, expect, expect_form, same
 
 library_selection_probabilities = selection_probabilities
 library_has_converged = aflow.has_converged
@@ -86,8 +86,8 @@ def check_aflow_loop(answer: Answer) -> None:
         wanted, got = (recorded_search(loop, scores, choices, stop_at) for loop in (library_aflow_loop, answer))
         for what in wanted:
             assert same(got[what], wanted[what]), (
-                f"In {len(choices)} rounds whose root and children score {scores}, with `choose` answering {choices}, "
-                f"{what} should be {wanted[what]}, and were {got[what]}. {hint}"
+                f"{hint}\nIn {len(choices)} rounds whose root and children score {scores}, with `choose` answering "
+                f"{choices}, {what} should be {wanted[what]}, and were {got[what]}."
             )
 
 
@@ -190,8 +190,9 @@ def check_skip_gains(answer: Answer) -> None:
     ]
     for blocks, hint in cases:
         wanted, given = library_skip_gains(blocks, score), list(blocks)
-        got = answer(given, score)
-        assert same(got, wanted), f"For the blocks {blocks!r} it should give {wanted!r}, and gave {got!r}. {hint}"
+        got = call(answer, [given, score], hint)
+        assert same(got, wanted), f"{hint}\nFor the blocks {blocks!r} it should give {wanted!r}, and gave {got!r}."
+        expect_form(got, wanted)
         assert given == blocks, "Leave the list of blocks as it is: the next failure needs it too."
 
 

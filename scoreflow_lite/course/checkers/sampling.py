@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...workflows.quality import canonical
-from .expecting import Answer, expect, same
+from .expecting import Answer, expect
 
 
 def library_draw_token(probabilities: Sequence[float], u: float) -> int:
@@ -29,11 +29,11 @@ def library_nucleus(probabilities: Sequence[float], top_p: float) -> list[float]
 
 
 def check_nucleus(answer: Answer) -> None:
-    expect(answer, [[0.6, 0.3, 0.1], 0.8], [2 / 3, 1 / 3, 0], "Keep the token that crosses top_p, then rescale.")
-    expect(answer, [[0.1, 0.6, 0.3], 0.8], [0, 2 / 3, 1 / 3], "The list is not sorted, and must keep its order.")
-    expect(answer, [[0.25, 0.75], 0.1], [0, 1], "The likeliest token always stays.")
+    expect(answer, [[0.6, 0.3, 0.1], 0.8], [2 / 3, 1 / 3, 0.0], "Keep the token that crosses top_p, then rescale.")
+    expect(answer, [[0.1, 0.6, 0.3], 0.8], [0.0, 2 / 3, 1 / 3], "The list is not sorted, and must keep its order.")
+    expect(answer, [[0.25, 0.75], 0.1], [0.0, 1.0], "The likeliest token always stays.")
     expect(answer, [[0.25, 0.75], 1.0], [0.25, 0.75], "At top_p = 1 nothing changes.")
-    expect(answer, [[0.125, 0.5, 0.25, 0.125], 0.75], [0, 2 / 3, 1 / 3, 0], "A total of exactly top_p is enough.")
+    expect(answer, [[0.125, 0.5, 0.25, 0.125], 0.75], [0.0, 2 / 3, 1 / 3, 0.0], "A total of exactly top_p is enough.")
 
 
 def library_masked_softmax(logits: Tensor, allowed: Tensor, temperature: float) -> Tensor:
@@ -51,8 +51,6 @@ def check_masked_softmax(answer: Answer) -> None:
     for values, flags, temperature, hint in cases:
         logits, allowed = torch.tensor(values), torch.tensor(flags)
         expect(answer, [logits, allowed, temperature], library_masked_softmax(logits, allowed, temperature), hint)
-        answer(logits, allowed, temperature)
-        assert same(logits, values), "It changed the logits that it was given. The lesson needs them again."
 
 
 def library_count_distinct(sources: Sequence[str]) -> int:

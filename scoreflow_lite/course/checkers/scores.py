@@ -4,11 +4,12 @@ import copy
 from collections.abc import Sequence
 from random import Random
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from ...pairs import Group, Sample, d, pairs_in
-from .expecting import Answer, expect, same
+from .expecting import Answer, expect, expect_form, same
 
 # At this many resamples, luck moves an end of the interval by under 1% of its width. A 90% interval's ends are 8% off.
 RESAMPLES, TOLERANCE = 8000, 0.04
@@ -43,9 +44,10 @@ def check_paired_bootstrap(answer: Answer) -> None:
     steady = ([score + 0.25 for score in b], b, alone)
     got = answer(*copy.deepcopy(steady), Random(0))
     assert same(got, (0.25, 0.25)), (
-        f"Where a is b + 0.25 on every task, it should give (0.25, 0.25), and gave {got!r}. "
-        "Take a - b task by task first, so that a task's two scores are drawn together."
+        "Take a - b task by task first, so that a task's two scores are drawn together.\n"
+        f"Where a is b + 0.25 on every task, it should give (0.25, 0.25), and gave {got!r}."
     )
+    expect_form(got, (0.25, 0.25))
 
     a = [score + rng.uniform(-0.2, 0.4) for score in b]
     hint = "Draw as many groups as there are, with replacement, and leave out 2.5% of the means at each end."
@@ -68,7 +70,7 @@ def expect_interval(answer: Answer, a: list[float], b: list[float], groups: list
     low, high = library_paired_bootstrap(a, b, groups, Random(0), 5 * RESAMPLES)
     got_low, got_high = answer(list(a), list(b), list(groups), Random(0), RESAMPLES)
     assert max(abs(got_low - low), abs(got_high - high)) <= TOLERANCE * (high - low), (
-        f"For {case}, it should give about ({low:.3f}, {high:.3f}), and gave ({got_low:.3f}, {got_high:.3f}). {hint}"
+        f"{hint}\nFor {case}, it should give about ({low:.3f}, {high:.3f}), and gave ({got_low:.3f}, {got_high:.3f})."
     )
 
 
@@ -78,8 +80,10 @@ def library_make_pairs(scores: Sequence[float]) -> list[tuple[int, int]]:
 
 
 def check_make_pairs(answer: Answer) -> None:
-    def in_order(scores: list[float]) -> list[tuple[int, ...]]:
-        return sorted(tuple(pair) for pair in answer(scores))
+    def in_order(scores: list[float]) -> list[Any]:
+        pairs = answer(scores)
+        assert isinstance(pairs, list | tuple), f"Return a list of pairs, and not the {type(pairs).__name__} {pairs!r}."
+        return sorted(pairs, key=tuple)
 
     cases: list[tuple[list[float], str]] = [
         ([1.0, 0.0], "A pair is (the winner's place, the loser's place)."),
@@ -114,3 +118,6 @@ def check_pair_weights(answer: Answer) -> None:
     ]
     for score_pairs, alpha, hint in cases:
         expect(answer, (score_pairs, alpha), library_pair_weights(score_pairs, alpha), hint)
+    # From NumPy's floats, torch would make a tensor of float64, which the float32 losses cannot be multiplied with.
+    [weight] = answer([(1.0, 0.5)], 3)
+    assert type(weight) in (float, int), f"Training needs Python's own floats, and not {weight!r}. `float()` makes one."

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, tensor
 
 from ...loss import score_dpo_loss
-from .expecting import Answer, same
+from .expecting import Answer, expect_form, same
 from .loss import expect_function
 
 
@@ -97,20 +97,37 @@ def library_scoreflow_loop(
     return history
 
 
+def papers_loop(
+    sample: Answer, score: Answer, make_terms: Answer, train: Answer, validate: Answer, iterations: int, stop: Answer
+) -> list[float]:
+    """Algorithm 1 as the paper has it: an iteration trains on its own samples alone, and ties do not end the loop."""
+    history = [validate()]
+    for iteration in range(1, iterations + 1):
+        train(make_terms(score(sample(iteration))))
+        history.append(validate())
+        if stop(history):
+            break
+    return history
+
+
 def check_scoreflow_loop(answer: Answer) -> None:
     cases = [
         (1, 9, True, "Validate before any training. Then sample, score, make terms, train, and validate again."),
-        (3, 9, True, "Count iterations from 1, and make the terms from all the samples so far, oldest first."),
+        (3, 9, True, "Count from 1. Make the terms from the new samples, or from all so far, oldest first."),
         (3, 1, True, "End the loop once stop(history) is true. Ask it after the newest score has joined the history."),
-        (3, 9, False, "With no terms there is nothing to learn from: end the loop without training or validating."),
+        (3, 9, False, "With no terms there is nothing to learn from. Either end the loop, or validate and go on."),
     ]
     for iterations, stop_after, has_pairs, hint in cases:
         run = partial(calls_of, iterations=iterations, stop_after=stop_after, has_pairs=has_pairs)
-        (calls, got), (wanted_calls, wanted) = run(answer), run(library_scoreflow_loop)
+        calls, got = run(answer)
+        wanted_calls, wanted = run(papers_loop)
+        if calls != wanted_calls:
+            wanted_calls, wanted = run(library_scoreflow_loop)
         for place, (call, wanted_call) in enumerate(zip([*calls, "the end"], [*wanted_calls, "the end"])):
             after = f"After {calls[place - 1]}" if place else "First"
-            assert call == wanted_call, f"{after} should come {wanted_call}, and there came {call}. {hint}"
+            assert call == wanted_call, f"{hint}\n{after} should come {wanted_call}, and there came {call}."
         assert same(got, wanted), f"It should return every validation score, {wanted}, and gave {got!r}."
+        expect_form(got, wanted)
 
 
 def calls_of(loop: Answer, iterations: int, stop_after: int, has_pairs: bool) -> tuple[list[str], Any]:
@@ -126,11 +143,12 @@ def calls_of(loop: Answer, iterations: int, stop_after: int, has_pairs: bool) ->
         return [draft.replace("draft", "sample") for draft in drafts]
 
     def make_terms(samples: list[str]) -> list[str]:
-        calls.append(f"make_terms({list(samples)})")
+        calls.append(f"make_terms({list(samples)})" if has_pairs else "make_terms(samples that all tie)")
         return [f"term of {len(samples)}"] if has_pairs else []
 
     def train(terms: list[str]) -> None:
-        calls.append(f"train({list(terms)})")
+        if terms:  # training on nothing changes nothing
+            calls.append(f"train({list(terms)})")
 
     def validate() -> float:
         calls.append("validate()")

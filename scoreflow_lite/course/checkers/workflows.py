@@ -1,13 +1,13 @@
 """The checkers of lessons 00 and 01. None of them calls a model."""
 
-import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from ...workflows.operators import HELPERS, OPERATORS
+from ...workflows.interpreter import Interpreter, Paused, WorkflowError, open_pool
+from ...workflows.operators import OPERATORS
+from ...workflows.runner import BUILT_IN, begin_step
+from ..workflow_source import as_workflow
 from .expecting import Answer, expect
 
 if TYPE_CHECKING:  # in the sandbox, a workflow finds these defined
@@ -41,39 +41,31 @@ def check_best_per_task_score(answer: Answer) -> None:
     expect(answer, [[[1, 1, 0], [0, 0.25, 0.5]]], 0.75, "A task counts once, with its best score.")
 
 
-@contextmanager
-def supplying(namespace: dict[str, Any], names: dict[str, Any]) -> Iterator[None]:
-    """The names exist for a while where the answer was written, so that its helpers find them too."""
-    hidden = {name: namespace[name] for name in names if name in namespace}
-    namespace.update(names)
-    try:
-        yield
-    finally:
-        for name in names:
-            del namespace[name]
-        namespace.update(hidden)
-
-
-def expect_workflow(workflow: Answer, results: list[str], wanted: list[str], hint: str) -> list[list[Any]]:
-    """Run a workflow on operators that return `results` in turn. Returns each call's arguments.
+def expect_workflow(workflow: Answer, results: list[Any], wanted: list[str], hint: str) -> list[list[Any]]:
+    """Run a workflow in the sandbox, on operators that return `results` in turn. Returns each call's arguments.
 
     It must call the `wanted` operators, and return the last of the results.
     """
-    case, operators = f"When the operators return {results}, the workflow should", OPERATORS | HELPERS
-    called, arguments = [], []
-
-    def operator(name: str, /, *args: Any, **kwargs: Any) -> str:
-        called.append(name)
-        assert called == wanted[: len(called)], f"{case} call {wanted}. It called {called}. {hint}"
-        arguments.append(list(inspect.signature(operators[name]).bind(None, *args, **kwargs).arguments.values())[1:])
-        assert all(isinstance(each, str) for each in arguments[-1]), f"{name} takes text, and got {arguments[-1]}."
-        return results[len(called) - 1]
-
-    supplied = {name: partial(operator, name) for name in operators} | {"problem": "What is 6 times 7?"}
-    with supplying(workflow.__globals__, supplied):
-        output = workflow()
-    assert called == wanted, f"{case} call {wanted}. It called {called}. {hint}"
-    assert output == results[-1], f"{case} return {results[-1]!r}. It returned {output!r}."
+    source, operators = as_workflow(workflow), OPERATORS | BUILT_IN
+    case = f"{hint}\nWhen the operators return {results}, the workflow should"
+    called: list[str] = []
+    arguments = []
+    try:
+        with open_pool() as pool:
+            interpreter = Interpreter(pool, operators)
+            state = interpreter.start(source, "What is 6 times 7?", seed="")
+            while isinstance(state, Paused):
+                step = begin_step(state, source, operators, len(called))
+                called.append(step.operator)
+                arguments.append(list(step.arguments.values()))
+                assert called == wanted[: len(called)], f"{case} call {wanted}. It called {called}."
+                state = interpreter.resume(state, results[len(called) - 1])
+    except WorkflowError as error:
+        if str(error).partition(":")[0] == "NotImplementedError" and "NotImplementedError" in source:
+            raise NotImplementedError from None
+        raise AssertionError(f"A workflow runs in the sandbox, which has only a part of Python.\n{error}") from None
+    assert called == wanted, f"{case} call {wanted}. It called {called}."
+    assert state.output == results[-1], f"{case} return {results[-1]!r}. It returned {state.output!r}."
     return arguments
 
 

@@ -1,9 +1,9 @@
 """The lessons' figures."""
 
 from .blocks import plot_blocks, plot_ranks, plot_skips
-from .comparisons import plot_beside_records, plot_budget, plot_pareto, plot_scores, plot_transfer
+from .comparisons import plot_budget, plot_pareto, plot_scores, plot_transfer
 from .experiments import plot_clip, plot_pair_losses, plot_pushes, plot_stand_in, plot_step_sizes
-from .learning import influence, loss_surface, pair_weights, plot_fit, quantization, training
+from .learning import influence, loss_surface, plot_fit
 from .loop import opening, paired_gains, plot_before_after, score_by_iteration, workflows_by_kind
 from .map import plot_map
 from .operators import plot_operator_call, plot_right_and_wrong
@@ -11,19 +11,17 @@ from .pairs import plot_pairs
 from .policy import plot_policies, plot_policy_and_reference, plot_shift_and_masks
 from .rivals import plot_by_first_block, plot_three_ways
 from .sampling import plot_draw, plot_next_token, plot_tokens
-from .scores import plot_bootstrap, plot_ranking_noise, plot_score_matrix, plot_score_table, plot_shares
+from .scores import plot_bootstrap, plot_ranking_noise, plot_score_matrix, plot_score_table
 from .searches import plot_blame, plot_search_tree, plot_selection, plot_tree
 from .training_ideas import plot_lora, plot_nf4_block, plot_own_loop
-from .workflows import plot_pipeline, plot_trace, plot_workflow
+from .workflows import plot_trace, plot_workflow
 
 __all__ = [
     "influence",
     "loss_surface",
     "opening",
-    "pair_weights",
     "paired_gains",
     "plot_before_after",
-    "plot_beside_records",
     "plot_blame",
     "plot_blocks",
     "plot_bootstrap",
@@ -41,7 +39,6 @@ __all__ = [
     "plot_pair_losses",
     "plot_pairs",
     "plot_pareto",
-    "plot_pipeline",
     "plot_policies",
     "plot_policy_and_reference",
     "plot_pushes",
@@ -53,7 +50,6 @@ __all__ = [
     "plot_scores",
     "plot_search_tree",
     "plot_selection",
-    "plot_shares",
     "plot_shift_and_masks",
     "plot_skips",
     "plot_stand_in",
@@ -64,8 +60,6 @@ __all__ = [
     "plot_transfer",
     "plot_tree",
     "plot_workflow",
-    "quantization",
     "score_by_iteration",
-    "training",
     "workflows_by_kind",
 ]

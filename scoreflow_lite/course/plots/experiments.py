@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...loss import PairBatch, PairLoss, dpo, score_dpo, sft_loss
 from ...pairs import Sample, make_groups
-from ..stand_in import StandIn, Trial
+from ..stand_in import StandIn, VariantResult
 from .loop import opening
 from .style import BLUE, GREEN, GREY, RED, figure, plain
 
@@ -38,7 +38,7 @@ def plot_stand_in(stand_in: StandIn, logits: Tensor) -> Figure:
     return fig
 
 
-def plot_step_sizes(trials: Mapping[str, Trial]) -> Figure:
+def plot_step_sizes(trials: Mapping[str, VariantResult]) -> Figure:
     """Each variant's score on the tuning seeds against its step size, with a ring round the one chosen."""
     fig, ax = figure(7.5, 3.6)
     for name, trial in trials.items():

@@ -119,16 +119,3 @@ def plot_ranking_noise(chances: Mapping[int, Sequence[float]]) -> Figure:
     ax.set(xlabel="runs of each workflow", ylabel="chance", ylim=(0, 1))
     fig.legend(loc="outside right upper", frameon=False, reverse=True)
     return fig
-
-
-def plot_shares(labels: Sequence[str], series: Mapping[str, Sequence[float]], measure: str) -> Figure:
-    """For each label, a bar from each series. The values lie in [0, 1]."""
-    fig, ax = figure(7.5, 1.2 + len(labels) * (0.08 + 0.14 * len(series)))
-    height = 0.8 / len(series)
-    for i, (name, values) in enumerate(series.items()):
-        bars = ax.barh(np.arange(len(labels)) - 0.4 + (i + 0.5) * height, values, height, label=plain(name))
-        ax.bar_label(bars, fmt="%.2f", padding=2, size=8)
-    ax.set_yticks(range(len(labels)), map(short, labels))
-    ax.set(xlabel=measure, xlim=(0, 1.08), ylim=(len(labels) - 0.5, -0.5))
-    fig.legend(loc="outside upper center", ncols=3, frameon=False)
-    return fig

@@ -16,7 +16,7 @@ from matplotlib.textpath import text_to_path
 from ...errors import ScoreFlowError
 from ...workflows.quality import parse
 from ...workflows.runner import Step, Trace
-from .style import BLUE, GREY, ORANGE, RED, figure, operator_colour, plain
+from .style import GREY, RED, figure, operator_colour, plain
 
 FONT_SIZE, LINE, GAP, LANE = 9, 0.16, 0.3, 0.2
 MOST_NODES = 60
@@ -171,29 +171,6 @@ def trace_row(step: Step) -> tuple[str, str, str | None]:
     if not step.line:
         return f"answer extractor\n{calls}", step.result if step.calls else "(passed on unchanged)", None
     return f"{step.operator}, line {step.line}\n{calls}", step.result, operator_colour(step.operator)
-
-
-def plot_pipeline() -> Figure:
-    """One iteration of ScoreFlow, with the lessons that build each part."""
-    stages = [
-        ("A task", None),
-        ("GENERATOR (trained)\nwrites k workflows\nlessons 01, 03", BLUE),
-        ("EXECUTOR (frozen)\nruns their operators\nlesson 02", ORANGE),
-        ("A grader scores\neach workflow\nlesson 04", None),
-        ("Pairs of a better and\na worse workflow\nlesson 05", None),
-        ("Score-DPO updates\nthe generator\nlessons 06, 07", BLUE),
-    ]
-    places = [(0.1, 0.1), (2.4, 0.1), (4.7, 0.1), (7, 0.1), (7, 1.6), (2.4, 1.6)]
-    fig, ax = canvas(8.9, 2.5)
-    for (text, colour), (x, y) in zip(stages, places, strict=True):
-        box(ax, x, y, 1.8, 0.8, text, colour)
-    for x, _ in places[:3]:
-        arrow(ax, [(x + 1.8, 0.5), (x + 2.3, 0.5)])
-    for line in ([(7.9, 0.9), (7.9, 1.6)], [(7, 2), (4.2, 2)], [(3.3, 1.6), (3.3, 0.9)]):
-        arrow(ax, line)
-    ax.text(3.4, 1.25, "and again: lesson 08", size=FONT_SIZE, va="center")
-    ax.text(5.6, 1.93, "weighted by the gap in score", size=FONT_SIZE, ha="center")
-    return fig
 
 
 def canvas(width: float, height: float) -> tuple[Figure, Any]:
