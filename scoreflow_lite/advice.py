@@ -16,7 +16,6 @@ from .stats import FEWEST_GROUPS
 from .tasks import Task, split_tasks
 from .tasks.loading import prepare
 from .workflows.operators import Operator
-from .workflows.table import grammar_of
 
 SENTENCES = {
     "train": "Train a generator: a task's text tells which workflow suits it.",
@@ -95,7 +94,7 @@ def room(
     settings, tasks = prepare(settings, options | {"budget": "none"})
     train = split_tasks(tasks, settings).train
     scorer = open_scorer(settings, family_of(tasks), grader, extra_operators)
-    grammar = grammar_of(settings, scorer.operators)
+    grammar = scorer.grammar
 
     def grades_of(workflows: list[str]) -> np.ndarray:
         scored = scorer.score([(workflow, task) for workflow in workflows for task in train])

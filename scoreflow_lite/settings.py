@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import Field, InitVar, dataclass, field, fields
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -52,7 +52,7 @@ class Settings:
     difficulty: int = option(2, "how hard the starter tasks are", low=1, high=3)
     n_train: int | None = option(96, "most training tasks; none means all", low=1)
     n_validation: int | None = option(72, "most validation tasks; none means all", low=1)
-    n_test: int | None = option(104, "most test tasks; none means all", low=1)
+    n_test: int | None = option(312, "most test tasks; none means all", low=1)
     split: str = option("all", "the tasks that `evaluate` scores", choices=("all", "train", "validation", "test"))
     operators: str | None = option(MENU_OPERATORS, "the operators on offer, joined by commas; none means the family's")
     blocks: str = option("checks", "what may follow a workflow's first answer", choices=("plain", "checks", "all"))
@@ -119,10 +119,14 @@ class Settings:
     variance_filter: bool = option(False, "AFlow searches only on tasks whose template scores vary")
     blame: str = option("judge", "who picks the block that JudgeFlow edits", choices=("judge", "random"))
 
-    given: InitVar[tuple[str, ...]] = ()  # the names of those that the user chose
-    stored: InitVar[tuple[str, ...]] = ()  # the names of those whose values come from a run folder
+    if TYPE_CHECKING:
+        given: tuple[str, ...] = ()  # the names of those that the user chose
+        stored: tuple[str, ...] = ()  # the names of those whose values come from a run folder
+    else:  # these two are no options, so `fields` and `asdict` must leave them out
+        given: InitVar[tuple[str, ...]] = ()
+        stored: InitVar[tuple[str, ...]] = ()
 
-    def __post_init__(self, given: tuple[str, ...], stored: tuple[str, ...]) -> None:
+    def __post_init__(self, given: tuple[str, ...] = (), stored: tuple[str, ...] = ()) -> None:
         for spec in fields(self):
             object.__setattr__(self, spec.name, convert(spec, getattr(self, spec.name)))
         # The constructor and `replace` name nothing, but a value that is no default was chosen all the same.

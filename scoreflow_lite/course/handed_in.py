@@ -138,7 +138,7 @@ def only_imports_ours(answer: Any, name: str) -> bool:
         return is_ours(answer)
     nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(answer)))))
     used = [answer.__globals__.get(node.id) for node in nodes if isinstance(node, ast.Name)]
-    ours = [each.__name__ for each in used if is_ours(each)]
+    ours = [each.__name__ for each in used if each and is_ours(each)]
     if not ours and not any(word.startswith(PACKAGE) for word in answer.__code__.co_names):
         return False
     returns_at_once = all(isinstance(node, RETURNING) for node in nodes[2:] if isinstance(node, ast.stmt))

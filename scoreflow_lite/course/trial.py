@@ -76,7 +76,7 @@ class Trial:
         train(generator, [term], settings)
         self.seconds_an_update = time.perf_counter() - start
         with torch.no_grad():
-            margin = term.loss(term.logp(generator))[1]["margin"]
+            margin = term.loss(term.inputs.logp(generator))[1]["margin"]
         if not margin > ROUNDING:
             raise ScoreFlowError(f"Training does not work here: the margin is {margin:.3f}. Try --dtype float32.")
         self.lines["one update"] = f"{self.seconds_an_update:.1f} s; the margin rose from 0 to {margin:.3f}"

@@ -32,7 +32,8 @@ def find_code(text: str, task: Task) -> str | None:
 
 def split_at_fences(text: str) -> list[str]:
     """Prose and fenced blocks in turn. Backticks inside a string of the code are no fence."""
-    parts, start = [], 0
+    parts: list[str] = []
+    start = 0
     for fence in FENCE.finditer(text):
         before = text[max(0, fence.start() - 200) : fence.start()].rpartition("\n")[2]
         after = text[fence.end() : fence.end() + 200].partition("\n")[0]

@@ -9,7 +9,7 @@ from .identity import is_older
 Row = dict[str, Any]
 
 # The fields that are read, with their types.
-RESULT = {"task_id": str, "group": str, "kind": str, "workflow": str, "error": str | None}
+RESULT: dict[str, Any] = {"task_id": str, "group": str, "kind": str, "workflow": str, "error": str | None}
 RESULT |= {"score": int | float, "calls": int | float, "tokens": int | float | None}
 CALL = {"prompt": str, "text": str, "cut": bool}
 STEP = {"operator": str, "result": str, "notes": [str], "calls": [CALL]}

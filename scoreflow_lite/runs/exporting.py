@@ -1,9 +1,6 @@
 """A finished run's result, in a folder that `load` reads, and whose adapter and pairs need nothing of this library."""
 
-import json
 import os
-import re
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -23,8 +20,8 @@ FILE, ADAPTER = "export.json", "adapter_model.safetensors"
 UNFINISHED = ".unfinished.json"  # lists the files of an export for as long as they are being written
 # An export keeps only the settings that answering a question needs.
 KEPT = """seed task_seed dtype blocks executor base_url quantize_executor executor_temperature prompts reply_tokens
-    extra_body concurrency price_in price_out generator quantize grammar free_text test_temperature top_p workflow_tokens
-    redraws reject_template lora_rank lora_alpha lora_depth lora_targets""".split()
+    extra_body concurrency price_in price_out generator quantize grammar free_text test_temperature top_p
+    workflow_tokens redraws reject_template lora_rank lora_alpha lora_depth lora_targets""".split()
 
 
 def export(run: Run | str | os.PathLike[str], folder: str | os.PathLike[str]) -> list[Path]:

@@ -179,7 +179,8 @@ def constants_of(code: CodeType) -> list[Any]:
 
 def only_written(code: CodeType) -> set[str]:
     """The names and texts whose every use is `x.append`, `x.extend`, `x.add`, `open(x, "a")` or `open(x, "w")`."""
-    written, read = set(), set()
+    written: set[str] = set()
+    read: set[str] = set()
     for each in codes_in(code):
         steps = [step for step in dis.get_instructions(each) if step.opname != "PUSH_NULL"]
         for before, step, after in zip(steps, steps[1:], steps[2:]):

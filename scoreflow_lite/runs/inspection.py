@@ -52,9 +52,8 @@ def inspect(run: Run | str | os.PathLike[str]) -> Page:
 
 def tasks_in(run: Run) -> tuple[list[dict[str, Any]], str]:
     """The tasks, and why they have no traces, if they have none."""
-    after, before = (
-        {row["task_id"]: row | {"runs": []} for row in results_of(run, prefix)} for prefix in ("", "start_")
-    )
+    after: dict[str, Any] = {row["task_id"]: row | {"runs": []} for row in results_of(run, "")}
+    before: dict[str, Any] = {row["task_id"]: row | {"runs": []} for row in results_of(run, "start_")}
     notice = REPLAYED if run.summary["settings"].get("score_table") else ""
     if not (run.folder / "traces.jsonl").exists():
         notice = NO_TRACES

@@ -5,14 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..errors import ScoreFlowError
+from ..scoring.live import OWN_GRADER
 from ..storage import fingerprint
 from ..tasks.hub import BENCHMARKS
 from ..tasks.loading import STARTERS
 from ..workflows.operators import OPERATORS
 from .damage import Damaged, Row, results_of, traces_of
 from .folder import Run, read_versioned
-
-OWN_GRADER = "Graded by your own grader."
 
 
 def task_hashes(problem: str, expected: str) -> dict[str, str]:

@@ -40,7 +40,7 @@ class Recorder:
     def __init__(self, method: str, scorer: Scorer, folder: Path, own_code: str = "") -> None:
         self.method, self.scorer, self.folder, self.own_code = method, scorer, folder, own_code
         self.finished, self.spent = is_finished(folder), folder / "spent.json"
-        self.grader = "" if scorer.grader is grade else storage.fingerprint(fingerprints([scorer.grader]))
+        self.grader = storage.fingerprint(fingerprints([scorer.own_grader])) if scorer.own_grader else ""
         earlier: dict[str, Any] = {"seconds": 0, "sent": {}} if self.finished else spent_before(self.spent)
         self.started = time.monotonic() - earlier["seconds"]
         scorer.meter.go_on_from(Usage(**earlier["sent"]), self.save_spent)
@@ -116,7 +116,11 @@ def recording(
 ) -> Iterator[Recorder]:
     """Claim the folder of the run that these describe. `functions` are the user's own loss, f, d or method."""
     # A wrapper can take on the `__module__` of a function of ours, but not its globals.
-    own = [f for f in scorer.functions if not getattr(f, "__globals__", {}).get("__name__", "").startswith("scoreflow_lite.")]
+    own = [
+        f
+        for f in scorer.functions
+        if not getattr(f, "__globals__", {}).get("__name__", "").startswith("scoreflow_lite.")
+    ]
     code, details = fingerprints([*own, *functions])
     grading = [[t.family, t.metric, t.group, t.setup, t.public_tests] for t in tasks]
     inputs = {

@@ -15,6 +15,7 @@ from ..workflows.runner import Trace, run_workflows
 from .scorer import Execution, Scorer
 
 Grader = Callable[[Task, str], float]
+OWN_GRADER = "Graded by your own grader."
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class LiveScorer(Scorer):
     executor: Executor
     grader: Grader = grade
     grades: dict[tuple[Task, str], float] = field(default_factory=dict, repr=False)
+
+    @property
+    def own_grader(self) -> Grader | None:
+        return None if self.grader is grade else self.grader
 
     @property
     def functions(self) -> list[Callable[..., object]]:
@@ -42,8 +47,8 @@ class LiveScorer(Scorer):
     def explain(self, task: Task, trace: Trace, score: float) -> tuple[str | None, str]:
         if trace.error:
             return None, f"The workflow failed: {trace.error}"
-        if self.grader is not grade:
-            return find_answer(task, trace.output), "Graded by your own grader."
+        if self.own_grader:
+            return find_answer(task, trace.output), OWN_GRADER
         if task.family == "code" and score == 1:  # running the tests again would tell nothing new
             return find_answer(task, trace.output), "The tests pass."
         verdict = judge(task, trace.output)
@@ -55,7 +60,7 @@ class LiveScorer(Scorer):
         new = [output for output in dict.fromkeys(outputs) if output not in self.grades]
         with ThreadPoolExecutor(2) as threads:
             # A user's grader stays on the caller's thread: it may use signals, as math-verify's timeouts do.
-            each = threads.map if self.grader is grade else map
+            each = map if self.own_grader else threads.map
             self.grades.update(zip(new, each(lambda item: self.checked_grade(*item), new), strict=True))
         return [0.0 if trace.error else self.grades[task, trace.output] for task, trace in zip(tasks, traces)]
 

@@ -67,6 +67,10 @@ class Scorer(ABC):
         """The model that edits and judges workflows in a search."""
 
     @property
+    def own_grader(self) -> Callable[..., object] | None:
+        return None
+
+    @property
     def functions(self) -> list[Callable[..., object]]:
         """The code that decides a grade. Some of it may be the user's."""
         return list(self.operators.values())

@@ -32,11 +32,9 @@ def check_lora_forward(answer: Answer) -> None:
 
 
 def library_should_stop(scores: Sequence[float], patience: int) -> bool:
-    from ...runs.checkpoints import State  # these load the model libraries, which no other checker needs
-    from ...runs.training import reason_to_stop
+    from ...scoreflow import should_stop  # this loads the model libraries, which few checkers need
 
-    state = State([{"validation_score": score} for score in scores])
-    return reason_to_stop(state, Settings(iterations=len(scores), patience=patience)) is not None
+    return should_stop(scores, Settings(iterations=len(scores), patience=patience))
 
 
 def check_should_stop(answer: Answer) -> None:
