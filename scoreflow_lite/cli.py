@@ -69,6 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     }
     commands["course"].add_argument("lessons", nargs="*", metavar="LESSON", help="a number or a name; by default all")
     commands["course"].add_argument("--export", metavar="FOLDER", help="write a handout there, without solutions")
+    commands["doctor"].add_argument("--full", action="store_true", help="also try the largest pass and a short run")
     commands["grade"].add_argument("folder", metavar="FOLDER", help="every notebook in it and below it is graded")
     commands["grade"].add_argument("--out", metavar="FILE", help="by default grades.csv in FOLDER")
     commands["evaluate"].add_argument(

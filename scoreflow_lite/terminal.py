@@ -37,7 +37,7 @@ def grade(args: Namespace, options: Options) -> None:
 def doctor(args: Namespace, options: Options) -> int:
     from .course.doctor import doctor
 
-    return 0 if doctor(Settings.create(**options)) else 1
+    return 0 if doctor(Settings.create(**options), args.full) else 1
 
 
 def room(args: Namespace, options: Options) -> None:
@@ -48,7 +48,7 @@ def room(args: Namespace, options: Options) -> None:
 
 def optimize(args: Namespace, options: Options) -> None:
     if args.dry_run:
-        method, settings, tasks = commands.plan(args.method, None, options)
+        method, settings, tasks = commands.plan(args.method, None, options, args.again)
         say(preview.preview_optimize(method.name, settings, tasks))
         return
     run = commands.optimize(args.method, again=args.again, **options)
@@ -57,7 +57,7 @@ def optimize(args: Namespace, options: Options) -> None:
 
 def sweep(args: Namespace, options: Options) -> None:
     if args.dry_run:
-        planned = [commands.plan(method, None, chosen) for method, chosen in sweeps.grid(args.method, options)]
+        planned = [commands.plan(each, None, chosen, args.again) for each, chosen in sweeps.grid(args.method, options)]
         say(preview.preview_sweep([(method.name, settings, tasks) for method, settings, tasks in planned]))
         return
     from .course.plots.comparisons import sweep_figures
@@ -81,7 +81,7 @@ def evaluate(args: Namespace, options: Options) -> None:
         workflows = [row["workflow"] for row in run.results]
         say(preview.preview_evaluate(max(workflows, key=workflows.count), *commands.plan_transfer(run, options)))
     else:
-        settings, tasks = prepare(None, options)
+        settings, tasks = commands.prepare_run(None, options, args.again)
         say(preview.preview_evaluate(args.workflow, settings, tasks_to_evaluate(tasks, settings)))
 
 

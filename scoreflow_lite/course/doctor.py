@@ -2,33 +2,50 @@
 
 import platform
 import shutil
+import tempfile
 from importlib.metadata import version
+from pathlib import Path
 
 import psutil
 import torch
 
+from .. import storage
 from ..errors import ScoreFlowError
 from ..models.hardware import Hardware, detect, for_training, free_bytes, has_cuda, has_int8, is_out_of_memory
 from ..models.loading import nf4_problem
 from ..models.memory import estimate, rows_at_once
 from ..progress import say
+from ..runs import costs
 from ..runs.report import Table
 from ..sandbox import run_program
-from ..settings import Settings
-from .trial import Trial, peak_memory
+from ..settings import Settings, outputs_folder
+from ..tasks.loading import splits_of
+from .parameters import course_settings
+from .trial import Trial
 
 PACKAGES = ("scoreflow-lite", "torch", "transformers", "peft", "bitsandbytes")
-# About what the thirteen lessons ask for on the cpu profile, and what starting their kernels and models takes.
-COURSE = {"samples": 1000, "updates": 150, "calls": 400}
-STARTING_SECONDS = 200
-CALLS_A_RUN = 0.65  # distinct calls for each run of a sampled workflow, in our starter study
-REPLY_SHARE = 0.4  # of reply_tokens, in a typical reply
+RUNS_IN_THE_COURSE = 2  # lesson 08 is one whole run, and the other lessons together train about as much
+STARTING_SECONDS = 200  # of the lessons' kernels and models
 
 
-def doctor(settings: Settings) -> bool:
-    """Print the report. False if something needs fixing before a run."""
-    hardware, trial = for_training(settings.device, settings.dtype), Trial()
+def doctor(settings: Settings, full: bool = False) -> bool:
+    """Print the report, and with `full` save it too. False if something needs fixing before a run."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        report, closing, healthy = examine(settings, full, Path(scratch))
+    lines = [f"{name + ':':<14}{value}" for name, value in report.items()]
+    say("\n".join(["Paste this into a bug report:", "```", *lines, *(closing or ["Nothing to fix."]), "```"]))
+    if full:
+        path = outputs_folder() / "doctor.json"
+        storage.write(path, {"format": 1, "report": report, "remarks": closing})
+        say(f"The report is also in {path}.")
+    return healthy
+
+
+def examine(settings: Settings, full: bool, scratch: Path) -> tuple[dict[str, str], list[str], bool]:
+    """The lines of the report, the notes and fixes that close it, and whether nothing needs fixing."""
+    hardware = for_training(settings.device, settings.dtype)
     on_cuda, free = hardware.device == "cuda", free_bytes(torch.device(hardware.device))
+    trial = Trial(scratch, on_cuda)
     report, fixes, notes = describe_machine(settings, free), [], advice(hardware)
     try:
         memory = estimate(settings)
@@ -39,9 +56,10 @@ def doctor(settings: Settings) -> bool:
         if on_cuda and not settings.base_url:
             report["estimate"] += f"; room for {rows_at_once(settings, free)} replies at once"
         say("Trying the profile's models. The first time downloads them.\n")
-        with peak_memory(on_cuda) as readings:
-            trial.run(settings, on_cuda)
-        trial.lines |= {"peak memory": f"{max(readings) / 1e9:.1f} GB"} | expected_times(trial, settings)
+        trial.run(settings)
+        trial.lines |= expected_times(trial.seconds, settings)
+        if full:
+            trial.run_the_rest(settings)
     except ScoreFlowError as error:
         fixes.append(str(error))
     except (RuntimeError, MemoryError) as error:  # what a driver or a kernel raises belongs in the report
@@ -55,10 +73,7 @@ def doctor(settings: Settings) -> bool:
     report["sandbox"] = "works" if result.output.strip() == "42" else "fails"
     if report["sandbox"] == "fails":
         fixes.append(f"The sandbox cannot run a program: {result.error}")
-    lines = [f"{name + ':':<13}{value}" for name, value in report.items()]
-    closing = [f"Note: {note}" for note in notes] + [f"Fix: {fix}" for fix in fixes] or ["Nothing to fix."]
-    say("\n".join(["Paste this into a bug report:", "```", *lines, *closing, "```"]))
-    return not fixes
+    return report, [f"Note: {note}" for note in notes] + [f"Fix: {fix}" for fix in fixes], not fixes
 
 
 def describe_machine(settings: Settings, free: int) -> dict[str, str]:
@@ -80,21 +95,20 @@ def describe_machine(settings: Settings, free: int) -> dict[str, str]:
     }
 
 
-def expected_times(trial: Trial, s: Settings) -> dict[str, str]:
-    """The work that there is, at the speeds just measured. It can be off by a factor of two."""
-
-    def seconds(samples: float, updates: float, calls: float) -> float:
-        replying = calls * REPLY_SHARE * s.reply_tokens * trial.seconds_a_token
-        return samples * trial.seconds_a_sample + updates * trial.seconds_an_update + replying
-
-    train, validation, test = (n or 200 for n in (s.n_train, s.n_validation, s.n_test))
-    drawn, written = s.iterations * train * s.k, (s.iterations + 1) * validation + 2 * test
-    updates = s.warm_start_steps + s.iterations * s.epochs * train
-    run = seconds(drawn + written, updates, CALLS_A_RUN * (drawn * s.repeats + written))
-    course = STARTING_SECONDS + seconds(**COURSE)
-    if s.profile in ("gpu", "paper"):  # there, lesson 08 is a full run
-        course += run
-    return {"the course": f"roughly {duration(course)}", "a full run": f"roughly {duration(run)}"}
+def expected_times(seconds: dict[str, float], settings: Settings) -> dict[str, str]:
+    """The work that these settings ask for, at the speeds just measured."""
+    splits = splits_of(settings)
+    train, iterations = len(splits.train), settings.iterations
+    counts = {
+        "sampling": iterations * train + (iterations + 1) * len(splits.validation) + len(splits.test),
+        "reference": iterations * train,
+        "update": settings.warm_start_steps + iterations * settings.epochs * train,
+    }
+    training = sum(count * seconds[step] for step, count in counts.items())
+    least, most = (training + case.calls * seconds["call"] for case in costs.estimate(settings))
+    replays = course_settings(settings.values(("profile", *settings.given))).recorded
+    course = STARTING_SECONDS + RUNS_IN_THE_COURSE * (training if replays else least)
+    return {"the course": f"roughly {duration(course)}", "a run": f"{duration(least)} to {duration(most)}"}
 
 
 def duration(seconds: float) -> str:
@@ -107,8 +121,8 @@ def advice(hardware: Hardware) -> list[str]:
         return [f"An NVIDIA GPU sits idle: {cause}. Delete .venv, and `python run.py doctor` chooses torch anew."]
     if hardware == Hardware("cpu", torch.float32):
         note = (
-            "float32 on a CPU is slow. So the lessons take the executor's replies from our records where they can, "
-            "and you still train for real. Other commands do that with --recorded."
+            "float32 on a CPU is slow. The lessons take the executor's replies from our records where they can, and "
+            "you still train for real. Other commands do that with --recorded or --score-table."
         )
         return [f"{note} With --dtype int8, the executor is faster and rounds more." if has_int8() else note]
     return []
