@@ -17,8 +17,10 @@ from .runs.methods import Method, find_method
 from .runs.own_code import OWN_FUNCTIONS, Function, name_of
 from .runs.questions import form_of
 from .runs.record import recording
-from .runs.seen import keys_of, seen_by, seen_in, tested_among
+from .runs.seen import keys_of, seen_in, tested_among
 from .runs.sweeps import grid, label
+from .runs.upgrade.results import earlier_seen
+from .runs.upgrade.resuming import as_begun
 from .scoring import Grader, Scored, Scorer, family_of, open_scorer
 from .scoring.validation import Policy, always
 from .settings import Settings
@@ -78,8 +80,15 @@ def plan(
     options = options | {name: name_of(function) for name, function in given.items()}
     if "objective" in given:  # marked, so that it is never taken for one of ours
         options["objective"] = f"own:{options['objective']}"
-    settings, tasks = prepare(settings or (None if again else settings_to_resume(options)), options)
+    settings, tasks = prepare_run(settings, options, again)
     return find_method(method, settings, given), settings, tasks
+
+
+def prepare_run(settings: Settings | None, options: dict[str, Any], again: bool) -> tuple[Settings, list[Task]]:
+    """A run that `out` already holds goes on with its own settings, unless it is run `again`."""
+    if again:
+        return prepare(settings, options)
+    return as_begun(*prepare(settings or settings_to_resume(options), options))
 
 
 def sweep(method: Any, settings: Settings | None = None, **options: Any) -> list[Run]:
@@ -89,7 +98,8 @@ def sweep(method: Any, settings: Settings | None = None, **options: Any) -> list
     """
     planned = grid(method, options)
     for each, chosen in planned:  # a mistake in the last run shows before the first is paid for
-        plan(each, settings, {name: value for name, value in chosen.items() if name not in NOT_SETTINGS})
+        its_settings = {name: value for name, value in chosen.items() if name not in NOT_SETTINGS}
+        plan(each, settings, its_settings, chosen.get("again", False))
     runs = []
     for number, (each, chosen) in enumerate(planned, start=1):
         swept = [
@@ -117,7 +127,7 @@ def evaluate(
         if settings:
             raise ScoreFlowError("A run brings its own settings. Pass the ones that change by name.")
         return transfer(workflow, grader=grader, extra_operators=extra_operators, again=again, **options)
-    settings, tasks = prepare(settings or (None if again else settings_to_resume(options)), options)
+    settings, tasks = prepare_run(settings, options, again)
     family = family_of(tasks)
     name, source = read_workflow(workflow, family)
     tasks = tasks_to_evaluate(tasks, settings)
@@ -144,7 +154,7 @@ def transfer(
     run = run if isinstance(run, Run) else open_run(run)
     settings, tasks = plan_transfer(run, options)
     scorer, policy = reopen(run, settings, extra_operators, grader)
-    scorer, name = replace(scorer, family=family_of(tasks)), f"{run.summary['method']}-moved"
+    scorer, name = replace(scorer, family=family_of(tasks)), f"{run.summary['method']}-transfer"
     with recording(name, scorer, tasks, storage.fingerprint(run.results), again=again) as recorder:
         if not recorder.finished:
             kept = {name: run.summary["settings"][name] for name in ("executor", "tasks", "difficulty")}
@@ -164,7 +174,9 @@ def plan_transfer(run: Run, options: dict[str, Any]) -> tuple[Settings, list[Tas
     chosen = tasks_to_evaluate(tasks, settings.changed(task_seed=run.settings.shared_seed, split=split))
     if split in ("train", "validation"):
         return settings, chosen
-    seen = seen_by(run, tasks)
+    seen = set(run.summary.get("seen", ()))  # `evaluate` learns from no task
+    if "n_train" in run.summary and "seen" not in run.summary:
+        seen = earlier_seen(run, tasks)
     unseen = [task for task in chosen if not keys_of([task]) & seen]
     if not unseen:
         raise ScoreFlowError(f"{run.folder} has seen all {len(chosen):,} of these tasks. Test it on others.")

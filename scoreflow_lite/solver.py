@@ -12,10 +12,10 @@ from .executors.executor import Executor, open_executor
 from .grading import find_answer
 from .progress import say
 from .rivals.user_workflow import read_workflow
-from .runs import earlier_exports
 from .runs.exporting import ADAPTER, held_by, open_result
 from .runs.folder import Run
 from .runs.questions import Form, as_task, check_family, stored_form
+from .runs.upgrade.exports import check_executor_is_known, load_earlier_adapter
 from .scoring import Grader, Scorer, open_scorer
 from .scoring.validation import Policy, always
 from .settings import Settings
@@ -137,11 +137,7 @@ def solve(run: Run | str | os.PathLike[str], question: Any, **options: Any) -> A
 
 def settings_to_reuse(run: Run, options: dict[str, Any]) -> Settings:
     """The run's settings with `options`, as far as they can hold on this machine."""
-    for name in run.summary.get("needs", ()):
-        if options.get(name) is None and options.get("executor") is None:
-            raise ScoreFlowError(
-                f"{run.folder} does not hold the run's {name}. Give it as `{name}` (--{name.replace('_', '-')})."
-            )
+    check_executor_is_known(run, options)
     settings = run.settings_for(**options)
     if settings.dtype == "int8" and "dtype" in settings.stored:
         from .models import hardware
@@ -177,7 +173,7 @@ def trained_generator(run: Run, settings: Settings, operators: Mapping[str, Oper
 
     generator = Generator(settings, operators)
     if held_by(run) == "earlier adapter":
-        earlier_exports.load_adapter(generator, run.folder)
+        load_earlier_adapter(generator, run.folder)
     elif "best_iteration" in run.summary:
         generator.load(adapter_path(run.folder, run.summary["best_iteration"]))
     else:

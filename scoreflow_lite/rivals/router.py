@@ -111,9 +111,7 @@ def candidates(means: Search, pool: Pool) -> Iterator[str]:
 
 def first_answers(grammar: Grammar) -> list[str]:
     """The workflows of one line."""
-    if "first" in grammar.rules:
-        return [assemble([first]) for first in grammar.expand("<first>")]
-    return [workflow for workflow in grammar.expand("<workflow>") if len(blocks_of(workflow)) == 1]  # a table's menu
+    return [assemble([first]) for first in grammar.expand("<first>")]
 
 
 def read_router(folder: Path) -> Router:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from ..tasks import Task
 from ..warm_start import warm_started
 from .diagnostics import Measures
 from .folder import FORMAT, read_versioned
-from .upgrade import sampled_ids
+from .upgrade import RESULTS_VERSION, is_older
+from .upgrade.resuming import regraded_history, regraded_samples
 
 
 @dataclass
@@ -48,11 +50,11 @@ def save(state: State, generator: Generator, scorer: Scorer, folder: Path) -> No
     generator.save(adapter_path(folder, len(state.history) - 1))
     storage.write(folder / "samples.jsonl", map(asdict, state.samples))
     storage.write(folder / "training.jsonl", state.training)
-    checkpoint = {"format": FORMAT, "history": state.history, "meter": scorer.meter.state()}
-    storage.write(folder / "checkpoint.json", checkpoint)
+    versions = {"format": FORMAT, "results_version": RESULTS_VERSION}
+    storage.write(folder / "checkpoint.json", versions | {"history": state.history, "meter": scorer.meter.state()})
 
 
-def resume(scorer: Scorer, tasks: Sequence[Task], folder: Path) -> tuple[Generator, State]:
+def resume(scorer: Scorer, tasks: Sequence[Task], validation: Sequence[Task], folder: Path) -> tuple[Generator, State]:
     """The generator and the state after the last finished iteration, or else after the warm start."""
     if not (folder / "checkpoint.json").exists():
         generator = warm_started(scorer, tasks)
@@ -65,8 +67,13 @@ def resume(scorer: Scorer, tasks: Sequence[Task], folder: Path) -> tuple[Generat
     generator = Generator(scorer.settings, scorer.operators)
     generator.load(adapter_path(folder, 0))
     generator.reference = generator.weights()
-    generator.load(adapter_path(folder, done))
+    history = saved["history"]
     rows = [row for row in storage.read(folder / "samples.jsonl") if row["iteration"] <= done]
-    samples = [Sample(**row | {"ids": sampled_ids(row, generator)}) for row in rows]
+    if is_older(saved):
+        samples = regraded_samples(rows, generator, scorer, tasks)
+        history = regraded_history(history, partial(policy, generator, folder), scorer, validation)
+    else:
+        samples = [Sample(**row | {"ids": tuple(row["ids"])}) for row in rows]
+    generator.load(adapter_path(folder, done))
     training = [row for row in storage.read(folder / "training.jsonl") if row["iteration"] <= done]
-    return generator, State(saved["history"], samples, training)
+    return generator, State(history, samples, training)

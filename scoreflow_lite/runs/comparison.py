@@ -14,6 +14,7 @@ from .identity import FREE_SETTINGS
 from .own_code import OWN_FUNCTIONS
 from .pairing import Graded, graded, grading_differences, shared_tasks
 from .report import Report, dollars, what_cut_means, with_interval
+from .upgrade import results_version
 
 UNLABELLED = (*FREE_SETTINGS, "seed", "base_url", "optimizer_base_url", "split", "score_table")
 # A difference in one of these is worth naming between methods too.
@@ -158,8 +159,8 @@ def labels(runs: Sequence[Run]) -> list[str]:
         code = run.summary.get("own_code", "")
         if code and any(each.summary.get("own_code", "") != code for each in runs if same_names(each, run)):
             marks.append(f"code {code[:6]}")
-        if len({each.summary.get("results_version", 1) for each in runs}) > 1:  # so that they are never pooled
-            marks.append(f"version {run.summary.get('results_version', 1)}")
+        if len({results_version(each.summary) for each in runs}) > 1:  # so that they are never pooled
+            marks.append(f"version {results_version(run.summary)}")
         names.append(run.summary["method"] + (f" ({', '.join(marks)})" if marks else ""))
     keys = [(name, own["seed"]) for name, own in zip(names, chosen, strict=True)]
     return [f"{key[0]} in {run.folder.as_posix()}" if keys.count(key) > 1 else key[0] for key, run in zip(keys, runs)]

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..errors import ScoreFlowError
 from .folder import Run
-from .identity import is_older
+from .upgrade import is_older
 
 Row = dict[str, Any]
 

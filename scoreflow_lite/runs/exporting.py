@@ -8,12 +8,10 @@ from typing import Any
 from .. import storage
 from ..errors import ScoreFlowError
 from ..pairs import Sample, make_groups
-from ..tasks.loading import prepare
-from ..workflows.grammar import grammar_for
-from ..workflows.operators import OPERATORS
-from . import earlier_exports
 from .folder import Run, open_run, read_versioned
 from .questions import stored_form
+from .upgrade import RESULTS_VERSION
+from .upgrade.exports import earlier_description, earlier_problems, earlier_prompt
 
 FORMAT = 1
 FILE, ADAPTER = "export.json", "adapter_model.safetensors"
@@ -72,8 +70,15 @@ def clear(target: Path) -> None:
 def describe(run: Run) -> dict[str, Any]:
     """export.json, which has the shape of a run's summary."""
     kept = {name: run.summary[name] for name in ("method", "family", "operators")}
-    form, settings = asdict(stored_form(run)), run.settings.values(KEPT)
-    return {"format": FORMAT, "holds": held_by(run), **kept, "form": form, "settings": settings}
+    return {
+        "format": FORMAT,
+        "results_version": RESULTS_VERSION,
+        "holds": held_by(run),
+        **kept,
+        "form": asdict(stored_form(run)),
+        "settings": run.settings.values(KEPT),
+        "given": [name for name in run.settings.given if name in KEPT],
+    }
 
 
 def open_result(source: Run | str | os.PathLike[str]) -> Run:
@@ -87,7 +92,7 @@ def open_result(source: Run | str | os.PathLike[str]) -> Run:
     if (folder / FILE).is_file():
         return Run(folder, read_versioned(folder / FILE))
     is_run = (folder / "run.json").exists() or (folder / "summary.json").exists()
-    earlier = None if is_run else earlier_exports.describe(folder)
+    earlier = None if is_run else earlier_description(folder)
     return Run(folder, earlier) if earlier else open_run(source)
 
 
@@ -96,7 +101,7 @@ def generator_files(run: Run) -> dict[str, bytes]:
     from ..models.loading import PROMPT_DATE
     from .checkpoints import adapter_path
 
-    settings, prompt = run.settings, prompt_of(run)
+    settings, prompt = run.settings, run.summary.get("prompt") or earlier_prompt(run)
     how = {
         "format": FORMAT,
         "base_model": settings.generator,
@@ -117,24 +122,9 @@ def generator_files(run: Run) -> dict[str, bytes]:
     return files | {"prompt.json": storage.encode(how), "pairs.jsonl": storage.encode(pair_rows(run, prompt["system"]))}
 
 
-def prompt_of(run: Run) -> dict[str, Any]:
-    """A run of results version 1 did not store its prompt and grammar, which then follow from its operators."""
-    if "prompt" in run.summary:
-        return dict(run.summary["prompt"])
-    from ..generator import system_prompt
-
-    if own := set(run.summary["operators"]) - set(OPERATORS):
-        raise ScoreFlowError(f"{run.folder} did not store its prompt, which describes your operator {min(own)}.")
-    operators = {name: OPERATORS[name] for name in run.summary["operators"]}
-    grammar = grammar_for(operators, run.settings.free_text).lark() if run.settings.grammar else None
-    return {"system": system_prompt(operators), "grammar": grammar}
-
-
 def pair_rows(run: Run, system: str) -> list[dict[str, Any]]:
     """Every pair of a task's distinct workflows, in TRL's conversational layout."""
-    problems = {row["task_id"]: row["problem"] for row in run.rows("train_tasks")}
-    if not problems:
-        problems = {task.id: task.problem for task in prepare(run.settings, {})[1]}
+    problems = {row["task_id"]: row["problem"] for row in run.rows("train_tasks")} or earlier_problems(run)
     rows = []
     for group in make_groups([Sample(**row) for row in run.rows("samples")], alpha=0):
         if group.task_id not in problems:

@@ -1,7 +1,7 @@
 """Which folder a run belongs in, and whether what is there is the same run."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from ..settings import PLAIN, Settings, outputs_folder, read_options, resolve
 from ..storage import fingerprint, write
 from ..tasks.loading import is_task_list
 from .folder import FORMAT, read_versioned
-from .upgrade import RESULTS_VERSION, comparable_inputs, is_older, stored_settings
+from .upgrade import RESULTS_VERSION, is_older, stored_settings
+from .upgrade.resuming import comparable, mention_unfinished, why_tasks_changed
 
 # These change where and how fast a run goes, not what it finds, so a run may resume with other values.
 FREE_SETTINGS = (
@@ -36,7 +37,7 @@ def claim(method: str, settings: Settings, inputs: dict[str, Any], again: bool =
     """The folder of this run, new or to be resumed, and locked. `inputs` fingerprints what the settings only name."""
     chosen = {name: value for name, value in asdict(settings).items() if name not in FREE_SETTINGS}
     identity = {"results_version": RESULTS_VERSION, "method": method, "settings": chosen, "inputs": inputs}
-    folder = Path(settings.out) if settings.out else folder_for(identity, settings, again)
+    folder = Path(settings.out) if settings.out else folder_for(identity, settings)
     record, lock = folder / "run.json", FileLock(folder / ".lock")
     cache = Path(settings.cache or outputs_folder() / "cache").resolve()
     try:
@@ -63,20 +64,15 @@ def claim(method: str, settings: Settings, inputs: dict[str, Any], again: bool =
         lock.release()
 
 
-def folder_for(identity: dict[str, Any], settings: Settings, again: bool) -> Path:
+def folder_for(identity: dict[str, Any], settings: Settings) -> Path:
     """A named cache is in the folder's name: a new one may hold another model's replies under the same name."""
     inputs = {name: value for name, value in identity["inputs"].items() if value != fingerprint([])}
     chosen = {name: value for name, value in identity["settings"].items() if value is not None}
     name = fingerprint(identity | {"settings": chosen, "inputs": inputs, "cache": settings.cache})[:8]
-    runs, start = outputs_folder() / "runs", f"{identity['method']}-seed{settings.seed}-"
-    if not again and not (runs / f"{start}{name}").exists():
-        for record in sorted(runs.glob(f"{start}*/run.json")):
-            with suppress(ScoreFlowError):  # another run's damaged folder is no reason to stop this one
-                stored = read_versioned(record)
-                unfinished = not record.with_name("summary.json").exists()
-                if unfinished and is_older(stored) and not differences(stored, identity):
-                    return record.parent
-    return runs / f"{start}{name}"
+    folder = outputs_folder() / "runs" / f"{identity['method']}-seed{settings.seed}-{name}"
+    if not folder.exists():
+        mention_unfinished(identity["method"], settings)
+    return folder
 
 
 def settings_to_resume(options: dict[str, Any]) -> Settings | None:
@@ -93,12 +89,13 @@ def settings_to_resume(options: dict[str, Any]) -> Settings | None:
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
-    if stored["method"] != wanted["method"]:
-        return [f"its method was {stored['method']}"]
+    method, inputs = comparable(stored)
+    if method != wanted["method"]:
+        return [f"its method was {method}"]
     before = PLAIN | stored_settings(stored, "That folder")
     found = [f"{name} was {before[name]}, not {now}" for name, now in wanted["settings"].items() if before[name] != now]
-    inputs = comparable_inputs(stored)
-    return found + [f"the {name} changed" for name, now in wanted["inputs"].items() if inputs.get(name, now) != now]
+    changed = [name for name, now in wanted["inputs"].items() if inputs.get(name, now) != now]
+    return found + [f"the {name} changed{why_tasks_changed(stored) if name == 'tasks' else ''}" for name in changed]
 
 
 def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
@@ -107,7 +104,7 @@ def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> 
             f"{folder} holds another run: {'; '.join(changes)}. Name another folder with `out`, or use `again`."
         )
     if is_older(stored):
-        say("An earlier release began this run. Training and grading have changed since; `again` starts it anew.")
+        say("An earlier release began this run, and it keeps that release's settings. `again` starts it anew.")
 
 
 def set_aside(folder: Path, contents: list[Path]) -> None:

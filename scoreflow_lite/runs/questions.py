@@ -12,8 +12,8 @@ from ..tasks import FAMILIES, Task
 from ..tasks.labels import shared_labels, with_labels
 from ..tasks.multiple_choice import options_in
 from .folder import Run
-
-LABELS_LINE = re.compile(r"\nLabels: (.*)\Z")
+from .seen import LABELS_LINE
+from .upgrade.results import earlier_form
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,7 @@ def form_of(tasks: Sequence[Task]) -> dict[str, Any]:
 
 
 def stored_form(run: Run) -> Form:
-    if "form" in run.summary:
-        return Form(**run.summary["form"])
-    # Earlier releases stored no form, but their traces show the labels.
-    lines = [LABELS_LINE.search(row.get("problem", "")) for row in run.rows("traces")]
-    labels = {line[1] if line else "" for line in lines}
-    if len(labels) == 1 and (listed := labels.pop()):
-        return Form("label", listed.split(", "))
-    return Form(run.summary["settings"].get("metric") or "")
+    return Form(**run.summary.get("form") or earlier_form(run))
 
 
 def as_task(question: str | Task, form: Form, family: str) -> Task:

@@ -27,7 +27,7 @@ from .fingerprints import definition, fingerprints
 from .folder import FORMAT, Run, open_run, read_versioned
 from .identity import claim
 from .own_code import Function
-from .pairing import task_hashes
+from .seen import task_hashes
 from .upgrade import RESULTS_VERSION, is_older
 
 SENT = {"calls": int, "tokens": int | None, "dollars": int | float | None, "cut": int, "empty": int}
@@ -80,14 +80,17 @@ class Recorder:
 
 
 def is_finished(folder: Path) -> bool:
-    """A finished run with a damaged file resumes, which writes the file again. An older one would mix two gradings."""
+    """A finished run with a damaged file resumes, which writes the file again. An older one keeps its own scores."""
     if not (folder / "summary.json").exists():
         return False
-    run = open_run(folder)
-    if not is_older(run.summary) and (fault := damage_in(run)):
+    try:
+        run = open_run(folder)
+        fault = None if is_older(run.summary) else damage_in(run)
+    except ScoreFlowError:
+        fault = f"{folder / 'summary.json'} is damaged."
+    if fault:
         say(f"{fault} The run resumes to rebuild it, and sends only the calls that its cache lacks.")
-        return False
-    return True
+    return not fault
 
 
 def spent_before(path: Path) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ..stats import verdict
 from ..tasks.loading import STARTERS
 from .damage import results_of
 from .folder import Run
+from .upgrade import fate_of_cut_replies
 
 WIDTH = 100  # of a terminal
 LONGEST_NAME = 19  # what the widest table of scores leaves for a method
@@ -136,9 +137,7 @@ def dollars(amount: float | None) -> str:
 
 
 def what_cut_means(run: Run) -> str:
-    """Up to results version 2, a cut reply was graded as it stood."""
-    outcome = "earned nothing" if run.summary.get("results_version", 1) > 2 else "graded unfinished"
-    return f"cut at reply_tokens = {run.summary['settings']['reply_tokens']}, and {outcome}"
+    return f"cut at reply_tokens = {run.summary['settings']['reply_tokens']}, and {fate_of_cut_replies(run.summary)}"
 
 
 def describe_run(run: Run) -> str:

@@ -1,14 +1,18 @@
-"""The tasks that a run trained or validated on, so that it is never tested on them. Only fingerprints are stored."""
+"""The tasks that a run has seen, as fingerprints: it is never tested on what it learned from."""
 
+import re
 from collections.abc import Sequence
-from contextlib import suppress
 
-from ..errors import ScoreFlowError
 from ..storage import fingerprint
 from ..tasks import Splits, Task
-from ..tasks.loading import prepare
 from .folder import Run
-from .questions import LABELS_LINE
+
+LABELS_LINE = re.compile(r"\nLabels: (.*)\Z")
+
+
+def task_hashes(problem: str, expected: str) -> dict[str, str]:
+    """They tell a task from another of the same id, and hold none of its text."""
+    return {"problem_hash": fingerprint(problem), "key_hash": fingerprint([problem, expected])}
 
 
 def problem_key(problem: str) -> str:
@@ -25,24 +29,6 @@ def keys_of(tasks: Sequence[Task]) -> set[str]:
 def seen_in(splits: Splits) -> list[str]:
     """What a run's summary keeps as `seen`. A published test split may share a passage with the training tasks."""
     return sorted(keys_of(splits.train + splits.validation) - keys_of(splits.test))
-
-
-def seen_by(run: Run, tasks: Sequence[Task]) -> set[str]:
-    """An earlier release stored no fingerprints. All of its tasks that it did not test on then count as seen."""
-    if "seen" in run.summary or "n_train" not in run.summary:  # `evaluate` learns from no task
-        return set(run.summary.get("seen", ()))
-    sources = [tasks]
-    with suppress(ScoreFlowError):
-        sources.insert(0, prepare(run.settings, {})[1])
-    for source in sources:
-        tested = tested_among(run, source)
-        if tested and len(source) >= len(tested) + run.summary["n_train"] + run.summary["n_validation"]:
-            trained = {problem_key(row["problem"]) for row in run.rows("train_tasks")}
-            return (keys_of([task for task in source if task.split != "test"]) | trained) - keys_of(tested)
-    raise ScoreFlowError(
-        f"An earlier release made {run.folder}, and did not store which tasks it learned from. Its tasks "
-        f"({run.settings.tasks}) are gone or have changed, so a test might use those. Restore them, or optimize again."
-    )
 
 
 def tested_among(run: Run, tasks: Sequence[Task]) -> list[Task]:

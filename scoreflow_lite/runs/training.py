@@ -22,7 +22,7 @@ def search(
 ) -> Outcome:
     """The gain is counted from the template, and a generator that validates below the template gives way to it."""
     settings = scorer.settings
-    generator, state = resume(scorer, tasks, folder)
+    generator, state = resume(scorer, tasks, validation, folder)
     template = always(generator.template)
 
     def finish(row: dict[str, Any]) -> None:

@@ -152,7 +152,7 @@ def plot_transfer(runs: Sequence[Run]) -> Figure:
         moved = "optimized_for" in run.summary
         draw_score(ax, row, run.summary["score"], run.summary["interval"], ORANGE if moved else BLUE)
         where = ", ".join(f"{name} {PurePath(str(place[name])).name}" for name in differing or ["executor"])
-        texts.append(plain(f"{run.summary['method'].removesuffix('-moved')} {'moved to' if moved else 'on'} {where}"))
+        texts.append(plain(f"{run.summary['method'].partition('-')[0]} {'moved to' if moved else 'on'} {where}"))
     ax.set_yticks(range(len(runs)), texts)
     ax.set(xlabel="test score, with its 95% interval", xlim=(-0.02, 1.02), ylim=(len(runs) - 0.5, -0.5))
     return fig

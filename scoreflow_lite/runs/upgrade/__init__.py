@@ -1,17 +1,16 @@
-"""What earlier releases stored, in today's terms. No other module knows how their files differ.
+"""What earlier releases stored, in today's terms. No module outside this package knows how their files differ.
 
-Results version 1 is the release at commit 1f1ec2b, and version 2 the one at 12ca2e3.
+Results version 1 is the release at commit 1f1ec2b, and version 2 the one at 12ca2e3. This file has the versions and the
+settings, `results` a finished run, `resuming` an unfinished one, and `exports` an export.
 """
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..errors import ScoreFlowError
-from ..settings import SPECS, without_secrets
-
-if TYPE_CHECKING:
-    from ..generator import Generator
+from ...errors import ScoreFlowError
+from ...settings import SPECS, without_secrets
+from ...tasks.loading import STARTERS
 
 # Raise this whenever the same settings would give another result. A file without it has 1.
 RESULTS_VERSION = 3
@@ -38,14 +37,14 @@ def stored_settings(stored: Mapping[str, Any], where: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name in SPECS}
 
 
-def comparable_inputs(stored: Mapping[str, Any]) -> dict[str, str]:
-    """The fingerprints that must hold for a run to resume. Corrected grading is no reason to refuse an old one."""
-    inputs = dict(stored["inputs"])
-    if is_older(stored):
-        inputs.pop("grading of the tasks", None)
-    return inputs
+def sources_of(stored: Mapping[str, Any]) -> set[str]:
+    return {name.strip().lower() for name in stored["settings"]["tasks"].split(",")}
 
 
-def sampled_ids(row: Mapping[str, Any], generator: "Generator") -> tuple[int, ...]:
-    """Version 1 could spell a workflow in several ways. Such a sample takes the spelling that is drawn now."""
-    return tuple(row["ids"]) if generator.can_draw(row["ids"]) else generator.ids_of(row["workflow"])
+def uses_starter(stored: Mapping[str, Any]) -> bool:
+    """Each release so far has changed the starter set."""
+    return bool(sources_of(stored) & set(STARTERS))
+
+
+def fate_of_cut_replies(stored: Mapping[str, Any]) -> str:
+    return "earned nothing" if results_version(stored) > 2 else "graded unfinished"
