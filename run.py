@@ -3,6 +3,7 @@
     python run.py [LESSON ...] [OPTIONS]   run lessons, and write a page of their results
     python run.py lab                      open lesson 00 in JupyterLab
     python run.py test [PYTEST ARGS]       ruff, mypy, the tests, and every lesson on the smoke profile
+    python run.py test --quick             the same, without the tests that load a model or a kernel
     python run.py COMMAND ...              course, grade, doctor, room, optimize, sweep, evaluate, solve,
                                            compare, inspect, export or settings
 
@@ -133,8 +134,11 @@ def test(arguments):
             return status
     # As testpaths, the two folders give way to any file that the arguments name.
     pytest = ["pytest", "--nbval-lax", "--nbval-current-env", "-o", "testpaths=tests notebooks"]
+    if "--quick" in arguments:
+        pytest = ["pytest", "-m", "not slow"]
+        arguments = [argument for argument in arguments if argument != "--quick"]
     variables = {"SCOREFLOW_PROFILE": "smoke"}
-    if not arguments:  # the lessons and the tests side by side, each on half of the cores
+    if not arguments:  # two workers, each on half of the cores
         arguments = ["-n", "2", "--dist", "loadgroup"]
         variables["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 2) // 2))
     with tempfile.TemporaryDirectory(prefix="scoreflow-", ignore_cleanup_errors=True) as outputs:

@@ -5,6 +5,10 @@ import signal
 import pytest
 from scripted import build_tiny_model
 
+MODEL_FIXTURES = {"tiny_llama", "tiny_qwen"}
+# These load their models in another process, or install the package.
+SLOW_FILES = {"test_real_server", "test_released", "test_wheel"}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -12,6 +16,23 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.suffix == ".ipynb":
             item.add_marker(pytest.mark.xdist_group("own_tasks" if "own_tasks" in item.path.name else "lessons"))
+        if item.path.suffix == ".ipynb" or item.path.stem in SLOW_FILES or MODEL_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_tier(request):
+    """`run.py test --quick` leaves out the slow tests, and skips any other one that starts a model or a kernel."""
+
+    def skip(*args, **kwargs):
+        pytest.skip("it needs a model or a kernel, and this is the quick tier")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("markexpr") == "not slow":
+            patch.setattr("transformers.AutoTokenizer.from_pretrained", skip)
+            patch.setattr("jupyter_client.manager.AsyncKernelManager.__init__", skip)
+            patch.setattr("jupyter_client.manager.KernelManager.__init__", skip)
+        yield
 
 
 @pytest.fixture

@@ -4,9 +4,12 @@ import json
 import zlib
 from dataclasses import dataclass, field, replace
 
+from scoreflow_lite import load_tasks
 from scoreflow_lite.executors.calls import Reply
-from scoreflow_lite.profiles import SMALL
-from scoreflow_lite.scoring import open_scorer
+from scoreflow_lite.profiles import MENU_OPERATORS, SMALL
+from scoreflow_lite.scoring import open_scorer, replay
+from scoreflow_lite.workflows.grammar import grammar_for
+from scoreflow_lite.workflows.operators import operators_for
 
 
 @dataclass
@@ -27,6 +30,22 @@ class ScriptedBackend:
 def scripted_scorer(script, settings, family="mixed", **options):
     scorer = open_scorer(settings, family, **options)
     return replace(scorer, executor=replace(scorer.executor, backend=ScriptedBackend(script)))
+
+
+def plant_table(monkeypatch, grade):
+    """A made-up score table for the starter set, where a run of a workflow gets `grade(workflow, repeat)`."""
+    menu = grammar_for(operators_for("mixed", MENU_OPERATORS), blocks="checks").expand("<workflow>")
+    runs, calls = {}, []
+    for task in load_tasks("starter"):
+        runs[replay.key_of(task)] = [[[grade(each, n), [len(calls) + n]] for n in range(3)] for each in menu]
+        calls += [[100, 10 * n] for n in (1, 2, 3)]
+    table = {"format": 1, "workflows": menu, "runs": runs, "calls": calls}
+    monkeypatch.setattr(replay, "read_table", lambda *_: table)
+
+
+def programs_win(workflow, repeat):
+    """A grade for `plant_table`: always right after a first program, and else right at most once in three."""
+    return float("programmer()" in workflow.splitlines()[1] or (repeat == 1 and "agree" in workflow))
 
 
 def build_tiny_model(architecture, folder, **changes):

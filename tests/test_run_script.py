@@ -132,6 +132,12 @@ def test_test_runs_every_check_and_stops_at_a_failure(run):
     assert programs(run("test"))[-1] == "mypy" and run.status == 1
 
 
+def test_the_quick_tier_leaves_out_the_lessons_and_the_slow_tests(run):
+    run()
+    assert run("test", "--quick")[-1] == "pytest -m not slow -n 2 --dist loadgroup"
+    assert run("test", "-k", "pairs", "--quick")[-1] == "pytest -m not slow -k pairs"
+
+
 def test_a_child_prefers_the_venvs_kernel_and_its_status_comes_back(script):
     assert script.call([sys.executable, "-c", "import os; exit(2 + int(os.environ['JUPYTER_PREFER_ENV_PATH']))"]) == 3
 
