@@ -14,7 +14,7 @@ from .exercises import check, yours
 from .handout import export_lessons
 from .mistakes import what_went_wrong
 from .parameters import lesson_settings
-from .records import recorded_runs, table_scores
+from .records import read_record, recorded_runs, table_scores
 from .runner import run_course
 from .workflow_source import as_workflow
 
@@ -31,6 +31,7 @@ __all__ = [
     "outputs_folder",
     "paired_interval",
     "preview_optimize",
+    "read_record",
     "recorded_runs",
     "run_course",
     "split_tasks",

@@ -1,15 +1,17 @@
 """Our recorded runs and scores, for a lesson to show beside the student's own."""
 
+from typing import Any
+
+from .. import storage
 from ..errors import ScoreFlowError
 from ..runs.folder import Run, open_run
 from ..scoring import Scored, open_scorer
-from ..scoring.replay import read_table
 from ..settings import Settings, reference_folder
 from ..tasks.loading import splits_of
 
 
 def recorded_runs(*names: str, study: str = "starter") -> list[Run]:
-    """Every seed of these methods in a study: combined, defaults, objectives, starter or gsm8k."""
+    """Every seed of these methods, in the study `starter` or `combined`."""
     records = reference_folder() / study
     found: list[Run] = []
     for name in names:
@@ -19,12 +21,18 @@ def recorded_runs(*names: str, study: str = "starter") -> list[Run]:
     return found
 
 
+def read_record(name: str) -> Any:
+    """A file that studies/ has made, such as `claims`, `room` or `aflow_runs`."""
+    return storage.read(reference_folder() / f"{name}.json")
+
+
 def table_scores(split: str = "train") -> list[list[Scored]]:
-    """The score table, with a row for each task of a split and a column for each workflow.
+    """The score table, with a row for each task of a split and a column for each workflow of the menu.
 
     A training task was run three times with each workflow, and the others once.
     """
     settings = Settings.create(profile="cpu", score_table=True)
     repeats = settings.repeats if split == "train" else settings.test_repeats
-    scorer, workflows = open_scorer(settings), read_table()["workflows"]
-    return [scorer.score([(each, task) for each in workflows], repeats) for task in getattr(splits_of(settings), split)]
+    scorer = open_scorer(settings)
+    menu = scorer.grammar.expand("<workflow>")
+    return [scorer.score([(each, task) for each in menu], repeats) for task in getattr(splits_of(settings), split)]

@@ -1,0 +1,159 @@
+"""Sets the paper's claims beside the study's records, and writes outputs/reference/claims.json.
+
+python studies/claims.py
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from scoreflow_lite import Run, storage
+from scoreflow_lite.course import recorded_runs
+from scoreflow_lite.runs import with_interval
+from scoreflow_lite.settings import reference_folder
+from scoreflow_lite.stats import interval, margin_over_seeds
+
+LEVEL = 0.05  # the protocol's margin: a lead that surely lies within it is no lead worth having
+
+Differences = dict[tuple[int, str, str], float]  # by the seed, the task's group and the task
+
+
+@dataclass(frozen=True)
+class Lead:
+    """One method's score less another's, with its paired 95% interval over tasks and seeds."""
+
+    mean: float
+    bounds: tuple[float, float]
+    seeds: int
+
+    def __str__(self) -> str:
+        return with_interval(self.mean, self.bounds, signed=True)
+
+    @property
+    def verdict(self) -> str:
+        low, high = self.bounds
+        if low > 0 or high < 0:
+            return "held" if low > 0 else "not held"
+        return "level" if low > -LEVEL and high < LEVEL else "could not tell"
+
+
+def is_recorded(name: str, study: str = "starter") -> bool:
+    return any((reference_folder() / study).glob(f"{name}-seed*/summary.json"))
+
+
+def by_seed(name: str, study: str = "starter") -> dict[int, Run]:
+    return {run.settings.seed: run for run in recorded_runs(name, study=study)}
+
+
+def differences(name: str, rival: str, study: str = "starter") -> Differences:
+    """On the seeds and the tasks that both have. A rival with one run meets every seed."""
+    ours, theirs = by_seed(name, study), by_seed(rival, study)
+    found = {}
+    for seed, run in ours.items():
+        if other := theirs[0] if len(theirs) == 1 else theirs.get(seed):
+            scores = {row["task_id"]: row["score"] for row in other.results}
+            for row in run.results:
+                if row["task_id"] in scores:
+                    found[seed, row["group"], row["task_id"]] = row["score"] - scores[row["task_id"]]
+    return found
+
+
+def lead_in(found: Differences) -> Lead:
+    values, seeds, groups = list(found.values()), [key[0] for key in found], [key[1] for key in found]
+    return Lead(fmean(values), interval(values, groups, low=-1.0, seeds=seeds), len(set(seeds)))
+
+
+def lead_over(rival: str, of: str = "scoreflow", study: str = "starter") -> Lead:
+    return lead_in(differences(of, rival, study))
+
+
+def wider_lead_on_the_mix(alone: str) -> Lead:
+    """ScoreFlow's lead over AFlow on all tasks at once, less its lead when both see one family at a time."""
+    mixed, apart = differences("scoreflow", "aflow"), differences("scoreflow_alone", alone)
+    return lead_in({key: mixed[key] - value for key, value in apart.items()})
+
+
+def tokens_saved(rival: str) -> Lead:
+    """The share of a rival's tokens for optimizing that ScoreFlow does without. Its interval is over seeds alone."""
+    ours, theirs = by_seed("scoreflow"), by_seed(rival)
+    saved = [1 - tokens_of(ours[seed]) / tokens_of(run) for seed, run in theirs.items()]
+    margin = margin_over_seeds(saved, list(theirs))
+    return Lead(fmean(saved), (fmean(saved) - margin, fmean(saved) + margin), len(saved))
+
+
+def tokens_of(run: Run) -> int:
+    return int(run.summary["cost"]["optimization"]["tokens"])
+
+
+def measured(
+    claim: str, paper: str, rivals: Mapping[str, str], lead: Callable[[str], Lead] = lead_over, needs: str = "scoreflow"
+) -> dict[str, str]:
+    """`rivals` names each one's records. A claim with several is as weak as its weakest lead."""
+    row = {"Claim": claim, "The paper": paper}
+    if not all(map(is_recorded, [needs, *rivals.values()])):
+        return row | {"Ours": "", "Seeds": "", "Verdict": "not measured"}
+    leads = {title: lead(name) for title, name in rivals.items()}
+    return row | {
+        "Ours": "; ".join(f"{each} over {title}" for title, each in leads.items()),
+        "Seeds": str(min(each.seeds for each in leads.values())),
+        "Verdict": weakest([each.verdict for each in leads.values()]),
+    }
+
+
+def weakest(verdicts: Sequence[str]) -> str:
+    return min(verdicts, key=["not held", "level", "could not tell", "held"].index)
+
+
+def claims() -> list[dict[str, str]]:
+    """The paper's scores are out of 100, and ours out of 1."""
+    return [
+        measured(
+            "ScoreFlow beats hand-written workflows",
+            "85.3 against 77.3 for the best",
+            {"chain of thought": "cot", "self-consistency": "self_consistency"},
+        ),
+        measured("It beats AFlow", "85.3 against 80.6", {"AFlow": "aflow"}),
+        measured(
+            "It leads by more on mixed tasks",
+            "88.1 on GSM8K + MBPP + DROP, its widest lead over AFlow",
+            {"its lead when each family is optimized alone": "aflow_alone"},
+            wider_lead_on_the_mix,
+        ),
+        measured(
+            "Score-DPO beats DPO, SFT and PPO",
+            "85.3 against 83.2, 81.1 and 81.3 (these three second-hand)",
+            {"DPO": "dpo", "SFT": "sft", "PPO": "ppo"},
+        ),
+        measured(
+            "A middle α is best", "Raising α helps, and α = 100 hurts", {"α = 0": "alpha_0", "α = 100": "alpha_100"}
+        ),
+        measured(
+            "Optimizing costs less than with AFlow",
+            "2.26 against 4.61 dollars on HumanEval (second-hand)",
+            {"AFlow with no budget, as the share of its tokens saved": "aflow_without_budget"},
+            tokens_saved,
+        ),
+        measured(
+            "A small executor with a workflow beats a larger one without",
+            "Claimed; we quote no figure",
+            {"chain of thought on a 1.7B model": "larger_executor"},
+        ),
+        measured(
+            "It works with another generator",
+            "Its Table 3; we quote no figure",
+            {"its template": "cot"},
+            lambda rival: lead_over(rival, of="larger_generator"),
+            needs="larger_generator",
+        ),
+        measured(
+            "JudgeFlow's judge beats random blame",
+            "83.8 against 80.6 without the judge, on MBPP (JudgeFlow's paper)",
+            {"random blame": "random_blame"},
+            lambda rival: lead_over(rival, of="judgeflow"),
+            needs="judgeflow",
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    storage.write(reference_folder() / "claims.json", {"format": 1, "claims": claims()})

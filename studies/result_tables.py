@@ -1,0 +1,140 @@
+"""The tables and the figure of docs/results.md."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from claims import is_recorded, lead_over
+from matplotlib.figure import Figure
+from speed_tables import Rows
+from tuning import FILE as TRIALS
+
+from scoreflow_lite import Run, storage
+from scoreflow_lite.course import read_record, recorded_runs
+from scoreflow_lite.course.plots.style import BLUE, GREY, figure
+from scoreflow_lite.runs import with_interval
+from scoreflow_lite.stats import interval
+
+MAIN = {
+    "scoreflow": "ScoreFlow",
+    "cot": "The template: chain of thought",
+    "self_consistency": "Self-consistency",
+    "aflow": "AFlow",
+    "fixed": "The best fixed workflow",
+    "router": "The router",
+}
+OTHERS = {
+    "dpo": "DPO",
+    "sft": "SFT",
+    "ppo": "PPO",
+    "grpo": "GRPO",
+    "alpha_0": "Score-DPO, α = 0",
+    "alpha_100": "Score-DPO, α = 100",
+    "larger_generator": "ScoreFlow with a 1.7B generator, one iteration",
+    "aflow_without_budget": "AFlow with no budget",
+    "judgeflow": "JudgeFlow",
+    "random_blame": "JudgeFlow with random blame",
+    "scoreflow_alone": "ScoreFlow for each family",
+    "aflow_alone": "AFlow for each family",
+    "larger_executor": "Chain of thought on a 1.7B executor, 104 tasks",
+}
+BENCHMARKS = dict(gsm8k="GSM8K", math="MATH", drop="DROP", hotpotqa="HotpotQA", mbpp="MBPP", humaneval="HumanEval")
+
+
+def score_of(runs: Sequence[Run]) -> tuple[float, tuple[float, float]]:
+    rows = [row | {"seed": run.settings.seed} for run in runs for row in run.results]
+    scores, groups, seeds = ([row[name] for row in rows] for name in ("score", "group", "seed"))
+    return fmean(scores), interval(scores, groups, seeds=seeds)
+
+
+def calls_to_optimize(run: Run) -> int:
+    return int(sum(run.summary.get("calls_by_family", {}).values()) or run.summary["cost"]["optimization"]["calls"])
+
+
+def methods(titles: Mapping[str, str], study: str = "starter") -> Iterator[dict[str, Any]]:
+    for name in (name for name in titles if is_recorded(name, study)):
+        runs = recorded_runs(name, study=study)
+        yield {
+            "Method": titles[name],
+            "Seeds": len(runs),
+            "Test score": with_interval(*score_of(runs)),
+            "ScoreFlow's lead": "" if name == "scoreflow" else str(lead_over(name, study=study)),
+            "Calls to optimize": round(fmean(map(calls_to_optimize, runs))),
+            "Tokens per task": round(fmean(row["tokens"] for run in runs for row in run.results)),
+        }
+
+
+def main_methods() -> Rows:
+    return methods(MAIN)
+
+
+def other_methods() -> Rows:
+    return methods(OTHERS)
+
+
+def combined() -> Rows:
+    return methods(MAIN, "combined")
+
+
+def claims() -> Rows:
+    return list(read_record("claims")["claims"])
+
+
+def gain(found: Mapping[str, Any]) -> str:
+    return with_interval(found["per_task"] - found["fixed"], found["interval"], signed=True)
+
+
+def room() -> Rows:
+    record = read_record("room")
+    sets = {"Our starter set": record["starter"]} | {f"AFlow's {BENCHMARKS[b]}": r for b, r in record["aflow"].items()}
+    for title, found in sets.items():
+        yield {
+            "Tasks": f"{title} ({found['tasks']})",
+            "Workflows": found["workflows"],
+            "Room by trying": gain(found["by_trying"]),
+            "Room by reading": gain(found["by_reading"]),
+        }
+
+
+def tuning() -> Rows:
+    for trial in storage.read(TRIALS):
+        chosen = trial["settings"]
+        yield {
+            "Objective": f"`{chosen['objective']}`",
+            **{
+                f"`{name}`": f"{chosen[name]:.3g}"
+                for name in ("learning_rate", "beta", "epochs", "lora_depth", "explore")
+            },
+            "Validation, from iteration 0": ", ".join(f"{score:.2f}" for score in trial["validation_scores"]),
+        }
+
+
+def live_and_replay() -> Rows:
+    for name, title in {"small_replay": "Replayed", "small_live": "Live, from an empty cache"}.items():
+        [run] = recorded_runs(name)
+        yield {
+            "Run": title,
+            "The template": run.summary["start_score"],
+            "ScoreFlow": with_interval(*score_of([run])),
+            "Calls to optimize": calls_to_optimize(run),
+        }
+
+
+def headline_figure() -> Figure:
+    """For each task set: the template, AFlow, the best fixed workflow, ScoreFlow, and the ceiling where it is known."""
+    shown = {"cot": "The template", "aflow": "AFlow", "fixed": "Best fixed workflow", "scoreflow": "ScoreFlow"}
+    titles = {"starter": "Our starter set, built for teaching", "combined": "GSM8K + MBPP + DROP (an earlier release)"}
+    fig, axes = figure(9.5, 2.9, ncols=2, sharex=True, sharey=True)
+    for ax, (study, title) in zip(axes, titles.items(), strict=True):
+        for place, name in enumerate(shown):
+            score, (low, high) = score_of(recorded_runs(name, study=study))
+            ax.barh(place, score, color=BLUE if name == "scoreflow" else GREY, height=0.65)
+            ax.hlines(place, low, high, color="black")
+            ax.text(0.015, place, f"{score:.2f}", va="center", color="white", weight="bold")
+        ax.set(title=title, xlabel="test score, with its 95% interval", xlim=(0, 1))
+    ceiling = read_record("room")["starter"]["by_kind"]["test"]["per_task"]
+    axes[0].axvline(ceiling, color="black", ls=":")
+    axes[0].text(ceiling - 0.01, -0.1, f"the best workflow\nfor each kind: {ceiling:.2f}", ha="right", va="center")
+    axes[0].set_yticks(range(len(shown)), shown.values())
+    axes[0].invert_yaxis()
+    return fig

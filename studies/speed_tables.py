@@ -1,0 +1,135 @@
+"""The docs' tables of speed, memory and the graders' agreement."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from scoreflow_lite.course import read_record
+
+Rows = Iterable[dict[str, Any]]
+
+
+def references() -> Rows:
+    record = read_record("graders")
+    titles = {
+        "references": f"The reference answers and solutions in all {record['references']['files']} problem files",
+        "reasoning": "AFlow's GSM8K solutions, without the line that states the answer",
+    }
+    return [
+        {"Texts": title, "Score 1": "{right:,} of {texts:,}".format(**record[key])} for key, title in titles.items()
+    ]
+
+
+def labels() -> Rows:
+    for name in ("GSM8K", "MATH", "MBPP", "HumanEval", "DROP", "HotpotQA"):
+        counts = read_record("graders")["labels"][name.lower()]
+        yield {
+            "Outputs": name,
+            "Same score": "{same:,} of {outputs:,}".format(**counts),
+            "Marked right, and accepted": "{kept:,} of {right:,}".format(**counts),
+        }
+
+
+def seconds(side: dict[str, Any]) -> str:
+    times = side["all_seconds"]
+    return f"{side['seconds']:.1f}" + f" ({min(times):.1f} to {max(times):.1f})" * (len(times) > 1)
+
+
+def speed() -> Rows:
+    record = read_record("speed")
+    for key in ("train_vs_trl", "executor_vs_generate", "sampling_vs_generate"):
+        row = record[key]
+        yield {
+            "Key": f"`{key}`",
+            "Ours, seconds": seconds(row["ours"]),
+            "Theirs, seconds": seconds(row["theirs"]),
+            "Ratio": f"{row['ratio']:.1f}×",
+            "Peak GB, ours and theirs": f"{row['ours']['peak_gb']:.1f}, {row['theirs']['peak_gb']:.1f}",
+            "Ours in float32, seconds": seconds(row["float32"].get("ours", row["float32"])),
+        }
+
+
+def executor() -> Rows:
+    record = read_record("speed")
+    row, peak, saved = record["executor_vs_generate"], record["executor_vs_peak"], record["calls_saved"]
+    plain = record["executor_without_bf16"]
+    figures = {
+        "Against `generate` in float32, one run": f"{row['float32']['ratio']:.2f}×",
+        "`executor_without_bf16`: the same on an EPYC with AVX2 alone, median of three": (
+            f"{plain['theirs']['seconds']:.1f} s / {plain['ours']['seconds']:.1f} s = {plain['ratio']:.1f}×"
+        ),
+        "Replies that equal `generate`'s, in float32": f"{min(row['float32']['same_text'], plain['same_text']):.0%}",
+        "The same, in bfloat16": f"{row['same_text']:.0%}",
+        "Share of the matrix-multiply peak": f"{peak['ratio']:.0%} of {peak['peak_gflops']:.0f} GFLOP/s",
+        "`calls_saved`: calls that operators asked for, over calls made": (
+            f"{saved['operator_calls']:,} / {saved['executor_calls']:,} = {saved['ratio']:.1f}×"
+        ),
+    }
+    return [{"The executor": name, "Measured": figure} for name, figure in figures.items()]
+
+
+def waiting() -> Rows:
+    record = read_record("speed")
+    llama, server = record["executor_vs_llamacpp"], record["server_vs_ideal"]
+    grammar = record["sampling_vs_every_token"]
+    ideal, capped = server["ours"]["ideal_seconds"], server["with_a_cap"]
+    for key, ours, other, ratio, aim in (
+        ("`executor_vs_llamacpp`", llama["ours"], seconds(llama["theirs"]), llama["ratio"], "1.5× as fast"),
+        ("`sampling_vs_every_token`", grammar["ours"], seconds(grammar["theirs"]), grammar["ratio"], "2× as fast"),
+        ("`server_vs_ideal`", server["ours"], f"{ideal:.1f}", server["ratio"], "1.3× as long"),
+        ("The same, with a dollar cap", capped, f"{ideal:.1f}", capped["seconds"] / ideal, "1.3× as long"),
+    ):
+        times = {"Ours, seconds": seconds(ours), "Compared with, seconds": other}
+        yield {"Key": key} | times | {"Ratio": f"{ratio:.2f}×", "Aim": aim}
+
+
+def int8() -> Rows:
+    row = read_record("speed")["executor_in_int8"]
+    yield {
+        "32 prompts, SmolLM2-360M": "Seconds",
+        "float32": seconds(row["theirs"]),
+        "int8": seconds(row["ours"]),
+        "Ratio": f"{row['ratio']:.1f}×",
+    }
+
+
+def rounding() -> Rows:
+    for size, row in read_record("speed")["executor_in_int8"]["rounding"].items():
+        yield {"SmolLM2": size, "Tokens": row["tokens"]} | {
+            dtype: "{kl:.4f} nats, {same_token:.1%}".format(**row[dtype]) for dtype in ("bfloat16", "int8")
+        }
+
+
+def sandbox() -> Rows:
+    record = read_record("speed")["sandbox"]
+    return [{"Program": f"`{code}`", "Milliseconds": round(1000 * row["seconds"])} for code, row in record.items()]
+
+
+def harness() -> Rows:
+    for tasks, row in read_record("speed")["harness"].items():
+        yield {"Tasks": int(tasks), "Seconds": f"{row['seconds']:.1f}", "Peak GB": f"{row['peak_gb']:.2f}"}
+
+
+def course() -> Rows:
+    record = read_record("course")
+    for profile, key in (("cpu", "seconds"), ("smoke", "smoke_seconds")):
+        lessons = {name[:2]: taken for name, taken in record[key].items()}
+        peak = str(record["peak_gb"].get(profile, ""))
+        in_all = {"In all": f"{sum(lessons.values()) / 60:.0f} minutes", "Peak GB": peak}
+        yield {"Profile": f"`{profile}`"} | lessons | in_all
+
+
+def memory() -> Rows:
+    for size, row in read_record("speed")["memory"].items():
+        yield {"SmolLM2": size} | {
+            part.capitalize(): f"{gb['measured']:.2f} GB, {gb['estimated'] / gb['measured'] - 1:+.0%}"
+            for part, gb in row.items()
+            if isinstance(gb, dict)
+        }
+
+
+def least_memory() -> Rows:
+    for profile, cards in read_record("speed")["least_memory"].items():
+        yield {"Profile": f"`{profile}`"} | {
+            card: f"{row['gb']:.1f} GB" + f"; {row['rows_in_8_gb']} rows" * (profile == "gpu")
+            for card, row in cards.items()
+        }
