@@ -23,8 +23,9 @@ def option(default: Any, text: str, low: float = 0, high: float = math.inf, choi
 
 METRICS = ("number", "math", "choice", "label", "exact", "f1", "drop", "hotpotqa", "code")
 DTYPES = ("auto", "float32", "bfloat16", "float16", "int8")
+# The only keys and tokens that are no secret are those of a server's cache and of a model's vocabulary.
 SECRET_NAME = re.compile(
-    r"(?i)(?:api|access|secret|private|^)[-_]?key$|(?:api|access|auth|hf|bearer|^)[-_]?token$|secret|passw|auth$|authoriz|credential"
+    r"(?i)(?<!cache_)keys?$|(?<!bos_|eos_|pad_|unk_)(?<!stop_)token$|secret|passw|auth$|authoriz|credential|cookie"
 )
 SECRET_VALUE = re.compile(r"(?:sk|pk|hf|gsk|xai)[-_][\w-]{8}|(?i:bearer) \S|AIza[\w-]{8}")
 
@@ -191,9 +192,9 @@ def check(settings: Settings) -> None:
         choices = ", ".join(OBJECTIVES)
         raise ScoreFlowError(f"objective must be one of {choices}, or FILE.py:NAME, not {settings.objective!r}.")
     # Settings are written to run folders and notebooks, so they may hold no secret.
-    for name, url in settings.values(("base_url", "optimizer_base_url")).items():
-        if {"@", "?"} & set(url or ""):
-            raise ScoreFlowError(f"{name} must look like http://localhost:8000/v1. A key belongs in OPENAI_API_KEY.")
+    for name, variable in (("base_url", "OPENAI_API_KEY"), ("optimizer_base_url", "OPTIMIZER_API_KEY")):
+        if {"@", "?"} & set(getattr(settings, name) or ""):
+            raise ScoreFlowError(f"{name} must look like http://localhost:8000/v1. A key belongs in {variable}.")
     for name, body in settings.values(("extra_body", "optimizer_extra_body")).items():
         try:
             if not isinstance(json.loads(body or "{}"), dict):

@@ -7,6 +7,7 @@ with ScriptedServer(lambda messages: messages[-1]["content"].upper(), failure_ra
 import json
 import random
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +22,7 @@ class Response:
     status: int
     body: object = ""
     headers: dict[str, str] = field(default_factory=dict)
+    pause: float = 0.0  # seconds after each byte of the body
 
 
 def refusal(status: int, message: str, **fields: str) -> Response:
@@ -93,7 +95,9 @@ class Handler(BaseHTTPRequestHandler):
             for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(content)
+            for piece in [bytes([byte]) for byte in content] if response.pause else [content]:
+                self.wfile.write(piece)
+                time.sleep(response.pause)
 
     def log_message(self, *_: object) -> None:
         pass

@@ -1,15 +1,12 @@
 """Workflows that test and compare their drafts, the grammar that offers this, and adapters that keep their grammar."""
 
-import json
 from collections import Counter
 from dataclasses import replace
 
 import pytest
-import safetensors.torch
 from scripted import scripted_scorer
 
 from scoreflow_lite import ScoreFlowError, Settings, Task
-from scoreflow_lite.commands import plan
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.rivals import aflow, fixed, judgeflow, router
 from scoreflow_lite.rivals.blocks import blocks_of
@@ -129,18 +126,3 @@ def test_an_adapter_brings_its_grammar_and_prompt(tiny_llama, tmp_path):
     assert other.sample([SUM], 8) != wanted
     other.load(path)
     assert other.sample([SUM], 8) == wanted and other.prompt(SUM) == trained.prompt(SUM)
-
-
-def test_an_adapter_of_format_1_keeps_the_plain_grammar_and_its_prompt(tiny_llama, tmp_path):
-    plain, other = generator_with(tiny_llama, "plain"), generator_with(tiny_llama, "all")
-    safetensors.torch.save_file(plain.weights(), path := tmp_path / "old.safetensors", {"scoreflow_lite_format": "1"})
-    assert "agree(first, second)" in other.system and "agree" not in plain.system
-    other.load(path)
-    assert other.sample([SUM], 8) == plain.sample([SUM], 8) and other.system == plain.system
-
-
-def test_a_run_that_began_before_there_were_checks_goes_on_without_them(tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps({"format": 1, "results_version": 2, "settings": {}}))
-    options = dict(profile="cpu", tasks=[SUM])
-    assert plan("fixed", None, options)[1].blocks == "all"
-    assert plan("fixed", None, options | {"out": tmp_path})[1].blocks == "plain"

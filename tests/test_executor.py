@@ -14,8 +14,8 @@ from scripted import ScriptedBackend, scripted_scorer
 from scoreflow_lite import ScoreFlowError, Settings, Task
 from scoreflow_lite.errors import RunStopped
 from scoreflow_lite.executors.cache import CallCache
-from scoreflow_lite.executors.calls import Reply, Request
-from scoreflow_lite.executors.executor import open_executor, open_optimizer, without_thinking
+from scoreflow_lite.executors.calls import Reply, Request, key_of
+from scoreflow_lite.executors.executor import open_executor
 from scoreflow_lite.executors.meter import BudgetSpent, Meter, Usage
 
 SUM = Task("sum", "math", "What is 6 * 7?", "42")
@@ -31,20 +31,20 @@ def scripted(script=lambda request: "two words", **options):
     return replace(open_executor(Settings(**options)), backend=ScriptedBackend(script))
 
 
+def key(request=REQUEST, **options):
+    return key_of(open_executor(Settings(**options)).backend, request)
+
+
 def test_the_key_is_frozen():
     """Another value here would orphan every cache that users have paid for."""
-    assert open_executor(Settings(executor="some/model")).key(REQUEST) == "95a2e39ac862342afc7e76a07485587d"
-    assert (
-        open_executor(Settings(executor="m", base_url="http://127.0.0.1:8000/v1")).key(REQUEST)
-        == "15a3190054983ee246152ae015826956"
-    )
+    assert key(executor="some/model") == "95a2e39ac862342afc7e76a07485587d"
+    assert key(executor="m", base_url="http://127.0.0.1:8000/v1") == "15a3190054983ee246152ae015826956"
 
 
 def test_the_key_holds_all_that_decides_a_reply():
-    executor = open_executor(Settings())
     changes = dict(messages=(("user", "Où?"),), max_tokens=97, temperature=0, draw=(), prefill="", stop=(), grammar="")
     assert set(changes) == set(vars(REQUEST))
-    keys = [executor.key(replace(REQUEST, **{name: value})) for name, value in changes.items()]
+    keys = [key(replace(REQUEST, **{name: value})) for name, value in changes.items()]
     url = "http://127.0.0.1:8000/v1"
     for options in (
         {},
@@ -53,7 +53,7 @@ def test_the_key_holds_all_that_decides_a_reply():
         {"base_url": url},
         {"base_url": url, "extra_body": {"top_k": 1}},
     ):
-        keys.append(open_executor(Settings(**options)).key(REQUEST))
+        keys.append(key(**options))
     assert len(set(keys)) == len(keys)
 
 
@@ -118,12 +118,12 @@ def test_workflows_share_calls_but_samples_stay_independent():
     assert scorer.executor.meter.counts["operator_calls"] == 8
 
 
-@pytest.mark.parametrize(
-    ("text", "kept"), [("<think>1</think>\n2", "2"), ("1</think>2", "2"), ("<think>Answer: 1", ""), ("  x\n", "  x")]
-)
-def test_thoughts_are_dropped_from_new_and_from_cached_replies(text, kept):
-    assert without_thinking(text) == kept
-    assert [scripted(lambda request: text).ask(asking("q"))[0].text for _ in range(2)] == [kept] * 2
+@pytest.mark.parametrize("row", ['{"text": "", "prompt_tokens": 3, "reply_tokens": 0}', '{"text": "hi', b"\xff", "[]"])
+def test_an_empty_or_damaged_row_is_asked_for_again(row):
+    executor, requests = scripted(), asking("q")
+    executor.cache.db.execute("INSERT INTO calls VALUES (?, ?)", (key_of(executor.backend, requests[0]), row))
+    assert [executor.ask(requests)[0].text for _ in range(2)] == ["two words"] * 2
+    assert len(executor.backend.requests) == 1
 
 
 @pytest.mark.parametrize(
@@ -159,13 +159,13 @@ def test_a_budget_counts_distinct_calls_whoever_cached_them():
     with pytest.raises(BudgetSpent):
         executor.ask(asking(2, 3))
     assert (executor.meter.needed["optimization"].calls, executor.meter.sent.calls) == (3, 0)
-    executor.meter.phase = "inference"
-    assert len(executor.ask(asking(*range(9)))) == 9
+    with executor.meter.counting("inference"):
+        assert len(executor.ask(asking(*range(9)))) == 9
 
 
 def test_the_optimizer_spends_from_the_executors_budget():
     executor = scripted(budget=1)
-    optimizer = open_optimizer(Settings(optimizer="larger"), executor)
+    optimizer = open_executor(Settings(optimizer="larger"), executor.meter, "optimizer_")
     executor.ask(asking(0))
     with pytest.raises(BudgetSpent):
         replace(optimizer, backend=ScriptedBackend(str, identity=optimizer.backend.identity)).ask(asking(0))
@@ -229,4 +229,4 @@ def test_a_prompt_past_the_local_context_fails_alone_and_is_not_cached(tiny_llam
     requests = asking("word " * 5000, "Hello")
     long, short = executor.ask(requests)
     assert "the model holds 4096" in long.error and short.text and not short.error
-    assert [executor.cache.get(executor.key(request)) is None for request in requests] == [True, False]
+    assert [executor.cache.get(key_of(executor.backend, request)) is None for request in requests] == [True, False]

@@ -110,6 +110,20 @@ def test_a_legacy_encoding_is_read_and_named(question, encoding, load, caplog):
     assert "is not UTF-8, and was read as" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("question", "encoding"),
+    [
+        ("Какая река течёт через этот старый город?", "koi8-r"),
+        ("Wie groß ist München? Wer wohnt in Köln?", "cp850"),
+        ("Café, or tea?", "cp850"),
+        ("Jaka jest największa rzeka? Gdzie leży Śląsk?", "iso8859-2"),
+    ],
+)
+def test_a_rare_encoding_is_refused_and_never_garbled(question, encoding, load):
+    with pytest.raises(ScoreFlowError, match="a.csv: the encoding could be .* Save it as UTF-8"):
+        load("a.csv", f'question,answer\n"{question}",1'.encode(encoding))
+
+
 def test_an_accent_far_down_a_file_is_read(load):
     rows = "".join(f"{'What is it? ' * 100}{n},1\n" for n in range(200))
     assert load("a.csv", f"question,answer\n{rows}Café?,1")[-1].problem == "Café?"

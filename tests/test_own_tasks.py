@@ -87,6 +87,14 @@ def test_a_reported_reply_gets_its_right_grade(case, load):
         ("2020-01-02", ["Answer: January 2nd, 2020"], ["Answer: 2020-02-01"]),
         ("22/01/2020", ["Answer: January 22, 2020", "Answer: 1/22/2020"], ["Answer: 21/01/2020"]),
         ("2.1.2020", ["Answer: 2 January 2020"], ["Answer: February 1, 2020", "Answer: 01/02/2020"]),
+        (
+            "y = 2x + 1",
+            ["Answer: y=1+2x", "Answer: y - 1 = 2x", "Answer: The line is y = 2x + 1"],
+            ["Answer: y = 2x - 1", "Answer: x = 2y + 1", "Answer: The line is not y = 2x + 1"],
+        ),
+        ("x > 3", ["Answer: 3 < x"], ["Answer: x >= 3", "Answer: 3"]),
+        ("(x+1)(x-2)", ["Answer: (x - 2)(x + 1)"], ["Answer: (x-1)(x+2)"]),
+        ("401(k)", ["Answer: 401(k)"], ["Answer: k * 401"]),
         ("C++", ["Answer: C++"], ["Answer: C", "Answer: C#"]),
         (
             "x^2 + \\pi",

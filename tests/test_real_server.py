@@ -13,7 +13,7 @@ import scoreflow_lite
 from scoreflow_lite.errors import ScoreFlowError
 from scoreflow_lite.executors.calls import Request
 from scoreflow_lite.executors.server import ServerBackend
-from scoreflow_lite.settings import SMALL
+from scoreflow_lite.profiles import SMALL
 
 
 @pytest.fixture(scope="module")
@@ -80,4 +80,4 @@ def test_a_wrong_model_gets_the_servers_own_words(url):
 
 def test_a_prompt_past_the_context_is_explained(url):
     (reply,) = ask(ServerBackend(SMALL, url), "word " * 9000)
-    assert "do not fit the context" in reply.error
+    assert "does not fit the context" in reply.error

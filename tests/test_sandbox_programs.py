@@ -120,6 +120,36 @@ def test_processes_are_refused(source):
     assert run_program(source).error.startswith("PermissionError")
 
 
+@pytest.mark.parametrize("package", ["pandas", "pyarrow.parquet", "torch", "safetensors", "math_verify", "readline"])
+def test_a_package_that_we_have_not_checked_cannot_be_imported(package):
+    for source in (f"import {package}", f"import importlib; importlib.import_module({package!r})"):
+        assert run_program(source).error == f"ModuleNotFoundError: No module named '{package.partition('.')[0]}'"
+
+
+def test_the_checked_packages_work_and_neither_they_nor_sqlite_write_outside(tmp_path):
+    path = tmp_path / "notes.npy"
+    path.write_text("private")
+    source = f"""
+import mpmath, numpy, sqlite3
+path, values = {str(path)!r}, numpy.arange(4)
+for write in (
+    lambda: numpy.save(path, values),
+    lambda: numpy.savetxt(path, values),
+    lambda: values.tofile(path),
+    lambda: numpy.memmap(path, mode="w+", shape=4),
+    lambda: sqlite3.connect("file:" + path, uri=True),
+    lambda: sqlite3.connect(":memory:").execute("VACUUM INTO ?", [path + ".db"]),
+):
+    try:
+        write()
+    except (PermissionError, sqlite3.OperationalError):
+        print("refused")
+print(values.sum(), mpmath.sqrt(4))
+"""
+    assert run_program(source) == ProgramResult("refused\n" * 6 + "6 2.0\n", None)
+    assert path.read_text() == "private" and list(tmp_path.iterdir()) == [path]
+
+
 def test_the_network_is_refused():
     with socket.create_server(("127.0.0.1", 0)) as server:
         result = run_program(f"import socket; socket.socket().connect({server.getsockname()})")

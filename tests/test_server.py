@@ -14,7 +14,8 @@ from scripted_server import DROPPED, Response, ScriptedServer, refusal
 from scoreflow_lite.errors import RunStopped, ScoreFlowError
 from scoreflow_lite.executors import server as server_module
 from scoreflow_lite.executors.calls import Reply, Request
-from scoreflow_lite.executors.server import ServerBackend, retry_after
+from scoreflow_lite.executors.responses import Refusal
+from scoreflow_lite.executors.server import ServerBackend
 
 KEY = "sk-made-up-for-this-test"
 
@@ -71,6 +72,8 @@ def test_a_server_that_fails_often_gives_the_same_replies(server):
         Response(200, '{"choi'),
         Response(200, []),
         Response(200, {"choices": []}),
+        Response(200, {"choices": [{"finish_reason": "stop"}]}),
+        *(Response(200, {"choices": [{"message": {"content": nothing}}]}) for nothing in (None, "", " \n")),
         *(
             Response(200, {"choices": [{"message": {"content": "4"}, "finish_reason": reason}]})
             for reason in ("abort", "insufficient_system_resource")
@@ -113,8 +116,9 @@ def test_retry_after_is_honoured_up_to_a_limit(server):
     with pytest.raises(RunStopped, match="Slow down.*pause of 120 s"):
         ServerBackend("tiny", server.url)._call(Request((("user", "0"),), 16, 0.5), 0, Recorder)
     assert Recorder.waits == [120, 120]
-    assert 3000 < retry_after({"retry-after": formatdate(time.time() + 3600, usegmt=True)}) <= 3600
-    assert retry_after({"retry-after": "soon"}) == retry_after({}) == 0
+    in_an_hour = formatdate(time.time() + 3600, usegmt=True)
+    assert 3000 < Refusal(429, "", {"retry-after": in_an_hour}).retry_after <= 3600
+    assert Refusal(429, "", {"retry-after": "soon"}).retry_after == Refusal(429, "").retry_after == 0
 
 
 @pytest.mark.parametrize(
@@ -140,8 +144,34 @@ def test_a_prompt_past_the_context_fails_alone(server):
     too_long = refusal(400, "The context length is only 8; lower max_tokens.")
     server.intercept = lambda body: too_long if prompt(body) == 0 else None
     replies = dict(start(server.url, 2, concurrency=1))
-    assert "do not fit the context" in replies[0].error and "only 8" in replies[0].error
-    assert replies[1] == Reply("echo 1", 1, 2) and all("max_tokens" in body for body in server.requests)
+    assert "does not fit the context" in replies[0].error and "only 8" in replies[0].error
+    assert replies[1] == Reply("echo 1", 1, 2) and "max_tokens" in server.requests[-1]
+
+
+@pytest.mark.parametrize("words", ["max_tokens is too large: 16. It supports at most 8.", "The context length is 12."])
+def test_a_model_whose_ceiling_lies_below_ours_still_answers(server, words):
+    server.intercept = lambda body: refusal(400, words) if "max_tokens" in body else None
+    assert list(start(server.url)) == [(0, Reply("echo 0", 1, 2))]
+
+
+def test_a_refusal_that_says_the_limit_was_reached_is_a_cut_reply_that_costs_its_tokens(server):
+    words = "Could not finish the message because max_tokens or model output limit was reached."
+    server.intercept = lambda body: refusal(400, words)
+    replies = ServerBackend("tiny", server.url).complete([Request((("user", "word" * 5),), 16, 0.5)], [0])
+    assert list(replies) == [(0, Reply("", 5, 16, cut=True))] and len(server.requests) == 1
+
+
+def test_an_empty_reply_is_drawn_again_with_another_seed(server):
+    server.intercept = lambda body: Response(200, {"choices": [{"message": {}}]}) if body["seed"] == 0 else None
+    assert list(start(server.url)) == [(0, Reply("echo 0", 1, 2))]
+    assert [body["seed"] for body in server.requests] == [0, 1]
+
+
+def test_a_reply_that_trickles_in_gets_a_deadline(server, monkeypatch):
+    monkeypatch.setattr(server_module, "REPLY_TIMEOUT", 1)
+    server.intercept = lambda body: Response(200, " " * 80, pause=0.05)
+    with pytest.raises(RunStopped, match="no reply has finished in 2 s"):
+        next(start(server.url))
 
 
 def test_a_prompt_that_moderation_refuses_fails_alone(server):
@@ -177,7 +207,7 @@ def test_a_rejection_that_adapting_does_not_cure_is_reported(server):
     ("body", "reply"),
     [
         ({"choices": [{"message": {"content": "4"}}]}, Reply("4")),
-        ({"choices": [{"message": {"content": None}}], "usage": None}, Reply("")),
+        ({"choices": [{"message": {"content": None}, "finish_reason": "length"}], "usage": None}, Reply("", cut=True)),
         ({"choices": [{"message": {"content": "It is"}, "finish_reason": "length"}]}, Reply("It is", cut=True)),
         ({"choices": [{"message": {"content": [{"type": "thinking"}, {"type": "text", "text": "4"}]}}]}, Reply("4")),
         ({"choices": [{"message": {"content": "4\ud83d"}}]}, Reply("4?")),

@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
 import pytest
 
 from scoreflow_lite import Settings, grade, load_tasks
 from scoreflow_lite.tasks import split_tasks
-from scoreflow_lite.tasks.starter import KINDS, starter_tasks
+from scoreflow_lite.tasks.starter import KINDS, THINGS, starter_tasks
 
 DIFFICULTIES = pytest.mark.parametrize("difficulty", [1, 2, 3])
 
@@ -18,9 +19,9 @@ def test_the_cpu_splits_are_full_even_and_share_no_wording(difficulty):
     splits = split_tasks(load_tasks("starter", difficulty=difficulty), Settings())
     parts = splits.train, splits.validation, splits.test
     groups = [{task.group for task in part} for part in parts]
-    assert splits.dropped == 0 and len(groups[2]) >= 30
+    assert splits.dropped == 0 and [len(each) for each in groups] == [8 * 8, 8 * 3, 8 * 13]
     assert len(set.union(*groups)) == sum(map(len, groups))
-    assert [Counter(task.kind for task in part) for part in parts] == [dict.fromkeys(KINDS, n) for n in (8, 12, 24)]
+    assert [Counter(task.kind for task in part) for part in parts] == [dict.fromkeys(KINDS, n) for n in (12, 9, 39)]
 
 
 def test_no_wording_is_listed_twice():
@@ -65,6 +66,13 @@ def test_answers_follow_from_the_problems_text(difficulty):
         elif task.kind == "letters":
             *letter, word = sorted(re.findall(r'"(\w+)"', task.problem), key=len)
             assert task.answer in ([str(word.count(letter[0]))] if letter else [word[::-1], str(len(word))])
+        elif task.kind == "puzzles":
+            numbers = permutations(map(int, re.findall(r"\d+", task.problem)), 3)
+            assert any(a * int(task.answer) + b == c for a, b, c in numbers)
+        elif task.kind == "categories":
+            words = set(re.findall(r"\w+", task.problem))
+            [kind] = [kind for kind, things in THINGS.items() if task.answer in things]
+            assert kind in task.problem and words & set(THINGS[kind]) == {task.answer}
         elif task.kind == "reading":
             assert task.problem.count(task.answer) >= 1 and task.answer not in task.problem.split(". ")[-1].split()
 

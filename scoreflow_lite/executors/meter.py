@@ -70,7 +70,7 @@ class Meter:
         self.keys: dict[str, set[str]] = defaultdict(set)
         self.counts: Counter[str] = Counter()
         self.reserved = np.zeros(3)  # the most calls, tokens and dollars that the requests in flight can cost
-        self.unusable = self.all_thought = 0  # replies with nothing in them; of those, the ones cut while thinking
+        self.unusable = self.all_thought = 0  # replies with nothing in them; of those, the ones that only think
         self.cause = ""
 
     @contextmanager
@@ -146,6 +146,9 @@ class Meter:
                 self.cause = (
                     f"the model spends all {self.settings.reply_tokens} reply_tokens on thinking. Raise reply_tokens."
                 )
+            elif reply.text.strip() and is_empty(reply):
+                self.unusable, self.all_thought = self.unusable + 1, self.all_thought + 1
+                self.cause = "they hold only thinking, which is never taken for an answer."
 
     def check_caps(self) -> None:
         for (name, cap), spent in zip(self.caps().items(), self.spent()):

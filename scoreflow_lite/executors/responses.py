@@ -22,8 +22,13 @@ LIMIT_TOO_HIGH = re.compile(
 )
 LIMIT_REACHED = re.compile(r"(max_tokens|output limit).{0,40}was reached", re.I)
 UNFINISHED = ("error", "abort", "insufficient_system_resource")
+CHARACTERS_A_TOKEN = 4  # in ordinary English
 UNREAD_TOKENS = 200  # a count may fall this far short of ours before we take the prompt for cut
 FULL_CONTEXTS = {2**power - spare for power in range(11, 18) for spare in (0, 1)}
+
+
+class EmptyReply(ValueError):
+    """The server finished, and gave no text."""
 
 
 class Refusal(Exception):
@@ -108,8 +113,14 @@ def read_reply(text: str, request: Request) -> Reply:
                 "The server's reply holds only reasoning, which is never taken for an answer. "
                 "Check that its reasoning parser suits the model, or turn thinking off with extra_body."
             )
-        raise ValueError(f"its reply is empty: {text}")
+        raise EmptyReply(f"its reply is empty: {text}")
     return Reply(encodable(content), prompt_tokens, reply_tokens, cut=ending == "length")
+
+
+def cut_reply(request: Request) -> Reply:
+    """For a refusal that says the limit was reached. It is billed but has no usage, so the prompt is estimated."""
+    characters = sum(len(text) for _, text in request.messages)
+    return Reply("", characters // CHARACTERS_A_TOKEN, request.max_tokens, cut=True)
 
 
 def token_counts(usage: dict[str, Any]) -> tuple[int | None, int | None]:
@@ -125,7 +136,7 @@ def was_cut_short(request: Request, tokens_read: int) -> bool:
     """Ollama drops what does not fit its context, and only its count of tokens shows that."""
     words = " ".join(text for _, text in request.messages).split()
     characters = len(" ".join(words))
-    fewest, usual = max(len(words), characters / 10), characters / 4
+    fewest, usual = max(len(words), characters / 10), characters / CHARACTERS_A_TOKEN
     return tokens_read + UNREAD_TOKENS < fewest or (tokens_read in FULL_CONTEXTS and tokens_read < usual)
 
 

@@ -15,7 +15,7 @@ import tenacity
 from ..errors import RunStopped, ScoreFlowError
 from .calls import Reply, Request, without_system
 from .keys import Key, filled_in
-from .responses import LIMIT_REACHED, LIMIT_TOO_HIGH, MODERATED, Refusal, encodable, read_reply
+from .responses import LIMIT_REACHED, LIMIT_TOO_HIGH, MODERATED, EmptyReply, Refusal, cut_reply, encodable, read_reply
 
 ATTEMPTS = 20  # about a minute of back-off; where 30% of requests fail, 3 calls in 10^11 run out
 FIRST_WAIT, LONGEST_WAIT = 0.1, 4.0
@@ -97,6 +97,15 @@ class ServerBackend:
 
     def _call(self, request: Request, seed: int, stop: threading.Event) -> Reply | None:
         """One reply, through any passing failures; None if the batch stops first."""
+
+        def attempt() -> Reply:
+            nonlocal seed
+            try:
+                return self._send(request, seed)
+            except EmptyReply:
+                seed += 1  # or a server that keeps to the seed would give the same nothing for ever
+                raise
+
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type((Refusal, openai.APIConnectionError, ValueError)),
             wait=pause_before_retry,
@@ -104,7 +113,7 @@ class ServerBackend:
             stop=lambda state: stop.is_set() or state.attempt_number >= ATTEMPTS or self._is_hopeless(state),
         )
         try:
-            return retrying(self._send, request, seed)
+            return retrying(attempt)
         except tenacity.RetryError as failure:
             error = failure.last_attempt.exception()
         if stop.is_set():
@@ -134,7 +143,7 @@ class ServerBackend:
             if refusal.may_pass:
                 raise
             if refusal.says(LIMIT_REACHED):
-                return Reply("", cut=True)
+                return cut_reply(request)
             if limited and (refusal.is_too_long or refusal.says(LIMIT_TOO_HIGH)):
                 return self._send(request, seed, limited=False)  # the model's own ceiling lies below ours
             if refusal.is_too_long:

@@ -19,6 +19,7 @@ from .symbolic import same_math
 from .thinking import without_thinking
 
 OVERLAPS: dict[str, Callable[[str, str], float]] = {"f1": same_prose, "drop": drop_f1, "hotpotqa": hotpotqa_f1}
+LEAD_IN = re.compile(r"^(?:The|Its) (?:[a-z]+ )+?(?:is|are) (?!not )")  # as in "The line is y = 2x + 1"
 TEST_SECONDS = 15.0  # the slowest reference solution of MBPP takes about 4
 # The solution runs as an imported module would, so a demonstration under `if __name__ == "__main__"` is skipped.
 AS_MODULE = "__name__ = 'solution'; __import__('sys').modules[__name__] = __import__('__main__')"
@@ -65,7 +66,7 @@ def compare(task: Task, found: Reading, reference: str) -> float:
     if task.metric == "number":
         return same_quantity(found, reference)
     if task.metric == "math":
-        return same_math(answer, reference)
+        return same_math(LEAD_IN.sub("", answer), reference)
     if task.metric == "exact":
         return same_answer(answer, reference, task.problem)
     if task.metric in ("choice", "label"):

@@ -25,6 +25,9 @@ PASSAGES = ("context", "passage", "paragraph", "article", "text")  # questions o
 LABEL_COLUMNS = ("label", *columns.TOPICS)
 FEW_LABELS, MOST_LABELS = 10, 100
 FORMULA = re.compile(r"\\(?:[dt]?frac|sqrt|pi)(?![a-z])|[\w)]\^[\w{(]|[√π]|^-?\d*[a-z] ?[-+] ?\d+[a-z]?$|^-?\d+[xyz]$")
+# Algebra has no word of two letters. It holds a relation, a spaced sum or a sum in brackets, which "A+" does not.
+ALGEBRA = re.compile(r"(?:[a-z](?![a-z])|[-+*/=<>≤≥()., \d])+")
+OPERATION = re.compile(r"[\w)] ?[=<>≤≥]=? ?-?[\w(]|[\w)] [-+] [\w(]|\(\w+[-+]\w+\)")
 DIGIT_CODE = re.compile(r"0\d+")  # no one writes a number so, and in a code the zeros count
 NOT_QUITE_A_NUMBER = re.compile(r"(?i)\([$€£]?[\d.,]+\)|[\d.,]+-|nan|-?inf|n/?a|null|-")
 
@@ -177,9 +180,15 @@ def metric_for(task: Task) -> str:
         return "exact"
     if all(map(as_quantity, (task.answer, *task.alternatives))):
         return "number"
+    if is_algebra(task.answer):
+        return "math"
     if is_prose(task.answer, task.problem):
         return "f1"
     return "math" if FORMULA.search(task.answer) else "exact"
+
+
+def is_algebra(answer: str) -> bool:
+    return bool(ALGEBRA.fullmatch(answer) and OPERATION.search(answer)) and any(map(str.isalpha, answer))
 
 
 def refuse_spreadsheet_habits(rows: list[SourceRow], tasks: list[Task]) -> None:
