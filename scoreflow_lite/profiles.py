@@ -80,8 +80,7 @@ def defaults_for(chosen: Mapping[str, Any], plain: Mapping[str, Any]) -> dict[st
         defaults["base_url"] = None if is_local_model(value("executor")) else defaults["base_url"]
     if value("base_url"):
         defaults["reply_tokens"] = SERVER_REPLY_TOKENS
-    if value("blocks") == "checks":
-        defaults["operators"] = MENU_OPERATORS
+    defaults["operators"] = MENU_OPERATORS if value("blocks") == "checks" else None
     return defaults
 
 

@@ -1,5 +1,6 @@
 """The executor: its cache, its meter, scoring through it, and the local backend."""
 
+import os
 import sqlite3
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from scripted import ScriptedBackend, scripted_scorer
 
-from scoreflow_lite import ScoreFlowError, Settings, Task
+from scoreflow_lite import ScoreFlowError, Settings, Task, evaluate
 from scoreflow_lite.errors import RunStopped
 from scoreflow_lite.executors.cache import CallCache
 from scoreflow_lite.executors.calls import Reply, Request, key_of
@@ -230,3 +231,20 @@ def test_a_prompt_past_the_local_context_fails_alone_and_is_not_cached(tiny_llam
     long, short = executor.ask(requests)
     assert "the model holds 4096" in long.error and short.text and not short.error
     assert [executor.cache.get(key_of(executor.backend, request)) is None for request in requests] == [True, False]
+
+
+def test_new_weights_in_the_same_folder_get_neither_the_old_replies_nor_the_old_run(tmp_path, monkeypatch):
+    weights = tmp_path / "model" / "model.safetensors"
+    weights.parent.mkdir()
+
+    def complete(backend, requests, seeds):
+        for place in range(len(requests)):
+            yield place, Reply(f"Answer: {weights.read_text()}", 5, 2)
+
+    monkeypatch.setattr("scoreflow_lite.executors.local.LocalBackend.complete", complete)
+    runs = []
+    for contents in ("4", "555", "4"):
+        weights.write_text(contents)
+        os.utime(weights, (len(runs), len(runs)))
+        runs.append(evaluate("io", tasks=[Task("sum", "math", "2 + 2?", "4")], executor=str(weights.parent)))
+    assert [(run.summary["score"], run.reused) for run in runs] == [(1, False), (0, False), (1, True)]

@@ -56,6 +56,13 @@ class CallCache:
             self.db.execute("INSERT OR IGNORE INTO calls VALUES (?, ?)", (key, json.dumps(asdict(reply))))
         return self.get(key) or reply
 
+    def first_contents(self, model: str, contents: str) -> str:
+        """The fingerprint that this model's folder had when the cache first met it."""
+        with self.errors():
+            self.db.execute("CREATE TABLE IF NOT EXISTS folders (model TEXT PRIMARY KEY, contents TEXT)")
+            self.db.execute("INSERT OR IGNORE INTO folders VALUES (?, ?)", (model, contents))
+            return str(self.db.execute("SELECT contents FROM folders WHERE model = ?", (model,)).fetchone()[0], "ascii")
+
     @contextmanager
     def errors(self) -> Iterator[None]:
         try:

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..settings import Settings, outputs_folder, reference_folder
 from .cache import CallCache
 from .calls import Backend, Reply, Request
 from .exchange import Exchange, GoOn
 from .keys import key_for, secrets_for
-from .local import LocalBackend
+from .local import LocalBackend, contents_of
 from .meter import Meter, Prices
 from .recorded import FILE, read_recorded
 
@@ -44,6 +45,7 @@ def open_executor(settings: Settings, meter: Meter | None = None, role: str = ""
     base_url, extra_body, price_in, price_out = (getattr(settings, role + name) for name in names)
     model = (settings.optimizer if role else None) or settings.executor
     prices = None if None in (price_in, price_out) else (price_in, price_out)
+    cache = CallCache(settings.cache or outputs_folder() / "cache")
     backend: Backend
     if base_url:
         from .server import ServerBackend
@@ -57,8 +59,9 @@ def open_executor(settings: Settings, meter: Meter | None = None, role: str = ""
             secrets=secrets_for(settings, role),
         )
     else:
-        backend = LocalBackend(model, settings.device, settings.dtype, settings.quantize_executor)
+        contents = contents_of(Path(model)) if Path(model).is_dir() else ""
+        weights = contents if contents and contents != cache.first_contents(model, contents) else ""
+        backend = LocalBackend(model, settings.device, settings.dtype, settings.quantize_executor, weights)
         prices = prices or (0.0, 0.0)
     recorded = read_recorded(reference_folder() / FILE) if settings.recorded else {}
-    cache = CallCache(settings.cache or outputs_folder() / "cache")
     return Executor(backend, cache, meter or Meter(settings), prices, recorded)

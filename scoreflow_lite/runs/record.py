@@ -134,7 +134,7 @@ def recording(
         "grader or operators": storage.fingerprint(list(map(definition, own))),
         "code of your functions": code,
         "code or data that your functions use": details,
-        "score table": storage.fingerprint(scorer.data),
+        **{name: storage.fingerprint(value) for name, value in scorer.data.items()},
     }
     with claim(method, scorer.settings, inputs, again) as folder:
         recorder = Recorder(method, scorer, folder, storage.fingerprint([code, details]) if own or functions else "")

@@ -32,6 +32,10 @@ class LiveScorer(Scorer):
     def functions(self) -> list[Callable[..., object]]:
         return [self.grader, *self.operators.values()]
 
+    @property
+    def data(self) -> dict[str, object]:
+        return {"folder of the executor": self.executor.backend.identity.get("weights", [])}
+
     def run(self, executions: Sequence[Execution]) -> tuple[list[Trace], list[float]]:
         traces = run_workflows(executions, self.executor, self.operators, self.settings)
         self.meter.check_any_usable()

@@ -64,8 +64,8 @@ class ReplayedScorer(Scorer):
     table: Table = field(repr=False)
 
     @property
-    def data(self) -> object:
-        return self.table
+    def data(self) -> dict[str, object]:
+        return {"score table": self.table}
 
     def run(self, executions: Sequence[Execution]) -> tuple[list[Trace], list[float]]:
         """The meter counts the calls that these once needed."""

@@ -76,9 +76,9 @@ class Scorer(ABC):
         return list(self.operators.values())
 
     @property
-    def data(self) -> object:
-        """Any recorded data that decides a grade."""
-        return []
+    def data(self) -> dict[str, object]:
+        """What decides a grade, beyond the settings and the code."""
+        return {}
 
     @property
     def grammar(self) -> Grammar:
