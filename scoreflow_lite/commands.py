@@ -13,7 +13,7 @@ from .rivals.baselines import BASELINES
 from .rivals.user_workflow import read_workflow
 from .runs.folder import Run, open_run
 from .runs.identity import settings_to_resume
-from .runs.methods import Method, find_method
+from .runs.methods import METHODS, Method, check_operators_are_used, find_method
 from .runs.own_code import OWN_FUNCTIONS, Function, name_of
 from .runs.questions import form_of
 from .runs.record import recording
@@ -50,6 +50,8 @@ def optimize(
     search, settings, tasks = plan(method, settings, options, again)
     splits = split_tasks(tasks, settings)
     scorer = open_scorer(settings, family_of(tasks), grader, extra_operators)
+    if search.name in METHODS:
+        check_operators_are_used(scorer)
     used = splits.train + splits.validation + splits.test
     with recording(search.name, scorer, used, functions=search.own, again=again) as recorder:
         if not recorder.finished:
@@ -168,14 +170,15 @@ def plan_transfer(run: Run, options: dict[str, Any]) -> tuple[Settings, list[Tas
     settings = settings_to_reuse(run, options | ({"tasks": GIVEN_IN_PYTHON} if given else {}))
     settings, tasks = prepare(settings, {"tasks": given})
     split, named = options.get("split") or "test", {name for name, value in options.items() if value is not None}
-    same_test = split == "test" and "n_train" in run.summary and not named & CHOOSING_TASKS
+    was_optimized = "n_train" in run.summary
+    same_test = split == "test" and (was_optimized or run.settings.split == "test") and not named & CHOOSING_TASKS
     if same_test and (own := tested_among(run, tasks)):  # even if the file has grown, so that the two runs compare
         return settings, own
     chosen = tasks_to_evaluate(tasks, settings.changed(task_seed=run.settings.shared_seed, split=split))
     if split in ("train", "validation"):
         return settings, chosen
     seen = set(run.summary.get("seen", ()))  # `evaluate` learns from no task
-    if "n_train" in run.summary and "seen" not in run.summary:
+    if was_optimized and "seen" not in run.summary:
         seen = earlier_seen(run, tasks)
     unseen = [task for task in chosen if not keys_of([task]) & seen]
     if not unseen:

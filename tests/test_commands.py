@@ -314,12 +314,12 @@ def test_solve_and_transfer_follow_a_run_that_was_moved(score, server, tmp_path)
     assert (solution.workflow, solution.answer) == (SOURCE, "2")
     with pytest.raises(ScoreFlowError, match="Pass them again"):
         transfer(folder, executor="larger")
-    moved = transfer(folder, executor="larger", tasks=TASKS)
-    assert server.requests[-1]["model"] == "larger" and moved.summary["dollars"] is None  # the prices were not its own
-    assert (moved.settings.device, moved.summary["optimized_for"]["executor"]) == ("auto", first.settings.executor)
+    again = transfer(folder, executor="larger", tasks=TASKS)
+    assert server.requests[-1]["model"] == "larger" and again.summary["dollars"] is None  # the prices were not its own
+    assert (again.settings.device, again.summary["optimized_for"]["executor"]) == ("auto", first.settings.executor)
     assert old.exists() == was_there and contents(Path(folder)) == before
     with pytest.raises(ScoreFlowError, match="holds scores only"):
-        solve(moved, "What is 5 - 3?")
+        solve(again, "What is 5 - 3?")
 
 
 def test_transfer_with_another_seed_keeps_to_the_test_split(score, tmp_path):
@@ -336,7 +336,7 @@ def test_solve_needs_a_question_and_the_runs_own_operator(score):
     assert solve(run, TASKS[3].problem, extra_operators=[guess]).trace.steps[0].operator == "guess"
     for question, options, message in [
         ("Why?", {}, "own operator guess"),
-        (" ", {}, "empty"),
+        (" ", {"extra_operators": [guess]}, "empty"),
         ("Why?", {"family": "art"}, "family"),
     ]:
         with pytest.raises(ScoreFlowError, match=message):
@@ -361,7 +361,10 @@ def test_a_stored_format_1_run_keeps_working(server, tmp_path):
     ("edit", "message"),
     [
         (lambda summary: summary | {"format": 2}, "format 2, from a newer"),
-        (lambda summary: summary | {"settings": {"invented": 1}}, "invented, from a newer"),
+        (
+            lambda summary: summary | {"results_version": 4, "settings": summary["settings"] | {"invented": 1}},
+            "invented, from a newer",
+        ),
         (lambda summary: {"format": 1}, "summary.json has no 'family'"),
         (lambda summary: [summary], "no format number"),
     ],
@@ -378,11 +381,11 @@ def test_a_newer_folder_is_not_resumed(score, tmp_path):
         score()
 
 
-def test_a_combined_set_reports_each_part_and_empty_replies_and_failed_programs_are_counted(score, server, tmp_path):
-    server.reply = lambda messages: "print(2)" if "1 + 1" in messages[-1]["content"] else ""
+def test_a_combined_set_reports_each_part_and_failed_programs_are_counted(score, server, tmp_path):
+    server.reply = lambda messages: "print(2)" if "1 + 1" in messages[-1]["content"] else "raise ValueError"
     paths = [write_csv(tmp_path / "easy.csv", TASKS[1:2]), write_csv(tmp_path / "hard.csv", TASKS[2:4])]
     shown = describe_run(score("def workflow():\n    return programmer()", tasks=paths))
-    assert "easy: 1.000" in shown and "hard: 0.000" in shown and "6 programs failed; 6 replies were empty" in shown
+    assert "easy: 1.000" in shown and "hard: 0.000" in shown and "6 programs failed" in shown
 
 
 def test_a_workflow_goes_on_while_anothers_call_is_slow(score, server):
@@ -416,7 +419,7 @@ def test_a_dollar_cap_is_passed_by_one_call_at_most(score, server):
             "Raise reply_tokens",
             9,
         ),
-        (refusal(400, "The context length is only 8."), "do not fit the context", 24),
+        (refusal(400, "The context length is only 8."), "does not fit the context", 24),
     ],
 )
 def test_a_run_that_gets_no_reply_stops_and_does_not_score_0(response, message, most, score, server):

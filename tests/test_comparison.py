@@ -5,14 +5,13 @@ import re
 from dataclasses import replace
 
 import pytest
-from scripted import scripted_scorer
+from scripted import plant_table, programs_win, scripted_scorer
 from scripted_server import Response, ScriptedServer
 
 from scoreflow_lite import ScoreFlowError, Settings, Task, evaluate, load_tasks, open_run, optimize
 from scoreflow_lite.cli import main
 from scoreflow_lite.commands import transfer
 from scoreflow_lite.course.plots import comparisons, searches
-from scoreflow_lite.course.records import recorded_runs
 from scoreflow_lite.rivals.baselines import BASELINES, baseline
 from scoreflow_lite.runs.comparison import compare, labels, pareto_front
 from scoreflow_lite.runs.report import describe_run
@@ -52,7 +51,7 @@ def test_each_seed_is_shown_and_pooled_and_a_budget_does_not_split_a_method(opti
         *(("fixed", seed) for seed in ("0", "1", "2", "pooled")),
     ]
     assert [row["verdict"] for row in rows[3:]] == ["better", "better", "", "better"]
-    assert rows[-1]["tasks"] == 72 and "has no run with seed 2 to set fixed against" in repr(table)
+    assert rows[-1]["tasks"] == 27 and "has no run with seed 2 to set fixed against" in repr(table)
     assert rows[0]["calls to optimize"] == 0
     assert rows[3]["calls to optimize"] == runs[-1].summary["cost"]["optimization"]["calls"] > 0
 
@@ -125,8 +124,8 @@ def test_released_runs_pair_by_their_traces_or_by_a_benchmarks_ids_and_else_need
     with pytest.raises(ScoreFlowError, match="too old"):
         compare(runs)
     assert compare(runs, common=True).rows[1]["verdict"] == "worse"
-    first, second = compare([recorded_runs(name, study="combined")[0] for name in ("scoreflow", "cot")]).rows
-    assert second["verdict"] and first["tasks"] == second["tasks"]
+    on_a_benchmark = [rewritten(run, settings=run.summary["settings"] | {"tasks": "gsm8k"}) for run in runs]
+    assert compare(on_a_benchmark).rows[1]["verdict"] == "worse"
 
 
 def test_the_command_fits_a_terminal_drops_zeros_and_keeps_an_unknown_price_unknown(options, capsys):
@@ -150,12 +149,13 @@ def test_cut_replies_are_counted_for_each_run():
 
     with ScriptedServer(long_reasoning) as server:
         runs = [evaluate(name, tasks=TASKS, base_url=server.url) for name in ("io", "cot")]
-    table = compare([rewritten(run, results_version=3) for run in runs])
+    table = compare(runs)
     assert [row["cut replies"] for row in table.rows] == [0, 10]
     assert "| cut replies |" in repr(table) and "and earned nothing" in repr(table)
 
 
-def test_a_summary_shows_each_kind_and_a_search_ends_with_its_workflow(options):
+def test_a_summary_shows_each_kind_and_a_search_ends_with_its_workflow(options, monkeypatch):
+    plant_table(monkeypatch, programs_win)
     tasks = [replace(task, kind="small" if n < 2 else "large") for n, task in enumerate(TASKS)]
     shown = describe_run(evaluate("cot", **options | {"tasks": tasks}))
     assert "  small: 1.000" in shown and "  large: 0.000" in shown and "won" not in shown

@@ -42,6 +42,13 @@ def test_the_same_command_rebuilds_a_damaged_file_for_nothing(name, server, caps
         assert (path.read_bytes(), len(server.requests)) == (whole, sent)
 
 
+def test_the_same_command_rebuilds_a_damaged_summary(server, capsys):
+    run = evaluate("io", tasks=TASKS, base_url=server.url)
+    (run.folder / "summary.json").write_text("{")
+    assert evaluate("io", tasks=TASKS, base_url=server.url).summary["score"] == run.summary["score"]
+    assert "summary.json is damaged" in capsys.readouterr().out and len(server.requests) == len(TASKS)
+
+
 def test_an_older_run_is_not_graded_again_unless_asked(server, tmp_path):
     options = dict(tasks=TASKS, base_url=server.url, out=tmp_path / "run")
     run = evaluate("io", **options)

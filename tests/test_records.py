@@ -56,7 +56,7 @@ def test_unreadable_recorded_replies_are_named(data, cause, tmp_path):
 def test_a_search_for_each_family_shares_the_budget_and_is_tested_on_the_common_tasks():
     with ScriptedServer(right_on_some(load_tasks("starter"))) as server:
         sizes = dict(n_train=6, n_validation=6, n_test=6, repeats=1, rounds=2, budget=60)
-        settings = Settings(base_url=server.url, operators="custom,review", price_in=1, price_out=1, **sizes)
+        settings = Settings(base_url=server.url, price_in=1, price_out=1, **sizes)
         run, common = study.per_family("random", settings), evaluate("cot", settings, split="test")
     searches, family = run.summary["searches"], {task.id: task.family for task in load_tasks("starter")}
     assert run.summary["test_tasks"] == common.summary["test_tasks"] and set(searches) == {"math", "qa", "code"}

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 from types import SimpleNamespace
 
 from scoreflow_lite import progress as progress_module
-from scoreflow_lite.progress import progress, say
+from scoreflow_lite.progress import progress
 from scoreflow_lite.runs.report import Table
 
 
@@ -54,10 +54,3 @@ def test_a_log_gets_a_line_a_minute_with_the_time_left(monkeypatch, capsys):
     count_to_100(monkeypatch)
     lines = capsys.readouterr().err.splitlines()
     assert len(lines) == 3 and lines[0] == "  calls: 31/100, about 02:18 left"
-
-
-def test_only_the_first_process_speaks(monkeypatch, capfd):
-    monkeypatch.setenv("RANK", "1")
-    say("hello")
-    count_to_100(monkeypatch)
-    assert capfd.readouterr() == ("", "")

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scripted import plant_table
 from scripted_server import ScriptedServer
 from sklearn.kernel_ridge import KernelRidge
 
@@ -75,7 +76,7 @@ def test_it_finds_planted_room_on_training_tasks_and_optimize_reuses_its_calls()
         assert len(server.requests) == 2 * 24 * 2 and "held out" not in str(server.requests)
         server.requests.clear()
         run = optimize("router", budget=2 * 24 * 2 + 2, **options)  # enough for the first answers alone
-    assert len(run.summary["pool"]) == 2 and all("held out" in str(body) for body in server.requests)
+    assert len(run.rows("history")) >= 2 and all("held out" in str(body) for body in server.requests)
     assert (found.verdict, found.by_trying.mean, found.by_reading.mean) == ("train", 0.5, 0.5)
     assert [(row["kind"], row["#1"], row["#2"]) for row in found.table().rows] == [
         ("sums", "1.00", "0.00"),
@@ -91,9 +92,9 @@ def test_a_few_tasks_and_one_repeat_ask_for_more():
     assert found.by_trying is None and repr(found).splitlines()[-1].startswith("Bring more tasks")
 
 
-def test_on_the_score_table_the_rival_is_the_best_of_the_whole_menu(capsys):
-    found = room(score_table=True, profile="cpu")
-    screened = optimize("fixed", score_table=True, profile="cpu").rows("history")
-    assert found.by_reading.fixed.mean() >= max(row["train_score"] for row in screened) - 1e-9
-    assert main(["room", "--score-table", "--profile", "cpu"]) == 0
+def test_on_the_score_table_the_rival_is_the_best_of_the_whole_menu(monkeypatch, capsys):
+    plant_table(monkeypatch, lambda workflow, repeat: float("agree" in workflow))
+    found = room(score_table=True, n_train=24)
+    assert "agree" in found.best and len(found.workflows) == 4 and found.by_reading.mean == 0
+    assert main(["room", "--score-table", "--n-train", "24"]) == 0
     assert capsys.readouterr().out.endswith(f"{found!r}\n")

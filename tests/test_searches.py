@@ -35,7 +35,7 @@ def world(optimizer=lambda text: "I have no idea.", right=prompts.DIRECT):
         if system == judgeflow.JUDGE:
             expected = re.search(r"Expected: (\d+)", text)[1]
             return "Ranking: 2, 1" if f"Block 1 gave: Answer: {expected}" in text else "Ranking: 1, 2"
-        if system == prompts.SOLVE and text.endswith(right):
+        if system in (prompts.SOLVE, prompts.RULES[prompts.SOLVE]) and text.endswith(right):
             return f"Answer: {2 * int(re.search(r'[0-9]+', text)[0])}"
         return "A" if system == prompts.CHOOSE else "Answer: 0"
 
@@ -43,7 +43,8 @@ def world(optimizer=lambda text: "I have no idea.", right=prompts.DIRECT):
 
 
 def scorer_for(script, operators="custom,review", **options):
-    return scripted_scorer(script, Settings.create(**{"operators": operators, "repeats": 1} | options), "math")
+    options = {"operators": operators, "repeats": 1, "blocks": "plain"} | options
+    return scripted_scorer(script, Settings.create(**options), "math")
 
 
 def optimizer_prompts(scorer):
@@ -255,8 +256,8 @@ def test_without_rounds_a_search_spends_its_budget(name, tmp_path):
         "10 rounds added no call",
     )
     assert 12 <= scorer.executor.meter.needed["optimization"].calls <= 60
-    with pytest.raises(ScoreFlowError, match="needs a `budget`"):
-        method.search(scorer_for(world(), **options), TRAIN, VALIDATION, tmp_path)
+    with pytest.raises(ScoreFlowError, match="needs a `budget`"):  # even on a short menu, an optimizer never runs out
+        method.search(scorer_for(world(), blocks="checks", **options), TRAIN, VALIDATION, tmp_path)
 
 
 def test_the_router_sends_each_kind_of_task_to_its_own_workflow(tmp_path):
@@ -306,7 +307,7 @@ def test_an_interrupted_search_resumes_to_the_same_result(name, tmp_path):
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_no_search_sees_a_test_task(name, monkeypatch):
-    settings, seen = Settings.create(rounds=3, operators="custom,review", tasks="starter"), []
+    settings, seen = Settings.create(rounds=3, tasks="starter"), []
 
     def script(request):
         seen.append((scorer.executor.meter.phase, request.messages[-1][1]))
@@ -319,6 +320,18 @@ def test_no_search_sees_a_test_task(name, monkeypatch):
     phases = {phase for phase, text in seen if any(task.problem in text for task in test)}
     assert "start" in phases and phases <= {"start", "inference"}
     assert {row["workflow"] for row in run.results} == {run.summary["workflow"]}
+
+
+def test_an_operator_that_no_workflow_could_call_is_refused():
+    def double_check(task, solution):
+        """solves again"""
+        return (yield task.problem)
+
+    for options, name in [({"operators": "custom,review"}, "review"), ({"extra_operators": [double_check]}, "double_")]:
+        with pytest.raises(ScoreFlowError, match=f"no workflow calls the operator {name}"):
+            optimize("random", max_calls=0, **options)
+        with pytest.raises(RunStopped, match="max_calls"):
+            optimize("random", max_calls=0, blocks="all", **options)
 
 
 @pytest.mark.parametrize("operators", ["custom", "custom,programmer,review,sc_ensemble"])

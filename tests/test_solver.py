@@ -6,13 +6,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-import safetensors.torch
 from scripted_server import ScriptedServer
 
 from scoreflow_lite import ScoreFlowError, Task, evaluate, export, load, open_run, optimize, solve, storage
 from scoreflow_lite.cli import main
-from scoreflow_lite.models import adapters
-from scoreflow_lite.runs.earlier_exports import grammar_in
+from scoreflow_lite.models import resident
+from scoreflow_lite.runs.upgrade.exports import grammar_in
 from scoreflow_lite.workflows import OPERATORS, grammar_for
 
 QUESTIONS = ["What is 24 times 17?", "What is 17 times 24?", "Twice 204?"]
@@ -47,30 +46,19 @@ def as_the_last_release_stored_it(run):
 
 
 @pytest.mark.parametrize("method", ["scoreflow", "router", "fixed", "aflow"])
-def test_a_run_its_export_and_an_earlier_export_answer_alike(method, server, tiny_llama, monkeypatch):
+def test_a_run_and_its_export_answer_alike(method, server, tiny_llama, monkeypatch):
     options = dict(generator=tiny_llama, warm_start_steps=2, test_temperature=1, operators="custom,programmer")
     run = optimize(method, tasks=sums(range(12)), base_url=server.url, **options)
     export(run, "away")
     solver = load(run)
     shutil.rmtree(run.folder)
     with monkeypatch.context() as patch:
-        patch.delattr(adapters, "load_model")
+        patch.delattr(resident, "load_model")
         expected = solver(QUESTIONS)
         assert [solver(question).workflow for question in QUESTIONS] == [each.workflow for each in expected]
     assert [each.answer for each in expected] == ["408"] * 3
     assert (len({each.workflow for each in expected}) > 1) == (method == "scoreflow")
     assert load("away")(QUESTIONS) == expected
-
-    Path("away", "export.json").unlink()
-    if (adapter := Path("away", "adapter_model.safetensors")).exists():
-        adapter.write_bytes(safetensors.torch.save(adapters.read_adapter(adapter), {"format": "pt"}))
-    with pytest.raises(ScoreFlowError, match="does not hold the run's executor"):
-        load("away")
-    earlier = solve("away", QUESTIONS, executor="named", base_url=server.url)
-    assert [(each.workflow, each.answer) for each in earlier] == [(each.workflow, "408") for each in expected]
-    if method == "scoreflow":
-        trained, read = (each.policy.__self__.weights() for each in (solver, load("away", executor=tiny_llama)))
-        assert all(weight.any() and weight.equal(read[name]) for name, weight in trained.items())
 
 
 @pytest.mark.parametrize("blocks", ["plain", "checks", "all"])
@@ -114,7 +102,7 @@ def test_a_local_model_is_announced_before_it_loads(server, capsys):
     assert capsys.readouterr().out.endswith("Loading the executor, empty.\n")
 
 
-@pytest.mark.parametrize("source", ["run", "export", "earlier run", "made in Python", "choice"])
+@pytest.mark.parametrize("source", ["run", "export", "made in Python", "choice"])
 def test_a_new_question_is_put_exactly_as_the_runs_tasks_were(source, server):
     server.reply = lambda messages: "Answer: It is good."
     texts = {f"The film number {n} was shown.": ("good", "bad")[n % 2] for n in range(12)}
@@ -127,8 +115,6 @@ def test_a_new_question_is_put_exactly_as_the_runs_tasks_were(source, server):
     server.requests.clear()
     if source == "export":
         run = export(run, "away")[0].parent
-    elif source == "earlier run":
-        run = as_the_last_release_stored_it(run)
     question = next(text for text in texts if shown[-1][-1]["content"].startswith(text))
     assert solve(run, question, cache="new").answer == ("A" if source == "choice" else "good")
     assert server.requests and all(body["messages"] in shown for body in server.requests)
@@ -138,11 +124,19 @@ def test_an_export_holds_no_secret(server):
     run = evaluate("io", tasks=sums(range(3)), base_url=server.url, extra_body={"top_k": 5})
     export(run, "plain")
     assert solve("plain", QUESTIONS[0]).answer == "408" and server.requests[-1]["top_k"] == 5
-    run.summary["settings"] |= {"extra_body": '{"user": ["sk-made-up"]}', "optimizer_extra_body": '{"a": "sk-made-up"}'}
-    assert not [path for path in export(run, "away") if b"sk-made-up" in path.read_bytes()]
-    with pytest.raises(ScoreFlowError, match="does not hold the run's extra_body"):
+    run.summary["settings"] |= {
+        "extra_body": '{"user": ["sk-made-up-key"]}',
+        "optimizer_extra_body": '{"a": "sk-made-up-key"}',
+    }
+    assert not [path for path in export(run, "away") if b"sk-made-up-key" in path.read_bytes()]
+    with pytest.raises(ScoreFlowError, match="would send .SERVER_SECRET"):
         load("away")
     assert solve("away", QUESTIONS[0], extra_body="none").answer == "408"
+
+
+def test_an_export_keeps_a_ceiling_that_was_chosen(server):
+    export(evaluate("io", tasks=sums(range(3)), base_url=server.url, reply_tokens=77), "away")
+    assert load("away").scorer.settings.reply_tokens == 77
 
 
 @pytest.mark.parametrize("files_written", [0, 1, 2])

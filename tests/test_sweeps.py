@@ -1,30 +1,31 @@
 """What a sweep prints and writes."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
+from scripted import plant_table, programs_win
 from scripted_server import ScriptedServer
 
+from scoreflow_lite import Settings, sweep
 from scoreflow_lite.cli import main
 from scoreflow_lite.course.plots.comparisons import plot_curves, plot_differences
-from scoreflow_lite.course.records import recorded_runs
 from scoreflow_lite.runs.comparison import pooled, variants
 from scoreflow_lite.runs.sweeps import summary_table
 
 
+@pytest.fixture(autouse=True)
+def table(monkeypatch):
+    plant_table(monkeypatch, programs_win)
+
+
 def as_if(run, **options):
-    """A recorded replay, as if it had been run with these options and otherwise with its defaults."""
-    settings = run.settings.create(profile="cpu", score_table=True, seed=run.settings.seed, **options)
-    return replace(run, summary=run.summary | {"settings": vars(settings)})
+    """A search's run, as if ScoreFlow had made it with these options and otherwise with its defaults."""
+    settings = Settings.create(profile="cpu", score_table=True, seed=run.settings.seed, **options)
+    return replace(run, summary=run.summary | {"method": "scoreflow", "settings": asdict(settings)})
 
 
-@pytest.fixture
-def replays():
-    return [recorded_runs(name, study="objectives")[:2] for name in ("scoreflow", "dpo")]
-
-
-def test_the_table_names_what_follows_from_the_swept_setting(replays):
-    ours, theirs = replays
+def test_the_table_names_what_follows_from_the_swept_setting():
+    ours, theirs = (sweep(method, seed=[0, 1], score_table=True) for method in ("fixed", "random"))
     table = summary_table([*map(as_if, ours), *(as_if(run, objective="sft") for run in theirs)])
     rates = [as_if(ours[0], objective=name).settings.learning_rate for name in ("score_dpo", "sft")]
     assert [row["method"] for row in table.rows] == ["Score-DPO", "SFT"]
@@ -35,8 +36,9 @@ def test_the_table_names_what_follows_from_the_swept_setting(replays):
     assert max(map(len, repr(table).splitlines())) <= 100
 
 
-def test_the_figures_draw_the_paired_difference_and_the_mean_curve(replays):
-    runs = [*replays[0], *replays[1]]
+def test_the_figures_draw_the_paired_difference_and_the_mean_curve(tiny_llama):
+    options = dict(score_table=True, generator=tiny_llama, warm_start_steps=0, test_temperature=1)
+    runs = sweep("scoreflow", seed=[0, 1], objective=["score_dpo", "dpo"], **options)
     scores, leads = plot_differences(runs).axes
     assert scores.get_yticklabels()[1].get_text().startswith("DPO")
     lead, bounds = pooled(variants(runs)[1]).lead()

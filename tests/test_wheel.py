@@ -11,9 +11,11 @@ from scoreflow_lite import evaluate
 from scoreflow_lite.course import recorded_runs
 from scoreflow_lite.course.notebooks import find_lessons, read_blank
 
-lessons, [record, *_] = find_lessons([]), recorded_runs("fixed")
+lessons, [record, *_] = find_lessons([]), recorded_runs("scoreflow")
 assert all(map(read_blank, lessons))
-run = evaluate(record.summary["workflow"], profile="cpu", split="test", n_test=3, recorded=True, max_calls=0)
+options = dict(profile="cpu", split="test", n_test=3)
+run = evaluate("cot", recorded=True, max_calls=0, **options)
+assert run.results == evaluate("cot", score_table=True, **options).results
 print(len(lessons), len(run.results), lessons[0], record.folder, sep="\\n")
 """
 

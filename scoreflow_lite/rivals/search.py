@@ -54,8 +54,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self.settings = self.scorer.settings
-        is_short = self.scorer.grammar.has_only_checks  # a search can then try every workflow
-        if not (self.settings.rounds or self.settings.budget or is_short):
+        if not (self.settings.rounds or self.settings.budget):
             raise ScoreFlowError("With rounds=none a search runs until its budget is spent, so it needs a `budget`.")
         self.grammar = replace(self.scorer.grammar, free_text=False)
         self.template = template_for(self.scorer.operators)

@@ -43,7 +43,7 @@ CASES = ("low", "high")
 SECONDS = {"direct": 0.4 / 0.35, "program": 1.5 / 0.35, "reasoning": 2.7 / 0.35}
 SECONDS |= {"sample": 0.14 / 0.135, "update": 5.2 / 0.135}
 PACE = {"low": 0.5, "high": 3}  # a faster processor; and tasks with longer texts than the starter set's
-REPLAY_PACE = 0.25  # with a score table's short menu, most of the generator's work is remembered
+MENU_PACE = 0.25  # with the checks' short menu, most of the generator's work is remembered
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,8 @@ def generator_seconds(s: Settings, splits: Splits) -> float:
         s.iterations * s.k * len(splits.train) + (s.iterations + 1) * len(splits.validation) + 2 * len(splits.test)
     )
     seconds = (updates * SECONDS["update"] + samples * SECONDS["sample"]) * billions_of(s.generator)
-    return seconds * REPLAY_PACE if s.score_table else seconds
+    has_short_menu = s.blocks == "checks" and s.grammar and not s.free_text
+    return seconds * MENU_PACE if has_short_menu else seconds
 
 
 def call_seconds(kind: str, model: str, base_url: str | None) -> float:

@@ -53,6 +53,16 @@ def find_method(method: str | Function, settings: Settings, given: dict[str, Fun
     return Method(method, partial(run_ours, METHODS[method]))
 
 
+def check_operators_are_used(scorer: Scorer) -> None:
+    """The checks call only operators that give a first answer, so a run would silently leave out any other."""
+    called = re.findall(r"(\w+)\(", repr(scorer.grammar.rules))
+    if unused := [name for name in scorer.operators if name not in called]:
+        raise ScoreFlowError(
+            f"With blocks = {scorer.settings.blocks}, no workflow calls the operator {unused[0]}. "
+            "Set blocks to all or plain, or leave the operator out."
+        )
+
+
 def run_ours(module: str, scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], folder: Path) -> Outcome:
     outcome: Outcome = importlib.import_module(f"scoreflow_lite.{module}").search(scorer, train, validation, folder)
     return outcome

@@ -1,0 +1,3 @@
+def workflow():
+    answer = custom("Give only the answer.")
+    return answer
