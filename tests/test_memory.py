@@ -77,6 +77,13 @@ def test_the_estimate_counts_a_local_optimizer(tiny_llama, tiny_qwen):
     assert totals[0] == totals[1] < totals[2]
 
 
+@pytest.mark.parametrize("blocks", ["checks", "plain"], ids=["unpacked", "in 4 bits"])
+def test_the_estimate_counts_the_generators_weights_as_they_are_held(tiny_llama, blocks):
+    settings = Settings(generator=tiny_llama, blocks=blocks, device="cpu")
+    measured = TensorMemory.weights(Generator(settings, {"custom": OPERATORS["custom"]}).network)
+    assert memory.held_bytes(settings, executor_runs=False)["generator weights"] == measured
+
+
 def test_the_batch_is_sized_from_free_memory(tiny_llama, monkeypatch):
     model = loading.load_model(tiny_llama, CPU)
     needed = 3.5 * memory.row_bytes(model.config, 4, 100) + memory.READ_TOKENS * 512
@@ -100,7 +107,7 @@ def test_one_long_prompt_does_not_shrink_the_batch_of_the_short_ones(tiny_llama,
 
 def test_a_row_that_joins_does_not_read_again_what_a_live_row_has_read(tiny_llama):
     model, start, read = loading.load_model(tiny_llama, CPU), list(range(10, 60)), []
-    rows = batch.Batch(model, 3)
+    rows = batch.Batch(model)
     rows.add([[*start, 7]])
     with model.network.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0].numel())):
         logits = rows.add([[*start, 8, 9], start[:20]])

@@ -154,16 +154,27 @@ def test_without_4_bit_it_falls_back_and_says_so(tiny_llama, monkeypatch, capsys
 
 
 def test_the_estimate_matches_measured_tensors_on_the_real_generator():
-    generator = Generator(Settings(device="cpu"), OPERATORS)
+    generator = Generator(Settings(device="cpu", blocks="plain"), OPERATORS)
     rng, config, itemsize = Random(0), generator.model.config, generator.network.dtype.itemsize
     prompt = generator.prompt(load_tasks("starter")[0])
     workflows = [generator.ids_of(generator.grammar.sample(rng)) for _ in range(8)]
     with TensorMemory() as measured:
         generator.log_probs(prompt, workflows).sum().backward()
-    scored = len(pack(workflows).tokens)
-    assert memory.activation_bytes(config, len(prompt) + scored, scored, itemsize, 0.5) == pytest.approx(
+    scored, depth = len(pack(workflows).tokens), generator.settings.lora_depth
+    assert memory.activation_bytes(config, len(prompt) + scored, scored, itemsize, depth) == pytest.approx(
         measured.peak, rel=0.25
     )
     assert memory.weight_bytes(config, itemsize, True) == pytest.approx(
         TensorMemory.weights(generator.network), rel=0.05
     )
+
+
+def test_a_batch_that_starts_with_one_job_takes_all_that_join_later_whatever_their_ceiling(tiny_llama, monkeypatch):
+    model, widths, step = loading.load_model(tiny_llama, CPU), [], decoding.Batch.step
+    monkeypatch.setattr(decoding.Batch, "step", lambda batch, tokens: widths.append(len(tokens)) or step(batch, tokens))
+    monkeypatch.setattr(decoding, "append", lambda model, row, token: row.ids.append(token) or len(row.ids) == 3)
+    monkeypatch.setattr(decoding, "CPU_CACHE_BYTES", 0)  # so that the weights' size decides, as for a real model
+    jobs = [Job([5, 6], 1024)]
+    for row in decoding.decode(model, jobs):
+        jobs += [Job([5, 7 + n], 1024) for n in range(60) if row.index == 0]
+    assert max(widths) == 60

@@ -16,21 +16,21 @@ GROWTH = 32  # positions that a full store gains at once
 class Layer(DynamicLayer):
     """One layer's keys and values, (rows, heads, positions, size). `plan` says which part a pass uses."""
 
-    def __init__(self, plan: dict[str, Any], rows: int) -> None:
+    def __init__(self, plan: dict[str, Any]) -> None:
         super().__init__()
-        self.plan, self.rows = plan, rows
+        self.plan = plan
         self.store: list[torch.Tensor] = []
         self.tree: list[torch.Tensor] = []  # the keys and values of the prompts being read, (1, heads, nodes, size)
 
     def update(self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         plan, new = self.plan, (keys, values)
-        self.store = self.store or [x.new_zeros(self.rows, x.shape[1], 0, x.shape[3]) for x in new]
+        self.store = self.store or [x.new_zeros(0, x.shape[1], 0, x.shape[3]) for x in new]
         if "nodes" in plan:
             self.tree = self.tree or [self.start_tree(kept) for kept in self.store]
             for kept, x in zip(self.tree, new, strict=True):
                 kept[:, :, plan["chunk"]] = x
             return tuple(kept.index_select(2, plan["seen"]) for kept in self.tree)
-        self.widen(plan["width"])
+        self.grow(len(keys), plan["width"])
         for kept, x in zip(self.store, new, strict=True):
             kept[plan["rows"], :, plan["positions"]] = x[:, :, 0]
         return tuple(kept[: len(x), :, : plan["width"]] for kept in self.store)
@@ -42,19 +42,24 @@ class Layer(DynamicLayer):
             tree[0, :, nodes] = kept[rows, :, positions].transpose(0, 1)
         return tree
 
-    def widen(self, width: int) -> None:
-        """Memory is taken as the longest row grows, and not for a limit that few replies reach."""
-        if (missing := width - self.store[0].shape[2]) > 0:
-            self.store = [torch.nn.functional.pad(kept, (0, 0, 0, missing + GROWTH)) for kept in self.store]
+    def grow(self, rows: int, width: int) -> None:
+        """Memory is taken as rows join and grow, and not for a limit that few replies reach."""
+        held_rows, _, held_width, _ = self.store[0].shape
+        more_rows = max(0, rows - held_rows)
+        more_width = width - held_width + GROWTH if width > held_width else 0
+        if more_rows or more_width:
+            self.store = [
+                torch.nn.functional.pad(kept, (0, 0, 0, more_width, 0, 0, 0, more_rows)) for kept in self.store
+            ]
 
 
 class Batch:
     """Rows 0..n-1 are live. `add` and `step` return each one's prediction of its next token."""
 
-    def __init__(self, model: ChatModel, rows: int) -> None:
+    def __init__(self, model: ChatModel) -> None:
         self.network, self.device = model.network, model.network.device
         self.plan: dict[str, Any] = {}
-        self.layers = [Layer(self.plan, rows) for _ in range(model.config.num_hidden_layers)]
+        self.layers = [Layer(self.plan) for _ in range(model.config.num_hidden_layers)]
         self.cache = Cache(layers=list(self.layers))
         self.prompts: list[Sequence[int]] = []
         self.lengths: list[int] = []
@@ -79,7 +84,7 @@ class Batch:
         paths = torch.tensor([path + [0] * (width - len(path)) for path in tree.paths], device=self.device)
         rows = slice(len(self.lengths), len(self.lengths) + len(prompts))
         for layer in self.layers:
-            layer.widen(width)
+            layer.grow(rows.stop, width)
             for kept, read in zip(layer.store, layer.tree, strict=True):
                 kept[rows, :, :width] = read[0, :, paths].transpose(0, 1)
             layer.tree = []

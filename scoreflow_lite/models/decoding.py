@@ -81,7 +81,7 @@ def decode(model: ChatModel, jobs: Sequence[Job]) -> Iterator[Row]:
 
     Out of memory, it goes on with half as many rows.
     """
-    backlog, most = Backlog(model, jobs), len(jobs)
+    backlog, most = Backlog(model, jobs), max(MOST_ROWS.values())
     while backlog.news() or backlog.left:
         size, length = batch_shape(model, [row.planned_length for row in backlog.left.values()], most)
         try:
@@ -91,19 +91,19 @@ def decode(model: ChatModel, jobs: Sequence[Job]) -> Iterator[Row]:
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-            if size == 1:
+            most = min(size, len(backlog.left)) // 2
+            if not most:
                 raise ScoreFlowError("Out of memory with a single prompt. Choose a smaller model.") from error
-            most = size // 2
 
 
 def batch_shape(model: ChatModel, lengths: Sequence[int], most: int) -> tuple[int, int]:
-    """How many rows the next batch has, and how long a job in it may be.
+    """How many rows the next batch may have, and how long a job in it may be. A few jobs now may bring many later.
 
     Every row is as wide as the longest, so jobs over twice as long as the shortest wait for a batch of their own.
     """
     limit = 2 * max(min(lengths), SHORT)
     longest = max(length for length in lengths if length <= limit)
-    size = min(most, len(lengths), rows_that_fit(model, longest))
+    size = min(most, rows_that_fit(model, longest))
     roomy = model.packs_up_to(limit) and size <= rows_in_memory(model, limit)
     return size, limit if roomy else longest
 
@@ -130,7 +130,7 @@ def decode_rows(model: ChatModel, backlog: Backlog, size: int, length: int) -> I
         return sorted(fitting, key=lambda row: row.job.prompt)  # neighbours share their beginnings
 
     waiting = deque(in_turn(backlog.left.values()))
-    batch = Batch(model, size) if model.packs_up_to(length) else SingleRow(model)
+    batch = Batch(model) if model.packs_up_to(length) else SingleRow(model)
     rows: list[Row] = []
     while waiting or rows:
         logits = [batch.step([row.ids[-1] for row in rows])] if rows else []
