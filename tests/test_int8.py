@@ -1,16 +1,18 @@
 """The executor's 8-bit matrix products."""
 
+import inspect
 import os
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
-from test_models import CPU, make_jobs, pretend, replies
+from scripted import pretend
+from test_models import CPU, make_jobs, replies
 
-from scoreflow_lite import ScoreFlowError, doctor, evaluate
+from scoreflow_lite import ScoreFlowError, evaluate
+from scoreflow_lite.course import doctor
 from scoreflow_lite.models import batch, hardware, int8, loading
 from scoreflow_lite.models.resident import frozen_model
 
@@ -41,11 +43,11 @@ def test_the_rotation_protects_the_features_beside_an_outlier(monkeypatch):
 @on_x86
 def test_a_cpu_without_vnni_does_not_overflow():
     script = (
-        "import torch, test_int8; torch.cpu.get_capabilities = lambda: {'avx2': True}; "
-        "print(test_int8.relative_error(2048))"
+        "import torch; from scoreflow_lite.models import int8; torch.cpu.get_capabilities = lambda: {'avx2': True}\n"
+        f"{inspect.getsource(relative_error)}print(relative_error(2048))"
     )
     older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    error = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent, env=older)
+    error = subprocess.check_output([sys.executable, "-c", script], env=older)
     assert float(error) < 0.02
 
 

@@ -16,7 +16,7 @@ from ..storage import encode, write_bytes
 from .frozen import FrozenBlocks
 from .hardware import for_training
 from .loading import ChatModel
-from .memory import adapted_layers, shares_weights, top_blocks
+from .memory import adapted_layers, has_short_menu, is_unpacked, shares_weights, top_blocks
 from .resident import Layout, Recipe, frozen_model, keep_only, resident, twin
 
 ADAPTER_FORMAT = 2
@@ -38,19 +38,13 @@ def adapted_model(settings: Settings) -> ChatModel:
     if shares_weights(settings):
         base = frozen_model(settings.executor, settings.device, settings.dtype, quantize=True)
     else:
-        layout: Layout = "unpacked" if has_short_menu(settings) else "as loaded"
+        layout: Layout = "unpacked" if is_unpacked(settings) else "as loaded"
         base = resident(Recipe(settings.generator, hardware, settings.quantize, layout))
     network = twin(base, hardware.dtype)
     frozen = frozen_blocks(base, network, settings)
     torch.manual_seed(settings.seed)
     adapted = peft.get_peft_model(network, lora_config(settings, adapted_layers(network, settings)))
     return ChatModel(adapted.eval(), base.tokenizer, frozen)
-
-
-def has_short_menu(settings: Settings) -> bool:
-    """Whether the same few workflows come up again and again on a CPU, so that it pays to spend memory on speed."""
-    few = settings.blocks == "checks" and settings.grammar and not settings.free_text
-    return few and for_training(settings.device, settings.dtype).device == "cpu"
 
 
 def lora_config(settings: Settings, layers: Iterable[str]) -> Any:

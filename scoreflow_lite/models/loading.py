@@ -128,10 +128,7 @@ def load_model(name: str, hardware: Hardware, quantize: bool = False) -> ChatMod
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         network = transformers.AutoModelForCausalLM.from_pretrained(name, **options)
     except (OSError, ValueError) as error:
-        raise ScoreFlowError(
-            f"Cannot load the model '{name}': {str(error).splitlines()[0]} "
-            "Check the name and the connection; a model on a server needs base_url."
-        ) from error
+        raise cannot_load(name, error) from error
     if not tokenizer.chat_template:
         raise ScoreFlowError(f"'{name}' has no chat template. Choose an instruction-tuned model.")
     for module in network.modules():
@@ -139,6 +136,13 @@ def load_model(name: str, hardware: Hardware, quantize: bool = False) -> ChatMod
         if hasattr(module, "support_avx512bf16_for_cpu"):
             setattr(module, "support_avx512bf16_for_cpu", False)  # noqa: B010
     return ChatModel(network.requires_grad_(False), tokenizer)
+
+
+def cannot_load(name: str, error: Exception) -> ScoreFlowError:
+    return ScoreFlowError(
+        f"Cannot load the model '{name}': {str(error).splitlines()[0]} "
+        "Check the name and the connection; a model on a server needs base_url."
+    )
 
 
 def nf4_problem(hardware: Hardware) -> str | None:

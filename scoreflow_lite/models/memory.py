@@ -9,12 +9,14 @@ import transformers
 from ..errors import ScoreFlowError
 from ..settings import Settings
 from .hardware import detect, for_training
+from .loading import cannot_load
 
 NF4_BYTES = 0.5 + 4 / 64  # four bits a weight, and one float32 scale for each block of 64
 PROMPT_TOKENS = 512  # a long starter task or a GSM8K one; HotpotQA needs about four times as many
 USUAL_REPLY = 256  # a batch is planned for replies this long; the few that go on move to a later one
 LARGEST_PASS = (900, 600)  # of the course: the tokens of a long prompt, and of two dozen workflows as one tree
 READ_TOKENS = 6144  # the most that the jobs which join a batch together may hold
+MOST_UNPACKED = 5e8  # weights of a model whose 4 bits may be unpacked for speed
 RUNTIME_BYTES = 0.8e9  # an allowance for the CUDA context and the allocator's slack
 
 
@@ -102,13 +104,26 @@ def shares_weights(settings: Settings) -> bool:
     return same and not settings.base_url
 
 
+def has_short_menu(settings: Settings) -> bool:
+    """Whether the same few workflows come up again and again on a CPU, so that it pays to spend memory on speed."""
+    few = settings.blocks == "checks" and settings.grammar and not settings.free_text
+    return few and for_training(settings.device, settings.dtype).device == "cpu"
+
+
+def is_unpacked(settings: Settings) -> bool:
+    """Whether the generator's weights, once rounded to 4 bits, are held at full width."""
+    if not (settings.quantize and has_short_menu(settings)) or shares_weights(settings):
+        return False
+    return bool(skeleton(read_config(settings.generator)).num_parameters() < MOST_UNPACKED)
+
+
 def held_bytes(settings: Settings, executor_runs: bool = True) -> dict[str, int]:
     """What stays in memory throughout."""
     frozen = detect(settings.device, settings.dtype).dtype
     trained = for_training(settings.device, settings.dtype).dtype
     generator = read_config(settings.generator)
     held = {
-        "generator weights": weight_bytes(generator, trained.itemsize, settings.quantize),
+        "generator weights": weight_bytes(generator, trained.itemsize, settings.quantize and not is_unpacked(settings)),
         "adapter and optimizer": adapter_bytes(generator, settings),
     }
     if shares_weights(settings):
@@ -142,10 +157,10 @@ def estimate(settings: Settings, executor_runs: bool = True) -> list[dict[str, A
     generator, trained, _ = writers[0]
     workflows = 2 if settings.sampled_pairs else settings.k * (settings.iterations if settings.keep_history else 1)
     scored = workflows * settings.workflow_tokens // 4  # a workflow is far shorter than the limit, and shares its start
+    prompt, scored = LARGEST_PASS[0], max(scored, LARGEST_PASS[1])
     row = max(row_bytes(*each) for each in writers)
     plain, thrifty = (
-        activation_bytes(generator, PROMPT_TOKENS + scored, scored, trained, settings.lora_depth, on)
-        for on in (False, True)
+        activation_bytes(generator, prompt + scored, scored, trained, settings.lora_depth, on) for on in (False, True)
     )
     parts = held | {
         "training pass": plain,
@@ -165,4 +180,4 @@ def read_config(name: str) -> Any:
     try:
         return transformers.AutoConfig.from_pretrained(name).get_text_config()
     except (OSError, ValueError) as error:
-        raise ScoreFlowError(f"Cannot read the configuration of '{name}': {str(error).splitlines()[0]}") from error
+        raise cannot_load(name, error) from error

@@ -11,7 +11,6 @@ from .loading import ChatModel, load_model, prepack
 from .memory import RUNTIME_BYTES, read_config, weight_bytes
 
 MOST_MODELS = 2
-MOST_UNPACKED = 5e8  # weights of a model whose 4 bits may be unpacked for speed
 Layout = Literal["as loaded", "unpacked", "prepacked", "int8"]
 
 
@@ -50,7 +49,7 @@ def load(recipe: Recipe) -> ChatModel:
     if recipe.layout in ("prepacked", "int8"):
         return prepack(model, int8=recipe.layout == "int8")
     network = model.network
-    if recipe.layout == "unpacked" and hasattr(network, "hf_quantizer") and network.num_parameters() < MOST_UNPACKED:
+    if recipe.layout == "unpacked" and hasattr(network, "hf_quantizer"):
         network.dequantize()  # the same rounded weights, unpacked once and not in each of many small passes
         network.requires_grad_(False)
     return model
