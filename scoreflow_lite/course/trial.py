@@ -31,8 +31,8 @@ from ..workflows.runner import run_workflows
 
 ROUNDING = 1e-4  # two passes with the same weights can differ by less than this
 TASKS, TASKS_ON_A_CARD = 4, 48  # a card shows its speed only with a full batch
-# Whatever a run trains with, one small step of plain Score-DPO must lower its loss.
-ONE_STEP: dict[str, Any] = dict(sampled_pairs=None, epochs=1, batch_size=1, learning_rate=1e-4, beta=0.1, use_f=True)
+# Whatever a run trains with, a few steps of plain Score-DPO must lower its loss, by more than bfloat16 rounds.
+FEW_STEPS: dict[str, Any] = dict(sampled_pairs=None, epochs=4, batch_size=1, learning_rate=3e-4, beta=0.5, use_f=True)
 VALID: dict[str, Any] = dict(grammar=True, free_text=False, reject_template=False, redraws=0)
 SHORT_RUN: dict[str, Any] = dict(score_table=True, n_train=16, n_validation=8)
 
@@ -48,7 +48,7 @@ class Trial:
 
     def run(self, settings: Settings) -> None:
         """Starter tasks need no download, and an empty cache makes every call a real one."""
-        settings = replace(settings, score_table=False, recorded=False, cache=str(self.scratch), **ONE_STEP, **VALID)
+        settings = replace(settings, score_table=False, recorded=False, cache=str(self.scratch), **FEW_STEPS, **VALID)
         tasks = load_tasks("starter")
         with self.peak_memory("peak memory"):
             generator = Generator(settings, operators_for("mixed", settings.operators))
@@ -89,10 +89,10 @@ class Trial:
         with torch.no_grad():
             after = term.loss(term.inputs.logp(generator)).item()
         if not after < before - ROUNDING:
-            raise ScoreFlowError(f"Training does not work here: the loss stays at {after:.3f}. Try --dtype float32.")
-        with self.timing("update"):  # the first one also sets torch's optimizer up
-            train(generator, [term], generator.settings)
-        self.lines["one update"] = f"{self.seconds['update']:.2f} s; the loss fell from {before:.3f} to {after:.3f}"
+            raise ScoreFlowError(f"Training does not work here: the loss is still {after:.3f}. Try --dtype float32.")
+        with self.timing("update"):  # timed apart, since the first ones also set torch's optimizer up
+            train(generator, [term], replace(generator.settings, epochs=1))
+        self.lines["updates"] = f"{self.seconds['update']:.2f} s each; the loss fell from {before:.3f} to {after:.3f}"
 
     def reply(self, generator: Generator, tasks: Sequence[Task]) -> None:
         settings = generator.settings
