@@ -20,7 +20,7 @@ from scoreflow_lite.generator import Generator
 from scoreflow_lite.tasks import split_tasks
 
 OPTIONS = dict(
-    profile="smoke", tasks="starter:math", operators="custom,review", dtype="float32", device="cpu", quantize=True,
+    profile="smoke", tasks="starter:math", operators="custom,review", blocks="plain", dtype="float32", device="cpu",
     iterations=2, warm_start_steps=2, learning_rate=0.01, workflow_tokens=96, repeats=1, concurrency=1,
 )  # fmt: skip
 TASKS = load_tasks(OPTIONS["tasks"])

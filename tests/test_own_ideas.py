@@ -1,4 +1,4 @@
-"""A student's own loss, f, d and method; sweeps, dry runs and exports. Most run on the score table."""
+"""A student's own loss, f, d and method; sweeps, dry runs and exports. Most run on a made-up score table."""
 
 import csv
 import json
@@ -8,6 +8,7 @@ import pytest
 import torch
 from datasets import load_dataset
 from peft import PeftModel
+from scripted import plant_table, programs_win
 from scripted_server import ScriptedServer
 from transformers import AutoModelForCausalLM
 from trl import DPOConfig
@@ -16,8 +17,10 @@ from scoreflow_lite import ScoreDPOTrainer, ScoreFlowError, Settings, compare, e
 from scoreflow_lite.cli import main
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models import resident
-from scoreflow_lite.runs import identity
+from scoreflow_lite.rivals.objectives import grpo
+from scoreflow_lite.runs import identity, open_run
 from scoreflow_lite.runs.methods import METHODS
+from scoreflow_lite.runs.own_code import load_function
 from scoreflow_lite.runs.report import describe_run
 from scoreflow_lite.settings import outputs_folder
 from scoreflow_lite.workflows.operators import operators_for
@@ -30,11 +33,22 @@ def ipo(p):
 def distance(a, b):
     return (a - b) ** 2
 """
+GRPO = """
+import torch
+
+def mine(g):
+    centred = g.scores - g.shares @ g.scores
+    advantage = centred / ((g.shares @ centred**2).sqrt() + 1e-4)
+    ratio, back = (g.logp - g.old_logp).exp(), g.ref_logp - g.logp
+    gain = torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage)
+    return g.shares @ (g.beta * (back.exp() - back - 1) - gain)
+"""
 PROGRAM = "def workflow():\n    answer = programmer()\n    return answer"
 
 
 @pytest.fixture
-def replay(tiny_llama):
+def replay(tiny_llama, monkeypatch):
+    plant_table(monkeypatch, programs_win)
     return dict(score_table=True, generator=tiny_llama, warm_start_steps=0, k=8, n_train=6, dtype="float32")
 
 
@@ -62,8 +76,6 @@ def test_the_table_holds_what_the_recorded_replies_really_score():
     ("method", "options", "message"),
     [
         ("aflow", {}, "cannot replay"),
-        ("scoreflow", {"tasks": "gsm8k"}, "recorded with tasks = starter"),
-        ("scoreflow", {"repeats": 4}, "repeats is at most 3"),
         ("scoreflow", {"loss": lambda p: p.logp_w.mean()}, "one loss a pair"),
         ("scoreflow", {"loss": lambda p: p.logp_w.detach()}, "no gradient"),
         ("scoreflow", {"loss": lambda p: p.logp}, "raised AttributeError"),
@@ -72,12 +84,38 @@ def test_the_table_holds_what_the_recorded_replies_really_score():
         ("scoreflow", {"loss": "ipo"}, "my_file.py:my_function"),
         ("scoreflow", {"loss": "absent.py:ipo"}, "no file absent.py"),
         ("scoreflow", {"f": abs, "objective": "dpo"}, "no effect"),
+        ("scoreflow", {"objective": lambda g: g.logp}, "the group's one loss"),
+        ("scoreflow", {"objective": lambda g: g.old_logp.sum()}, "no gradient"),
+        ("scoreflow", {"objective": lambda g: g.logp.sum() / (g.scores.max() - g.scores.min())}, "not finite"),
+        ("scoreflow", {"objective": "grpo", "loss": abs}, "has no pairs"),
+        ("scoreflow", {"objective": "reinforce"}, "or FILE.py:NAME"),
         ("fixed", {"loss": abs}, "Only scoreflow"),
     ],
 )
 def test_a_mistake_is_named(method, options, message, replay):
     with pytest.raises(ScoreFlowError, match=message):
         optimize(method, **replay | options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"executor_temperature": 1}, "recorded with executor_t"), ({"repeats": 4}, "at most 3")]
+)
+def test_the_table_refuses_what_it_does_not_hold(options, message):
+    with pytest.raises(ScoreFlowError, match=message):
+        optimize("fixed", score_table=True, **options)
+
+
+def test_an_objective_in_a_file_or_as_a_function_trains_as_the_built_in_one_does(replay, tmp_path):
+    (path := tmp_path / "mine.py").write_text(GRPO)
+    built_in = optimize("scoreflow", objective="grpo", **replay)
+    assert main(["optimize", "scoreflow", f"--objective={path}:mine", f"--out={tmp_path / 'a'}", *flags(replay)]) == 0
+    function = optimize("scoreflow", objective=load_function(f"{path}:mine"), **replay)
+    norms = [row["gradient_norm"] for row in built_in.rows("training")]
+    assert max(norms) > 0 and function.folder != built_in.folder
+    for run in (open_run(tmp_path / "a"), function):
+        assert [row["gradient_norm"] for row in run.rows("training")] == pytest.approx(norms, rel=1e-2)
+    doubled = optimize("scoreflow", objective=lambda g: 2 * grpo(g), **replay)
+    assert doubled.rows("training")[0]["gradient_norm"] == pytest.approx(2 * norms[0], rel=1e-3)
 
 
 def test_an_own_f_and_d_get_the_real_scores_and_can_make_dpo(replay):
@@ -135,7 +173,9 @@ def test_a_bad_value_stops_a_sweep_before_its_first_run(replay, capsys):
     assert "beta must be" in capsys.readouterr().err and not outputs_folder().exists()
 
 
-def test_an_own_method_is_scored_like_ours():
+def test_an_own_method_is_scored_like_ours(monkeypatch):
+    plant_table(monkeypatch, programs_win)
+
     def just_program(scorer, train, validation):
         scorer.score([(PROGRAM, task) for task in train])
         return PROGRAM
@@ -157,14 +197,14 @@ def test_no_old_result_passes_for_a_new_one(tmp_path, monkeypatch, capsys):
         assert "0 calls sent now; when it ran: 2 calls" in describe_run(evaluate("io", **options))
         anew = evaluate("io", out=named.folder, cache=tmp_path / "new", again=True, **options)
         assert anew.summary["score"] == 0 and (named.folder / ".earlier" / "1" / "summary.json").exists()
-        monkeypatch.setattr(identity, "RESULTS_VERSION", 3)
+        monkeypatch.setattr(identity, "RESULTS_VERSION", identity.RESULTS_VERSION + 1)
         assert evaluate("io", **options).folder != first.folder
 
 
-def test_a_new_setting_at_its_default_renames_no_run():
+def test_a_new_setting_that_is_unset_renames_no_run():
     older = {"results_version": 2, "method": "cot", "settings": {"k": 3}, "inputs": {}}
-    newer = older | {"settings": {"k": 3, "beta": Settings().beta}}
-    assert identity.folder_for(older, Settings(), False) == identity.folder_for(newer, Settings(), False)
+    newer = older | {"settings": {"k": 3, "budget": None}}
+    assert identity.folder_for(older, Settings()) == identity.folder_for(newer, Settings())
 
 
 @pytest.mark.parametrize("command", ["optimize aflow", "sweep router --seed 0,1", "evaluate self_consistency"])
@@ -225,7 +265,7 @@ def test_a_finished_run_solves_a_file_and_is_evaluated_elsewhere(method, replay,
         )
     rows = list(csv.DictReader(Path("answers.csv").read_text(encoding="utf-8-sig").splitlines()))
     assert [(row["question"], row["answer"]) for row in rows] == [("Twice 2?", "4"), ("'=Twice 3?", "4")]
-    assert f"{method}-moved: score 0.500" in capsys.readouterr().out
+    assert f"{method}-transfer: score 0.500" in capsys.readouterr().out
     if method == "fixed":
-        [path] = export(run, "away")
-        assert evaluate(path, score_table=True, split="test").results == run.results
+        export(run, "away")
+        assert evaluate("away/workflow.py", score_table=True, split="test").results == run.results

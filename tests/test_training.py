@@ -15,12 +15,14 @@ from scripted import build_tiny_model
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from trl import DPOConfig, DPOTrainer
 
-from scoreflow_lite import ScoreDPOTrainer, ScoreFlowError, Settings, load_tasks, score_dpo_loss
+from scoreflow_lite import ScoreDPOTrainer, ScoreFlowError, Settings, load_tasks, processes, score_dpo_loss
 from scoreflow_lite import train as trainer
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.pairs import Sample
 from scoreflow_lite.rivals.objectives import make_terms
-from scoreflow_lite.train import train, warm_start
+from scoreflow_lite.runs.diagnostics import measures_of, pair_measures
+from scoreflow_lite.train import train
+from scoreflow_lite.warm_start import warm_start
 from scoreflow_lite.workflows.grammar import assemble
 from scoreflow_lite.workflows.operators import OPERATORS
 
@@ -33,14 +35,9 @@ SCORES = [(A, 0, 1.0), (A, 0, 1.0), (A, 1, 0.5), (A, 2, 0.0), (B, 1, 0.7), (B, 2
 
 
 def make_generator(model, **options):
-    return Generator(
-        Settings(
-            generator=model,
-            device="cpu",
-            **{"dtype": "float32", "beta": 0.1, "lora_depth": 1, "batch_size": 2} | options,
-        ),
-        OPERATORS,
-    )
+    """With `blocks="plain"`, the weights stay packed in 4 bits, as on a GPU."""
+    plain = dict(dtype="float32", blocks="plain", beta=0.1, lora_depth=1, epochs=2, batch_size=2)
+    return Generator(Settings(generator=model, device="cpu", **plain | options), OPERATORS)
 
 
 def make_samples(generator, scores=SCORES):
@@ -60,7 +57,7 @@ def plain_log_prob(generator, task, ids):
 
 
 def total_loss(generator, terms):
-    return sum(term.loss(generator.log_probs(term.prompt, term.workflows))[0] for term in terms)
+    return sum(term.loss(term.inputs.logp(generator)) for term in terms)
 
 
 def gradient(generator, loss):
@@ -224,7 +221,7 @@ def test_sampling_first_does_not_change_gradients(tiny_llama, dtype):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"objective": "dpo"}, {"objective": "sft"}, {"objective": "ppo"}, {"sampled_pairs": 4}]
+    "options", [{}, {"sampled_pairs": 4}, *({"objective": name} for name in ("dpo", "sft", "ppo", "grpo"))]
 )
 def test_each_objective_moves_the_adapter_towards_the_winner(tiny_qwen, options):
     generator = make_generator(tiny_qwen, learning_rate=3e-3, **options)
@@ -240,7 +237,7 @@ def test_each_objective_moves_the_adapter_towards_the_winner(tiny_qwen, options)
     before = measure()
     log = train(generator, make_terms(generator, samples, TASKS, generator.settings), generator.settings)
     assert measure() > before + 0.1
-    assert log[0].get("pair_loss", math.log(2)) == pytest.approx(math.log(2))
+    assert measures_of(log)[0].get("pair_loss", math.log(2)) == pytest.approx(math.log(2))
 
 
 def test_the_reference_is_the_warm_start_in_every_iteration(tiny_llama):
@@ -253,8 +250,8 @@ def test_the_reference_is_the_warm_start_in_every_iteration(tiny_llama):
     assert abs(warm[0] - untrained) > 0.1
     train(generator, make_terms(generator, samples, TASKS, generator.settings), generator.settings)
     second = make_terms(generator, samples, TASKS, generator.settings)[0]
-    assert second.loss(warm)[1]["pair_loss"] == pytest.approx(math.log(2), abs=1e-4)
-    assert second.loss(generator.log_probs(second.prompt, second.workflows))[1]["margin"] > 0.01
+    assert pair_measures(second.loss, warm)["pair_loss"] == pytest.approx(math.log(2), abs=1e-4)
+    assert pair_measures(second.loss, second.inputs.logp(generator))["margin"] > 0.01
 
 
 def test_out_of_memory_starts_again_with_checkpointing_and_ends_the_same(tiny_llama, monkeypatch):
@@ -326,12 +323,12 @@ def test_redraws_are_capped_and_the_template_stands_in(tiny_llama):
     assert generator.write([TASKS[A]]) == [generator.template]
 
 
-def test_two_processes_reach_the_same_adapter_as_one(tiny_llama, tmp_path):
+def test_two_processes_give_the_gradients_of_one(tiny_llama, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
-    command = [sys.executable, __file__, tiny_llama, str(tmp_path / "two.safetensors")]
+    command = [sys.executable, __file__, tiny_llama, str(tmp_path / "two.pt")]
     ranks = [
         subprocess.Popen(command, env=os.environ | shared | {"RANK": r, "LOCAL_RANK": r, "OMP_NUM_THREADS": "1"})
         for r in "01"
@@ -341,20 +338,23 @@ def test_two_processes_reach_the_same_adapter_as_one(tiny_llama, tmp_path):
     finally:
         for rank in ranks:
             rank.kill()
-    start = make_generator(tiny_llama).weights()
-    one, two = train_for_comparison(tiny_llama).weights(), safetensors.torch.load_file(tmp_path / "two.safetensors")
-    moved, apart = (torch.cat([(one[name] - other[name]).flatten() for name in one]).norm() for other in (start, two))
-    assert apart < 0.01 * moved
+    one, two = gradients_for_comparison(tiny_llama), torch.load(tmp_path / "two.pt")
+    assert len(one) == len(two) == 5
+    for alone, shared in zip(one, two):
+        assert (alone - shared).norm() < 1e-3 * alone.norm()
 
 
-def train_for_comparison(model):
-    generator = make_generator(model, warm_start_steps=2, epochs=3, sampled_pairs=3)
-    warm_start(generator, list(TASKS.values()))
-    train(generator, make_terms(generator, make_samples(generator), TASKS, generator.settings), generator.settings)
-    return generator
+def gradients_for_comparison(model):
+    """Of two steps of the warm start, whose one term leaves a process idle, and of three steps on two terms each."""
+    generator = make_generator(model, warm_start_steps=2, sampled_pairs=3)
+
+    def work():
+        warm_start(generator, list(TASKS.values()))
+        train(generator, make_terms(generator, make_samples(generator), TASKS, generator.settings), generator.settings)
+
+    return gradients_seen(generator, work)
 
 
 if __name__ == "__main__":
-    from pathlib import Path
-
-    train_for_comparison(sys.argv[1]).save(Path(sys.argv[2]))
+    processes.join()
+    torch.save(gradients_for_comparison(sys.argv[1]), sys.argv[2])

@@ -6,15 +6,12 @@ from typing import Any
 
 import torch
 
-from ..generator import Generator
 from ..loss import implicit_reward, theorem_holds
 from ..pairs import Sample, make_groups, merge, share_like_dpo
 from ..progress import say
 from ..scoreflow import Iteration
-from ..tasks import Task
 from ..train import Update, WeightedPairs
 
-UNAIDED_SAMPLES = 24
 AVERAGED = ("loss", "margin", "reward_winner", "reward_within_1", "theorem_holds")
 
 Measures = dict[str, float]
@@ -85,9 +82,3 @@ def no_pairs(samples: Sequence[Sample], iteration: int) -> str:
     reason = f"no task gave a pair: its workflows all tied (mean score {mean:.2f})"
     say(f"Warning: nothing to learn from in iteration {iteration}, as {reason}. {advice}, or raise k or temperature.")
     return reason
-
-
-def unaided_validity(generator: Generator, tasks: Sequence[Task]) -> float:
-    """How often the generator writes a valid workflow without the grammar, on the first try."""
-    drafts = generator.sample(tasks[:UNAIDED_SAMPLES], label="unaided", grammar=False, redraws=0, reject_template=False)
-    return fmean(not draft.fault for draft in drafts)

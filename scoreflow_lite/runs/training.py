@@ -33,7 +33,7 @@ def search(
     template_score, stopped = None, "the budget was spent"
     with suppress(BudgetSpent):
         template_score = validate(scorer, template, validation)["validation_score"]
-        say(f"the template: validation {template_score:.3f}")
+        say(f"the template: validation {template_score:.3f}" + (" (replay)" if settings.score_table else ""))
         if not state.history:
             finish({"train_score": None} | validate(scorer, generator.write, validation))
         tied = ""
