@@ -12,7 +12,6 @@ import pytest
 import record
 from IPython.core.interactiveshell import InteractiveShell
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
-from scripted import pretend
 from traitlets.config import Config
 
 from scoreflow_lite.course import (
@@ -333,18 +332,19 @@ def test_a_named_file_is_run_in_place_of_the_lesson_of_its_name(lessons, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("machine", "given", "recorded", "replayed"),
+    ("given", "recorded", "replayed"),
     [
-        ({"cpu_flags": ["avx2"]}, {}, True, True),
-        ({"cpu_flags": ["avx512_bf16"]}, {}, False, True),
-        ({"cpu_flags": ["avx2"]}, {"recorded": False, "score_table": False}, False, False),
-        ({"cpu_flags": ["avx2"]}, {"n_train": 100}, True, False),
-        ({"cpu_flags": ["avx2"]}, {"tasks": "gsm8k"}, False, False),
-        ({"capability": (8, 6)}, {"profile": "gpu"}, False, False),
+        ({}, True, True),
+        ({"profile": "smoke"}, True, True),
+        ({"profile": "gpu"}, True, True),
+        ({"recorded": False, "score_table": False}, False, False),
+        ({"n_train": 100}, True, False),
+        ({"tasks": "gsm8k"}, False, False),
+        ({"executor": "some/model"}, False, False),
     ],
 )
-def test_a_lesson_replays_only_where_it_can_and_says_so(machine, given, recorded, replayed, monkeypatch, capsys):
-    pretend(monkeypatch, **machine)
+def test_every_profile_uses_our_records_and_a_lesson_says_when_it_cannot(given, recorded, replayed, capsys):
     namespace = {"profile": "cpu"} | given
-    assert lesson_settings(namespace).recorded == recorded == ("Recorded replies" in capsys.readouterr().out)
-    assert lesson_settings(namespace, replay=True).score_table == replayed == ("Replay" in capsys.readouterr().out)
+    assert lesson_settings(namespace).recorded == recorded and not capsys.readouterr().out
+    assert lesson_settings(namespace, replay=True).score_table == replayed
+    assert ("the executor really runs" in capsys.readouterr().out) != replayed

@@ -14,7 +14,7 @@ from .exercises import check, yours
 from .handout import export_lessons
 from .mistakes import what_went_wrong
 from .parameters import lesson_settings
-from .records import read_record, recorded_runs, table_scores
+from .records import followed_samples, followed_task, read_record, recorded_runs, table_scores
 from .runner import run_course
 from .workflow_source import as_workflow
 
@@ -25,6 +25,8 @@ __all__ = [
     "export_lessons",
     "family_of",
     "find_answer",
+    "followed_samples",
+    "followed_task",
     "interval",
     "lesson_settings",
     "open_scorer",

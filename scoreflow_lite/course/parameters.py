@@ -18,14 +18,6 @@ from ..scoring.replay import table_for
 from ..settings import Settings
 
 NAMES = {spec.name for spec in fields(Settings)}
-ON_RECORDED = (
-    "Recorded replies: where we have asked this executor the same thing, its recorded reply is used. Other calls, "
-    "and all sampling and training, run here. `recorded = False` runs every call."
-)
-ON_TABLE = (
-    "Replay: scores come from our recorded score table, so no executor runs. Sampling and training run here. "
-    "`score_table = False` uses the real executor, at full size."
-)
 QUIET = {
     "DATASETS_VERBOSITY": "error",
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
@@ -42,13 +34,11 @@ QUIET = {
 def lesson_settings(namespace: dict[str, Any], replay: bool = False) -> Settings:
     """The settings that a lesson's parameters ask for; pass `globals()`. Also quiets libraries and shows figures.
 
-    With `replay`, a lesson on a CPU takes its scores from the score table, unless its parameters rule that out.
+    With `replay`, a lesson takes its scores from the score table, unless its parameters rule that out.
     """
     settings = course_settings(parameters_in(namespace), replay)
-    if settings.score_table:
-        print(ON_TABLE)
-    elif settings.recorded:
-        print(ON_RECORDED)
+    if replay and not settings.score_table:
+        print("These parameters rule out the score table, so the executor really runs. On a CPU that can take hours.")
     for name, value in QUIET.items():
         os.environ.setdefault(name, value)
     if "get_ipython" in namespace:

@@ -4,10 +4,14 @@ from typing import Any
 
 from .. import storage
 from ..errors import ScoreFlowError
+from ..pairs import Sample
 from ..runs.folder import Run, open_run
 from ..scoring import Scored, open_scorer
 from ..settings import Settings, reference_folder
+from ..tasks import Task, load_tasks
 from ..tasks.loading import splits_of
+
+FOLLOWED = "categories-8-0"  # a training task on which the workflows' scores differ clearly
 
 
 def recorded_runs(*names: str, study: str = "starter") -> list[Run]:
@@ -36,3 +40,16 @@ def table_scores(split: str = "train") -> list[list[Scored]]:
     scorer = open_scorer(settings)
     menu = scorer.grammar.expand("<workflow>")
     return [scorer.score([(each, task) for each in menu], repeats) for task in getattr(splits_of(settings), split)]
+
+
+def followed_task(settings: Settings) -> Task:
+    """The task that lessons 03 to 08 follow. The smoke profile has it too, though it does not train on it."""
+    tasks = load_tasks("starter", seed=settings.shared_seed, difficulty=settings.difficulty)
+    return next(task for task in tasks if task.id == FOLLOWED)
+
+
+def followed_samples() -> list[Sample]:
+    """The eight workflows that our recorded run first drew for that task, with their scores, copies included."""
+    rows = open_run(reference_folder() / "starter" / "scoreflow-seed0").rows("samples")
+    samples = (Sample(**row | {"ids": tuple(row["ids"])}) for row in rows)
+    return [sample for sample in samples if sample.task_id == FOLLOWED and sample.iteration == 1]

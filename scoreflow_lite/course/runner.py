@@ -16,7 +16,7 @@ from ..settings import Settings, outputs_folder
 from .exercises import answers_folder
 from .notebooks import find_lessons, open_notebook, read_lesson, sources_in
 from .page import write_page
-from .parameters import ON_TABLE, course_settings
+from .parameters import course_settings
 
 
 def run_course(lessons: list[str], options: dict[str, Any]) -> Path:
@@ -36,19 +36,16 @@ def run_course(lessons: list[str], options: dict[str, Any]) -> Path:
                 notebook = run_lesson(source, target, parameters, outputs)
             finally:
                 seal(target)
-            write_page(notebook, folder / f"{source.stem}.html", caption(settings, notebook))
+            write_page(notebook, folder / f"{source.stem}.html", caption(settings))
             print(f"      done in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
     except OSError as error:
         raise ScoreFlowError(f"The course could not write to {folder}: {error}") from None
     return folder / "index.html"
 
 
-def caption(settings: Settings, notebook: Any) -> str:
+def caption(settings: Settings) -> str:
     text = f"Profile {settings.profile}, seed {settings.seed}, executor {settings.executor}."
-    printed = [output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", [])]
-    if any(ON_TABLE in each for each in printed):
-        return f"{text} The scores came from our score table."
-    return f"{text} Where our records had a reply, that one was used." if settings.recorded else text
+    return f"{text} Where our records had a reply or a score, that one was used." if settings.recorded else text
 
 
 def seal_of(notebook: Any) -> dict[str, Any]:
