@@ -13,6 +13,7 @@ from ..tasks.loading import splits_of
 from .exercises import check, yours
 from .handout import export_lessons
 from .mistakes import what_went_wrong
+from .own_runs import keep_own_run, own_run
 from .parameters import lesson_settings
 from .records import followed_samples, followed_task, read_record, recorded_runs, table_scores
 from .runner import run_course
@@ -28,9 +29,11 @@ __all__ = [
     "followed_samples",
     "followed_task",
     "interval",
+    "keep_own_run",
     "lesson_settings",
     "open_scorer",
     "outputs_folder",
+    "own_run",
     "paired_interval",
     "preview_optimize",
     "read_record",
