@@ -7,32 +7,40 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from pathlib import Path
 from random import Random
 from statistics import median
+from typing import Any
 
 import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import servers
-from scripted import scripted_scorer
+from scripted import ScriptedBackend, scripted_scorer
 
 from scoreflow_lite import Settings, load_tasks
+from scoreflow_lite.executors.calls import Reply, Request
 from scoreflow_lite.rivals import baseline
 from scoreflow_lite.sandbox import run_program
 from scoreflow_lite.scoring import open_scorer
+from scoreflow_lite.scoring.validation import calls_spent
 from scoreflow_lite.tasks import split_tasks
 from scoreflow_lite.workflows.grammar import grammar_for
 from scoreflow_lite.workflows.operators import OPERATORS
 
 TASKS = split_tasks(load_tasks("starter"), Settings()).train
+# With the default short menu, a generator remembers most of its work, which would flatter us in a repeated timing.
+# With these it computes everything each time, and its weights stay packed in 4 bits.
+NO_SHORTCUTS = Settings(blocks="plain", operators=None, epochs=1, batch_size=1)
+Json = dict[str, Any]
 
 
-def timed(work, repeats):
+def timed(work: Callable[[], object], repeats: int) -> Json:
     seconds = []
     for _ in range(repeats):
         started = time.perf_counter()
@@ -41,36 +49,36 @@ def timed(work, repeats):
     return {"seconds": median(seconds), "all_seconds": seconds}
 
 
-def distinct_workflows(n, seed=0):
-    rng, found = Random(seed), {}
+def distinct_workflows(n: int) -> list[str]:
+    rng = Random(0)
+    found: dict[str, None] = {}
     while len(found) < n:
         found[grammar_for(OPERATORS).sample(rng)] = None
     return list(found)
 
 
-def make_generator(dtype="auto", **options):
+def make_generator(**options: Any) -> Any:
     from scoreflow_lite.generator import Generator
 
-    return Generator(Settings(dtype=dtype, epochs=1, batch_size=1, **options), OPERATORS)
+    return Generator(replace(NO_SHORTCUTS, **options), OPERATORS)
 
 
-def train_ours(repeats, dtype="auto"):
+def train_ours(repeats: int, dtype: str = "auto") -> Json:
     """The reference pass and one epoch, over the 28 pairs of one task's 8 workflows."""
     from scoreflow_lite.pairs import Sample
-    from scoreflow_lite.rivals.objectives import make_terms
-    from scoreflow_lite.train import train
+    from scoreflow_lite.train import pair_terms, train
 
-    generator, task = make_generator(dtype), TASKS[0]
+    generator, task = make_generator(dtype=dtype), TASKS[0]
     samples = [Sample(task.id, w, 1 - i / 7, generator.ids_of(w)) for i, w in enumerate(distinct_workflows(8))]
 
-    def work():
-        train(generator, make_terms(generator, samples, {task.id: task}, generator.settings), generator.settings)
+    def work() -> None:
+        train(generator, pair_terms(generator, samples, {task.id: task}, generator.settings), generator.settings)
 
     work()
     return timed(work, repeats)
 
 
-def train_trl(repeats, batch):
+def train_trl(repeats: int, batch: int) -> Json:
     from datasets import Dataset
     from trl import DPOConfig, DPOTrainer
 
@@ -78,7 +86,7 @@ def train_trl(repeats, batch):
     prompt = generator.model.tokenizer.decode(generator.prompt(TASKS[0]))
     rows = [{"prompt": prompt, "chosen": w, "rejected": lo} for w, lo in combinations(distinct_workflows(8), 2)]
 
-    def work(rows=rows):
+    def work(rows: list[Json] = rows) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             config = DPOConfig(
                 scratch, per_device_train_batch_size=batch, gradient_accumulation_steps=28 // batch, num_train_epochs=1,
@@ -95,61 +103,72 @@ def train_trl(repeats, batch):
     return timed(work, repeats)
 
 
-def scoring_round(n, reasoning=False):
+def random_round(scorer: Any) -> list[tuple[str, Any]]:
+    """k random workflows of the default menu for each training task."""
+    rng = Random(0)
+    return [(scorer.grammar.sample(rng), task) for task in TASKS for _ in range(scorer.settings.k)]
+
+
+def scoring_round(n: int, reasoning: bool = False) -> list[Request]:
     """The first n distinct prompts that scoring sends: of random workflows, or of reasoning on word problems."""
 
     class Enough(Exception):
         pass
 
-    class Listener:
-        identity = {"model": "listener"}  # noqa: RUF012
-
-        def complete(self, requests, seeds):
+    class Listener(ScriptedBackend):
+        def complete(self, requests: Sequence[Request], seeds: Sequence[int]) -> Any:
             raise Enough(requests)
 
-    with tempfile.TemporaryDirectory() as scratch:
-        scorer = open_scorer(Settings(cache=scratch))
-        scorer = replace(scorer, executor=replace(scorer.executor, backend=Listener()))
-        if reasoning:
-            jobs = [(baseline("cot", "math"), task) for task in load_tasks("starter:math")[:n]]
-        else:
-            jobs = [(w, task) for i, task in enumerate(TASKS) for w in distinct_workflows(8, i)]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        scorer: Any = open_scorer(Settings(cache=scratch))
+        scorer = replace(scorer, executor=replace(scorer.executor, backend=Listener(None)))
+        chains = [(baseline("cot", "math"), task) for task in load_tasks("starter:math")[:n]]
         try:
-            scorer.score(jobs, repeats=1)
+            scorer.score(chains if reasoning else random_round(scorer), repeats=1)
         except Enough as enough:
-            return [replace(request, temperature=0.0) for request in enough.args[0][:n]]
-        finally:
-            scorer.executor.cache.db.close()
+            [requests] = enough.args
+    assert len(requests) >= n
+    return [replace(request, temperature=0.0) for request in requests[:n]]
 
 
-def executor_ours(repeats, dtype="auto", prompts=64, reasoning=False):
+def calls_saved(repeats: int) -> Json:
+    """The calls that the operators of a random round ask for, over the distinct ones, from the score table."""
+    scorer = open_scorer(Settings.create(profile="cpu", score_table=True))
+    asked = sum(len(trace.replies) for each in scorer.score(random_round(scorer)) for trace in each.traces)
+    return {"ratio": asked / calls_spent(scorer), "operator_calls": asked, "executor_calls": calls_spent(scorer)}
+
+
+def executor_ours(repeats: int, dtype: str = "auto", prompts: int = 64, reasoning: bool = False) -> Json:
     from scoreflow_lite.executors.local import LocalBackend
     from scoreflow_lite.models.memory import skeleton
     from scoreflow_lite.models.packing import pack
     from scoreflow_lite.models.resident import frozen_model
 
-    requests, replies = scoring_round(prompts, reasoning), {}
+    requests = scoring_round(prompts, reasoning)
+    replies: dict[int, Reply] = {}
     backend = LocalBackend(Settings().executor, "cpu", dtype)
     list(backend.complete([replace(request, max_tokens=8) for request in requests[:2]], [0, 0]))
     result = timed(lambda: replies.update(backend.complete(requests, [0] * len(requests))), repeats)
     model = frozen_model(backend.model, "cpu", dtype)
     read = len(pack([model.encode(r.messages, r.prefill) for r in requests]).tokens)
-    written, network = sum(reply.reply_tokens for reply in replies.values()), skeleton(model.config)
+    written, network = sum(reply.reply_tokens or 0 for reply in replies.values()), skeleton(model.config)
     operations = 2 * (read * network.num_parameters(exclude_embeddings=True) + written * network.num_parameters())
     texts = [replies[i].text.removeprefix(request.prefill) for i, request in enumerate(requests)]
-    return result | {"texts": texts, "tokens": written, "gflops": operations / result["seconds"] / 1e9}
+    cut = sum(reply.cut for reply in replies.values())
+    return result | {"texts": texts, "tokens": written, "cut": cut, "gflops": operations / result["seconds"] / 1e9}
 
 
-def executor_generate(repeats, batch, static, dtype="auto", prompts=64):
+def executor_generate(repeats: int, batch: int, static: bool, dtype: str = "auto", prompts: int = 64) -> Json:
     """Sorted by length, with the same stop strings and the same limit."""
     from scoreflow_lite.models.hardware import detect
     from scoreflow_lite.models.loading import load_model
 
-    model, requests, texts = load_model(Settings().executor, detect("cpu", dtype)), scoring_round(prompts), {}
+    model, requests = load_model(Settings().executor, detect("cpu", dtype)), scoring_round(prompts)
+    texts: dict[int, str] = {}
     ids = [model.encode(r.messages, r.prefill) for r in requests]
     order = sorted(range(len(ids)), key=lambda i: len(ids[i]))
 
-    def work(order=order):
+    def work(order: list[int] = order) -> None:
         for start in range(0, len(order), batch):
             rows = order[start : start + batch]
             inputs = model.tokenizer.pad(
@@ -157,7 +176,7 @@ def executor_generate(repeats, batch, static, dtype="auto", prompts=64):
             )
             width = inputs.input_ids.shape[1]
 
-            def stopped(output, scores, rows=rows, width=width, **kwargs):
+            def stopped(output: Any, scores: Any, rows: list[int] = rows, width: int = width, **kwargs: Any) -> Any:
                 tails = [model.text(row[width:][-8:]) for row in output]
                 return output.new_tensor(
                     [any(s in t for s in requests[i].stop) for i, t in zip(rows, tails, strict=True)]
@@ -173,22 +192,23 @@ def executor_generate(repeats, batch, static, dtype="auto", prompts=64):
     return timed(work, repeats) | {"texts": [texts[i] for i in range(len(ids))]}
 
 
-def executor_ollama(repeats, quantization, parallel, prompts=32, reasoning=False):
+def executor_ollama(repeats: int, quantization: str, parallel: int, prompts: int = 32, reasoning: bool = False) -> Json:
     """Each time in a new server, whose cache has seen none of the prompts."""
     from transformers import AutoTokenizer
 
     from scoreflow_lite.models.loading import ChatModel
 
-    name, requests = Settings().executor, scoring_round(prompts, reasoning)
-    chat = ChatModel(None, AutoTokenizer.from_pretrained(name))
-    texts = [chat.render(chat.turns(request.messages)) + request.prefill for request in requests]
-    seconds, tokens = zip(
-        *(servers.ollama_round(name, texts, requests, quantization, parallel) for _ in range(repeats))
+    requests, chat = (
+        scoring_round(prompts, reasoning),
+        ChatModel(None, AutoTokenizer.from_pretrained(Settings().executor)),
     )
-    return {"seconds": median(seconds), "all_seconds": seconds, "tokens": tokens[0]}
+    texts = [chat.render(chat.turns(request.messages)) + request.prefill for request in requests]
+    rounds = [servers.ollama_round(texts, requests, quantization, parallel) for _ in range(repeats)]
+    seconds = [each["seconds"] for each in rounds]
+    return rounds[0] | {"seconds": median(seconds), "all_seconds": seconds}
 
 
-def beside_a_busy_process(repeats, spinning, prompts=4, tokens=32):
+def beside_a_busy_process(repeats: int, spinning: bool, prompts: int = 4, tokens: int = 32) -> Json:
     """A few short replies on all cores, alone and beside one process that never rests."""
     assert "torch" not in sys.modules, "OpenMP has read its settings already"
     if spinning:  # OpenMP's own default
@@ -198,7 +218,7 @@ def beside_a_busy_process(repeats, spinning, prompts=4, tokens=32):
     backend = LocalBackend(Settings().executor, "cpu")
     requests = [replace(request, max_tokens=tokens) for request in scoring_round(prompts, reasoning=True)]
 
-    def work(requests=requests):
+    def work(requests: list[Request] = requests) -> None:
         list(backend.complete(requests, [0] * len(requests)))
 
     work([replace(requests[0], max_tokens=2)])
@@ -211,21 +231,23 @@ def beside_a_busy_process(repeats, spinning, prompts=4, tokens=32):
     return {"ratio": busy["seconds"] / idle["seconds"], "idle": idle, "busy": busy}
 
 
-def slow_replies(repeats, **options):
+def slow_replies(repeats: int, **options: Any) -> Json:
     seconds, ideals = zip(*(servers.mock_round(**options) for _ in range(repeats)))
     return {"seconds": median(seconds), "all_seconds": seconds, "ideal_seconds": ideals[0]}
 
 
-def rounding(repeats, size, prompts=8):
+def rounding(repeats: int, size: str, prompts: int = 8) -> Json:
     """How far each arithmetic moves the next-token distribution from float32's, along float32's own replies."""
     import torch
 
     from scoreflow_lite.models.decoding import Job, decode
     from scoreflow_lite.models.resident import frozen_model
 
-    name, rows, result = f"HuggingFaceTB/SmolLM2-{size}-Instruct", [], {}
+    name = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+    rows: list[Any] = []
+    result: Json = {}
 
-    def log_probs(dtype):
+    def log_probs(dtype: str) -> Any:
         model = frozen_model(name, "cpu", dtype)
         if not rows:
             requests = scoring_round(8 * prompts)[::8]
@@ -243,38 +265,37 @@ def rounding(repeats, size, prompts=8):
     return result | {"tokens": len(exact)}
 
 
-def warm_generator(dtype="auto"):
-    from scoreflow_lite.runs.checkpoints import warm_started
+def warm_generator(dtype: str = "auto") -> Any:
+    from scoreflow_lite.warm_start import warm_started
 
-    generator = make_generator(dtype)
-    generator.set_weights(warm_started(open_scorer(Settings()), TASKS).weights())
-    return generator
+    return warm_started(open_scorer(replace(NO_SHORTCUTS, dtype=dtype)), TASKS)
 
 
-def sampling_ours(repeats, dtype="auto"):
+def sampling_ours(repeats: int, dtype: str = "auto") -> Json:
     """8 workflows for each of 8 tasks from the warm-started generator, without the grammar, which `generate` lacks."""
     generator = warm_generator(dtype)
     generator.sample(TASKS[:1], 2, workflow_tokens=16, redraws=0)
     return timed(lambda: generator.sample(TASKS[:8], 8, grammar=False, redraws=0), repeats)
 
 
-def sampling_under_grammar(repeats, skip):
+def sampling_under_grammar(repeats: int, skip: bool) -> Json:
     """The same draws either way: with a pass for every token, or only where the grammar leaves a choice."""
     from scoreflow_lite import generator as module
     from scoreflow_lite.models.decoding import decode
 
     if not skip:
         module.decode_choices = decode
-    generator, drafts = warm_generator(), {}
+    generator = warm_generator()
+    drafts: dict[int, Any] = {}
     generator.sample(TASKS[:1], 2, workflow_tokens=16, redraws=0)
     result = timed(lambda: drafts.update(enumerate(generator.sample(TASKS[:8], 8, redraws=0))), repeats)
     return result | {"texts": [draft.workflow for draft in drafts.values()]}
 
 
-def sampling_generate(repeats, batch):
+def sampling_generate(repeats: int, batch: int) -> Json:
     generator = warm_generator()
 
-    def work(tasks=TASKS[:8], tokens=generator.settings.workflow_tokens):
+    def work(tasks: Sequence[Any] = TASKS[:8], tokens: int = generator.settings.workflow_tokens) -> None:
         for start in range(0, len(tasks), batch):
             prompts = {"input_ids": [generator.prompt(task) for task in tasks[start : start + batch]]}
             inputs = generator.model.tokenizer.pad(prompts, padding_side="left", return_tensors="pt")
@@ -284,7 +305,7 @@ def sampling_generate(repeats, batch):
     return timed(work, repeats)
 
 
-def matmul_peak(repeats):
+def matmul_peak(repeats: int) -> Json:
     """The best rate over a few shapes, with plain weights and, in bfloat16, with prepacked ones."""
     import torch
 
@@ -299,21 +320,21 @@ def matmul_peak(repeats):
     return {"gflops": max(rates)}
 
 
-def harness(repeats, tasks):
+def harness(repeats: int, tasks: int) -> Json:
     """Three drafts and a vote on each task, with an executor that answers at once."""
     workflow = 'def workflow():\n    return sc_ensemble([custom("Solve it.") for _ in range(3)])'
     jobs = [(workflow, replace(TASKS[0], id=str(i), problem=f"What is {i} + 1?")) for i in range(tasks)]
 
-    def work():
+    def work() -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            scorer = scripted_scorer(lambda request: f"Answer: {request.draw[2]}", Settings(cache=scratch))
-            scorer.score(jobs, repeats=1)
+            scorer = scripted_scorer(lambda request: f"Answer: {request.draw[2]}", replace(NO_SHORTCUTS, cache=scratch))
+            assert not any(each.error for each in scorer.score(jobs, repeats=1))
             scorer.executor.cache.db.close()
 
     return timed(work, repeats)
 
 
-def memory(repeats, size):
+def memory(repeats: int, size: str) -> Json:
     """Estimated over measured gigabytes of tensors, for the NF4 weights and for one training pass."""
     from tensor_memory import TensorMemory
 
@@ -321,7 +342,7 @@ def memory(repeats, size):
     from scoreflow_lite.models.memory import activation_bytes, weight_bytes
     from scoreflow_lite.models.packing import pack
 
-    generator = make_generator(generator=f"HuggingFaceTB/SmolLM2-{size}-Instruct", blocks="plain")  # stays in 4 bits
+    generator = make_generator(generator=f"HuggingFaceTB/SmolLM2-{size}-Instruct")
     prompt, workflows = generator.prompt(TASKS[0]), [generator.ids_of(w) for w in distinct_workflows(8)]
     config, itemsize, scored = generator.model.config, generator.network.dtype.itemsize, len(pack(workflows).tokens)
     found = {"weights": [weight_bytes(config, itemsize, True), TensorMemory.weights(generator.network)]}
@@ -335,12 +356,12 @@ def memory(repeats, size):
     return {part: {"estimated": a / 1e9, "measured": b / 1e9} for part, (a, b) in found.items()}
 
 
-def program(repeats, code):
+def program(repeats: int, code: str) -> Json:
     assert run_program(code).error is None
     return timed(partial(run_program, code), repeats)
 
 
-def least_memory(repeats, profile, frozen, trained):
+def least_memory(repeats: int, profile: str, frozen: str, trained: str) -> Json:
     """The estimate for a card with this arithmetic. The paper's generator is gated, so its sizes are written out."""
     import torch
     from transformers import LlamaConfig
@@ -348,19 +369,20 @@ def least_memory(repeats, profile, frozen, trained):
     from scoreflow_lite.models import memory
     from scoreflow_lite.models.hardware import Hardware
 
-    memory.detect = lambda *_: Hardware("cuda", getattr(torch, frozen))
-    memory.for_training = lambda *_: Hardware("cuda", getattr(torch, trained))
+    pretended: Any = memory
+    pretended.detect = lambda *_: Hardware("cuda", getattr(torch, frozen))
+    pretended.for_training = lambda *_: Hardware("cuda", getattr(torch, trained))
     if profile == "paper":
         sizes = dict(vocab_size=128256, hidden_size=4096, intermediate_size=14336, num_hidden_layers=32)
-        memory.read_config = lambda _: LlamaConfig(num_key_value_heads=8, **sizes)
+        pretended.read_config = lambda _: LlamaConfig(num_key_value_heads=8, **sizes)
     settings = Settings.create(profile=profile)
     return {"gb": memory.estimate(settings)[-1]["GB"], "rows_in_8_gb": memory.rows_at_once(settings, 8e9)}
 
 
-def main(case, options):
+def main(case: str, options: str) -> None:
     peak = [0]
 
-    def watch():
+    def watch() -> None:
         while True:
             peak[0] = max(peak[0], psutil.Process().memory_info().rss)
             time.sleep(0.05)

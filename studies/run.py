@@ -2,6 +2,9 @@
 
 python studies/run.py [--only KEY ...] [--repeats 3]
 
+The two comparisons with llama.cpp run it inside Ollama, which must be on PATH with kernels for this CPU. Ollama cannot
+read the executor's own files, so set GGUF to what llama.cpp's `convert_hf_to_gguf.py --outtype f16` makes of them.
+
 Each side of a comparison runs in a process of its own, so that its peak memory is its own.
 """
 
@@ -9,26 +12,30 @@ import argparse
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import psutil
 
 HERE = Path(__file__).parent
 RECORD = HERE.parent / "outputs" / "reference" / "speed.json"
-STUDY = HERE.parent / "outputs" / "reference" / "starter" / "scoreflow-seed0" / "summary.json"
+Json = dict[str, Any]
 
 
-def measure(case, repeats, **options):
+def measure(case: str, repeats: int, **options: Any) -> Json:
     command = [sys.executable, str(HERE / "cases.py"), case, json.dumps({"repeats": repeats, **options})]
     result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1])
     print(case, options, {name: value for name, value in result.items() if name != "texts"}, flush=True)
     return options | result
 
 
-def against(ours, rival, variants, repeats, our_options=None, **options):
+def against(
+    ours: str, rival: str, variants: list[Json], repeats: int, our_options: Json | None = None, **options: Any
+) -> Json:
     """The rival gets one try at each variant. Its fastest is run again after ours, until it has as many times."""
     tried = [measure(rival, 1, **options, **variant) for variant in variants]
     first, best = min(zip(tried, variants, strict=True), key=lambda pair: pair[0]["seconds"])
@@ -38,19 +45,21 @@ def against(ours, rival, variants, repeats, our_options=None, **options):
     row = {"ratio": theirs["seconds"] / mine["seconds"], "ours": mine, "theirs": theirs, "tried": tried}
     if "texts" in mine and "texts" in theirs:
         row["same_text"] = sum(a == b for a, b in zip(mine["texts"], theirs["texts"], strict=True)) / len(mine["texts"])
+    if "tokens" in mine and "tokens" in theirs:  # the two sides round differently, so their replies differ in length
+        row["ratio_per_token"] = row["ratio"] * mine["tokens"] / theirs["tokens"]
     for result in (mine, theirs, *tried):
         result.pop("texts", None)
     return row
 
 
-def train_vs_trl(repeats):
+def train_vs_trl(repeats: int) -> Json:
     variants = [{"batch": 1}, {"batch": 4}]
     return against("train_ours", "train_trl", variants, repeats) | {
         "float32": measure("train_ours", repeats, dtype="float32")
     }
 
 
-def executor_vs_generate(repeats):
+def executor_vs_generate(repeats: int) -> Json:
     variants = [{"batch": size, "static": False} for size in (16, 32, 64)] + [{"batch": 32, "static": True}]
     row = against("executor_ours", "executor_generate", variants, repeats)
     best = [{name: row["theirs"][name] for name in ("batch", "static")}]
@@ -58,37 +67,33 @@ def executor_vs_generate(repeats):
     return row
 
 
-def executor_without_bf16(repeats):
+def executor_without_bf16(repeats: int) -> Json:
     """Record this one on a CPU that lacks bfloat16, as most laptops do."""
     variants = [{"batch": size, "static": False} for size in (16, 32)]
     return against("executor_ours", "executor_generate", variants, repeats, dtype="float32", prompts=32)
 
 
-def executor_vs_llamacpp(repeats):
-    """Through Ollama, which must be on PATH and built with kernels for this CPU."""
+def executor_vs_llamacpp(repeats: int) -> Json:
+    """The first prompts of a round on the starter set: direct answers, programs and reasoning."""
     shapes = (("q8_0", 4), ("q8_0", 16), ("q4_K_M", 16))
     variants = [{"quantization": quantization, "parallel": parallel} for quantization, parallel in shapes]
     return against("executor_ours", "executor_ollama", variants, repeats, {"dtype": "float32"}, prompts=32)
 
 
-def reasoning_vs_llamacpp(repeats):
-    """Whole chains of thought. The two sides round differently, so they write different numbers of tokens."""
+def reasoning_vs_llamacpp(repeats: int) -> Json:
+    """Whole chains of thought on word problems."""
     variants = [{"quantization": quantization, "parallel": 16} for quantization in ("q8_0", "q4_K_M")]
-    row = against(
-        "executor_ours", "executor_ollama", variants, repeats, {"dtype": "float32"}, prompts=16, reasoning=True
-    )
-    return row | {"ratio_per_token": row["ratio"] * row["ours"]["tokens"] / row["theirs"]["tokens"]}
+    ours = {"dtype": "float32"}
+    return against("executor_ours", "executor_ollama", variants, repeats, ours, prompts=16, reasoning=True)
 
 
-def busy_machine(repeats):
+def busy_machine(repeats: int) -> Json:
     """How many times as long scoring takes beside one busy process. Here a lower ratio is better."""
-    if chosen := [name for name in os.environ if name.startswith(("OMP_", "GOMP_"))]:
-        sys.exit(f"This measures the defaults. Unset {', '.join(chosen)}.")
     ours, spinning = (measure("beside_a_busy_process", repeats, spinning=on) for on in (False, True))
     return {"ratio": ours["ratio"], "ours": ours, "spinning": spinning}
 
 
-def server_vs_ideal(repeats):
+def server_vs_ideal(repeats: int) -> Json:
     """Here a lower ratio is better."""
     shape = dict(tasks=96, concurrency=32)
     plain, capped = (
@@ -98,46 +103,43 @@ def server_vs_ideal(repeats):
     return {"ratio": plain["seconds"] / plain["ideal_seconds"], "ours": plain, "with_a_cap": capped}
 
 
-def sampling_vs_every_token(repeats):
+def sampling_vs_every_token(repeats: int) -> Json:
     return against("sampling_under_grammar", "sampling_under_grammar", [{"skip": False}], repeats, {"skip": True})
 
 
-def executor_in_int8(repeats):
+def executor_in_int8(repeats: int) -> Json:
     """The rival is our own float32."""
     row = against("executor_ours", "executor_ours", [{"dtype": "float32"}], repeats, {"dtype": "int8"}, prompts=32)
     return row | {"rounding": {size: measure("rounding", 1, size=size) for size in ("360M", "1.7B")}}
 
 
-def executor_vs_peak(repeats):
+def executor_vs_peak(repeats: int) -> Json:
     ours, peak = measure("executor_ours", 1)["gflops"], measure("matmul_peak", repeats)["gflops"]
     return {"ratio": ours / peak, "ours_gflops": ours, "peak_gflops": peak}
 
 
-def sampling_vs_generate(repeats):
+def sampling_vs_generate(repeats: int) -> Json:
     row = against("sampling_ours", "sampling_generate", [{"batch": 1}, {"batch": 8}], repeats)
     return row | {"float32": measure("sampling_ours", 1, dtype="float32")}
 
 
-def calls_saved(repeats):
-    """The first run of the starter study, which begins with an empty cache."""
-    summary = json.loads(STUDY.read_text(encoding="utf-8"))
-    counts = {name: summary[name] for name in ("operator_calls", "executor_calls")}
-    return {"ratio": counts["operator_calls"] / counts["executor_calls"], **counts}
+def calls_saved(repeats: int) -> Json:
+    return measure("calls_saved", 1)
 
 
-def harness(repeats):
+def harness(repeats: int) -> Json:
     return {str(tasks): measure("harness", repeats, tasks=tasks) for tasks in (1000, 10000)}
 
 
-def sandbox(repeats):
+def sandbox(repeats: int) -> Json:
     return {code: measure("program", 7 * repeats, code=code) for code in ("print(1)", "import sympy")}
 
 
-def memory(repeats):
+def memory(repeats: int) -> Json:
     return {size: measure("memory", 1, size=size) for size in ("135M", "360M", "1.7B")}
 
 
-def least_memory(repeats):
+def least_memory(repeats: int) -> Json:
     cards = {"RTX 3060": dict(frozen="bfloat16", trained="bfloat16"), "T4": dict(frozen="float16", trained="float32")}
     return {
         profile: {card: measure("least_memory", 1, profile=profile, **dtypes) for card, dtypes in cards.items()}
@@ -145,7 +147,7 @@ def least_memory(repeats):
     }
 
 
-def main():
+def main() -> None:
     benchmarks = (
         train_vs_trl,
         executor_vs_generate,
@@ -169,6 +171,11 @@ def main():
     parser.add_argument("--only", nargs="+", choices=keys, default=list(keys))
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
+    has_llamacpp = shutil.which("ollama") and os.path.isfile(os.environ.get("GGUF", ""))
+    if any(key.endswith("llamacpp") for key in args.only) and not has_llamacpp:
+        parser.error("The comparisons with llama.cpp need ollama on PATH, and GGUF. See --help.")
+    if "busy_machine" in args.only and (chosen := [name for name in os.environ if name.startswith(("OMP_", "GOMP_"))]):
+        parser.error(f"busy_machine measures the defaults. Unset {', '.join(chosen)}.")
     record = json.loads(RECORD.read_text(encoding="utf-8")) if RECORD.exists() else {}
     record |= {"format": 1, "machine": f"{platform.system()} {platform.machine()}, {psutil.cpu_count()} cores"}
     for key in args.only:

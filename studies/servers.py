@@ -8,89 +8,93 @@ import tempfile
 import time
 import urllib.request
 import zlib
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import psutil
-from huggingface_hub import hf_hub_download
 from scripted_server import ScriptedServer
 from tenacity import retry, stop_after_delay, wait_fixed
 
 from scoreflow_lite import Settings, load_tasks
+from scoreflow_lite.executors.calls import Request
 from scoreflow_lite.rivals import baseline
 from scoreflow_lite.scoring import open_scorer
 
 FAST, SLOW, SLOW_SHARE = 0.1, 3.0, 0.02
-MODEL_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
+Json = dict[str, Any]
 
 
 @contextmanager
-def ollama(model, quantization, parallel):
-    """Yields a function from a request's body to the reply of an Ollama of our own, which holds `model`."""
+def ollama(home: str, quantization: str, parallel: int) -> Iterator[Callable[[Json], Json]]:
+    """Yields a function from a request's body to the reply of an Ollama of our own, which holds the file GGUF."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    home = Path(tempfile.gettempdir(), "scoreflow-ollama")
-    home.mkdir(exist_ok=True)
-    variables = os.environ | dict(HOME=str(home), OLLAMA_HOST=address, OLLAMA_NUM_PARALLEL=str(parallel))
+    variables = os.environ | dict(HOME=home, OLLAMA_HOST=address, OLLAMA_NUM_PARALLEL=str(parallel))
     variables |= dict(OLLAMA_CONTEXT_LENGTH="2048", OLLAMA_NO_CLOUD="1")
-    quiet = dict(env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    quiet: Json = dict(env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     server = subprocess.Popen(["ollama", "serve"], **quiet)
 
-    def generate(body):
+    def generate(body: Json) -> Json:
         data = json.dumps(body | {"model": quantization, "raw": True, "stream": False}).encode()
         return json.load(direct.open(f"http://{address}/api/generate", data))
 
     try:
         retry(stop=stop_after_delay(60), wait=wait_fixed(0.5))(direct.open)(f"http://{address}")
-        if subprocess.run(["ollama", "show", quantization], **quiet).returncode:
-            for name in MODEL_FILES:
-                hf_hub_download(model, name, local_dir=home / "source")
-            (home / "Modelfile").write_text("FROM ./source\n")
-            create = ["ollama", "create", quantization, "--quantize", quantization]
-            subprocess.run(create, cwd=home, check=True, **quiet)
+        Path(home, "Modelfile").write_text(f"FROM {Path(os.environ['GGUF']).resolve()}\n")
+        subprocess.run(["ollama", "create", quantization, "--quantize", quantization], cwd=home, check=True, **quiet)
         yield generate
     finally:
         for process in [*psutil.Process(server.pid).children(recursive=True), server]:
             process.kill()
+        server.wait()
 
 
-def ollama_round(model, prompts, requests, quantization, parallel):
+def ollama_round(prompts: Sequence[str], requests: Sequence[Request], quantization: str, parallel: int) -> Json:
     """The very same prompts, sorted so that its own cache of beginnings helps, with the same stops and limit."""
     common = {"temperature": 0, "repeat_penalty": 1, "num_thread": psutil.cpu_count()}
-    with ollama(model, quantization, parallel) as generate, ThreadPoolExecutor(parallel) as threads:
+    with (
+        tempfile.TemporaryDirectory() as home,
+        ollama(home, quantization, parallel) as generate,
+        ThreadPoolExecutor(parallel) as threads,
+    ):
         generate({"prompt": "Hello", "options": common | {"num_predict": 2}})  # loading is not timed
 
-        def ask(place):
+        def ask(place: int) -> Json:
             options = common | {"num_predict": requests[place].max_tokens, "stop": list(requests[place].stop)}
             return generate({"prompt": prompts[place], "options": options})
 
         order, started = sorted(range(len(prompts)), key=prompts.__getitem__), time.perf_counter()
         replies = list(threads.map(ask, order))
-        return time.perf_counter() - started, sum(reply["eval_count"] for reply in replies)
+        seconds = time.perf_counter() - started
+    cut = sum(reply["done_reason"] == "length" for reply in replies)
+    return {"seconds": seconds, "tokens": sum(reply["eval_count"] for reply in replies), "cut": cut}
 
 
-def mock_round(tasks, concurrency, **caps):
+def mock_round(tasks: int, concurrency: int, **caps: Any) -> tuple[float, float]:
     """The seconds that `multipersona` takes, and the least that the mock's delays allow."""
 
-    def delay(messages):
+    def delay(messages: list[Json]) -> float:
         return SLOW if zlib.crc32(json.dumps(messages).encode()) / 2**32 < SLOW_SHARE else FAST
 
-    def reply(messages):
+    def reply(messages: list[Json]) -> str:
         time.sleep(delay(messages))
         return f"Answer: {zlib.crc32(json.dumps(messages).encode()) % 1000}"
 
-    with ScriptedServer(reply) as server, tempfile.TemporaryDirectory() as cache:
-        prices = dict(price_in=1, price_out=1)
-        scorer = open_scorer(Settings(base_url=server.url, cache=cache, concurrency=concurrency, **prices, **caps))
+    with ScriptedServer(reply) as server, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
+        served = Settings(base_url=server.url, cache=cache, concurrency=concurrency, price_in=1, price_out=1, **caps)
+        scorer = open_scorer(replace(served, operators=None, blocks="plain"))
         jobs = [(baseline("multipersona", "math"), task) for task in load_tasks("starter:math")[:tasks]]
         started = time.perf_counter()
         traces = [each.traces[0] for each in scorer.score(jobs, repeats=1)]
         seconds = time.perf_counter() - started
-        scorer.executor.cache.db.close()
     calls = [[request for step in trace.steps for request, _ in step.calls] for trace in traces]
+    assert not any(trace.error for trace in traces)
     delays = [[delay([{"role": r, "content": t} for r, t in request.messages]) for request in each] for each in calls]
     # No schedule beats the slowest workflow, or all delays spread evenly over the connections.
     return seconds, max(max(map(sum, delays)), sum(map(sum, delays)) / concurrency)
