@@ -21,7 +21,7 @@ def table(monkeypatch):
 def as_if(run, **options):
     """A search's run, as if ScoreFlow had made it with these options and otherwise with its defaults."""
     settings = Settings.create(profile="cpu", score_table=True, seed=run.settings.seed, **options)
-    return replace(run, summary=run.summary | {"method": "scoreflow", "settings": asdict(settings)})
+    return replace(run, summary=run.summary | {"method": "scoreflow", "updates": 1, "settings": asdict(settings)})
 
 
 def test_the_table_names_what_follows_from_the_swept_setting():
@@ -30,6 +30,9 @@ def test_the_table_names_what_follows_from_the_swept_setting():
     rates = [as_if(ours[0], objective=name).settings.learning_rate for name in ("score_dpo", "sft")]
     assert [row["method"] for row in table.rows] == ["Score-DPO", "SFT"]
     assert f"learning_rate differs too: it is {rates[0]} for Score-DPO, {rates[1]} for SFT" in repr(table)
+    assert "fresh samples" not in repr(table)
+    table = summary_table([*map(as_if, ours), *(as_if(run, objective="grpo") for run in theirs)])
+    assert "Only fresh samples train GRPO" in repr(table)
     table = summary_table([*map(as_if, ours), *(as_if(run, loss="mine.py:ipo") for run in theirs)])
     assert [row["method"] for row in table.rows] == ["Score-DPO", "mine.py:ipo"]
     assert "mine.py:ipo inherits these from Score-DPO" in table.notes[-1] and "alpha=3" in table.notes[-1]

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ class Run:
     summary: dict[str, Any]
     reused: bool = field(default=False, compare=False)  # it had finished before the command that returned it
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
         values = stored_settings(self.summary, self.folder)
         return resolve({}, {"profile": "cpu"} | values, self.summary.get("given", ()))

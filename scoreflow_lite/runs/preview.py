@@ -105,6 +105,5 @@ def first_prompt(workflow: str, task: Task, settings: Settings) -> str:
     shown = [
         f"[{role}] {text}" for place, (role, text) in enumerate(turns) if role == "system" or place == len(turns) - 1
     ]
-    return "\n".join(
-        [f"The first prompt, for {task.id}, without its worked examples:", *shown, f"Expected: {task.answer}"]
-    )
+    left_out = ", without its worked examples" if len(shown) < len(turns) else ""
+    return "\n".join([f"The first prompt, for {task.id}{left_out}:", *shown, f"Expected: {task.answer}"])

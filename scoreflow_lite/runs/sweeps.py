@@ -93,7 +93,20 @@ def summary_table(runs: Sequence[Run]) -> Report:
     over = f"pools the seeds {', '.join(map(str, seeds))}" if len(seeds) > 1 else f"is one run of seed {seeds[0]}"
     replayed = ", replayed from the score table" if all(run.settings.score_table for run in runs) else ""
     inherited = [note for each in found if (note := what_is_inherited(each[0]))]
-    return Report(rows, notes=[f"A row {over}{replayed}.", *notes_on(found), *inherited])
+    return Report(rows, notes=[f"A row {over}{replayed}.", *notes_on(found), *on_sampling(found), *inherited])
+
+
+def on_sampling(found: Sequence[Sequence[Entry]]) -> list[str]:
+    """Objectives differ in what they are shown, too."""
+    trained = {each[0].label: each[0].runs[0].settings for each in found if "updates" in each[0].runs[0].summary}
+    if len({settings.objective for settings in trained.values()}) < 2:
+        return []
+    from ..scoreflow import on_policy
+
+    fresh = [name for name, settings in trained.items() if on_policy(settings)]
+    if not 0 < len(fresh) < len(trained):
+        return []
+    return [f"Only fresh samples train {', '.join(fresh)}, so keep_history and explore apply to the other rows alone."]
 
 
 def what_is_inherited(entry: Entry) -> str | None:
