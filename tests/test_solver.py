@@ -124,10 +124,9 @@ def test_an_export_holds_no_secret(server):
     run = evaluate("io", tasks=sums(range(3)), base_url=server.url, extra_body={"top_k": 5})
     export(run, "plain")
     assert solve("plain", QUESTIONS[0]).answer == "408" and server.requests[-1]["top_k"] == 5
-    run.summary["settings"] |= {
-        "extra_body": '{"user": ["sk-made-up-key"]}',
-        "optimizer_extra_body": '{"a": "sk-made-up-key"}',
-    }
+    secrets = {"extra_body": '{"user": ["sk-made-up-key"]}', "optimizer_extra_body": '{"a": "sk-made-up-key"}'}
+    storage.write(run.folder / "summary.json", run.summary | {"settings": run.summary["settings"] | secrets})
+    run = open_run(run.folder)  # as an earlier release could store it
     assert not [path for path in export(run, "away") if b"sk-made-up-key" in path.read_bytes()]
     with pytest.raises(ScoreFlowError, match="would send .SERVER_SECRET"):
         load("away")
