@@ -114,15 +114,14 @@ def test_a_checker_accepts_two_right_answers_and_rejects_three_wrong_ones(name, 
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
-        ("pair_weights", torch.tensor, "a list or a tuple"),
-        ("pair_weights", lambda weights: list(torch.tensor(weights)), "a plain number"),
-        ("pair_weights", lambda weights: list(np.array(weights)), "Python's own floats"),
+        ("pair_dataset", iter, "Return a list"),
+        ("score_once", lambda scores: list(torch.tensor(scores)), "a plain number"),
         ("make_pairs", iter, "Return a list"),
         ("make_pairs", np.array, "Return a list"),
         ("paired_bootstrap", torch.tensor, "a list or a tuple"),
         ("target_block", float, "a whole number"),
         ("masked_softmax", torch.Tensor.tolist, "a tensor"),
-        ("lora_forward", torch.Tensor.double, "a tensor of torch.float32"),
+        ("workflow_log_prob", torch.Tensor.double, "a tensor of torch.float32"),
     ],
 )
 def test_a_right_value_that_the_next_cells_cannot_use_is_refused(name, spoil, message):
@@ -132,7 +131,7 @@ def test_a_right_value_that_the_next_cells_cannot_use_is_refused(name, spoil, me
 
 def test_an_answer_that_changes_its_argument_is_refused():
     with pytest.raises(AssertionError, match="changed an argument"):
-        is_right("pareto_front", lambda points: points.sort() or library_version("pareto_front")(points))
+        is_right("target_block", lambda rankings: rankings.sort() or library_version("target_block")(rankings))
 
 
 def test_a_workflow_that_the_sandbox_cannot_run_is_refused_and_an_unfinished_one_is_unanswered():

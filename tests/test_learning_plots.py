@@ -84,16 +84,20 @@ def test_a_call_has_its_operators_colour_and_a_second_instruction_a_paler_one():
     assert all(pale > full for pale, full in zip(second, first))
 
 
-def test_each_runs_arrow_goes_from_before_to_after():
-    (ax,) = drawn(loop.plot_before_after({"up": (0.25, 0.5), "down": (0.5, 0.125)}))
-    assert [(arrow.xyann, arrow.xy) for arrow in ax.texts[::2]] == [((0.25, 0), (0.5, 0)), ((0.5, 1), (0.125, 1))]
+def test_the_loss_curve_adds_up_each_tasks_latest_term_and_goes_on_through_the_iterations():
+    dataset = [{"weights": [0.5, 0.25]}, {"weights": [0.25]}]
+    (ax,) = drawn(learning.plot_loss([(dataset, [(1, 0.125), (0, 0.5), (1, 0.0)]), (dataset, [(0, 0.375)])]))
+    assert [line.get_xydata().tolist() for line in ax.lines[:2]] == [[[1, 0.5], [2, 0.625], [3, 0.5]], [[4, 0.5]]]
+    assert len(drawn(learning.plot_loss([]))[0].lines) == 1
 
 
-def test_the_fit_shows_heavy_tasks_larger_and_rewards_by_score():
-    losses, rewards = (ax.collections[0] for ax in drawn(learning.plot_fit([(0.7, 0.9), (0.4, 0.1)], [(1.0, -2.0)])))
-    assert losses.get_offsets().tolist() == [[1, 0.7], [2, 0.4]] and losses.get_sizes()[0] > losses.get_sizes()[1]
-    assert rewards.get_offsets().tolist() == [[1, -2]]
-    assert "no pairs" in drawn(learning.plot_fit([], []))[0].texts[0].get_text()
+def test_the_validation_axis_fits_the_scores():
+    rows = [
+        {"step": n, "train_score": None, "validation_score": s, "validation_interval": [s - 0.05, s + 0.05]}
+        for n, s in enumerate((0.6, 0.7))
+    ]
+    low, high = drawn(loop.score_by_iteration(rows))[0].get_ylim()
+    assert 0.5 < low < 0.55 and 0.75 < high < 0.8
 
 
 def test_a_block_is_scaled_by_its_largest_magnitude_and_rounded():

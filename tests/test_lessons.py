@@ -96,7 +96,7 @@ def test_the_solved_lesson_runs_and_loads_no_model(tmp_path):
     notebook.cells.append(nbformat.v4.new_code_cell("import sys\nassert 'transformers' not in sys.modules"))
     run_edited(notebook, tmp_path)
     shown = [text for cell in nbformat.read(tmp_path / "out.ipynb", as_version=4).cells for text in texts(cell)]
-    assert "".join(shown).count("' is right.") == 3
+    assert "".join(shown).count("' is right.") == 2
 
 
 @pytest.mark.parametrize("lesson", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)

@@ -9,22 +9,17 @@ import torch
 from matplotlib.colors import to_rgba
 
 from scoreflow_lite import Settings, load_tasks
-from scoreflow_lite.course import interval, paired_interval, table_scores, verdict
+from scoreflow_lite.course import followed_scores, paired_interval, table_scores
 from scoreflow_lite.course.checkers.loss import library_workflow_log_prob
-from scoreflow_lite.course.checkers.scores import (
-    check_paired_bootstrap,
-    library_make_pairs,
-    library_mean_score,
-    library_pair_weights,
-    library_paired_bootstrap,
-)
+from scoreflow_lite.course.checkers.pairs import library_make_pairs
+from scoreflow_lite.course.checkers.scores import check_paired_bootstrap, library_paired_bootstrap
+from scoreflow_lite.course.plots.names import workflow_name
 from scoreflow_lite.course.plots.pairs import plot_pairs
-from scoreflow_lite.course.plots.policy import plot_policies, plot_policy_and_reference, plot_shift_and_masks
-from scoreflow_lite.course.plots.scores import plot_bootstrap, plot_score_table
+from scoreflow_lite.course.plots.policy import plot_menu, plot_policies, plot_policy_and_reference, plot_shift_and_masks
+from scoreflow_lite.course.plots.scores import plot_bootstrap
 from scoreflow_lite.course.plots.style import operator_colour
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models.masks import allowed_tokens, matcher_for
-from scoreflow_lite.pairs import Sample, make_groups
 from scoreflow_lite.workflows import OPERATORS
 
 
@@ -53,15 +48,6 @@ def test_the_exercises_log_probability_is_the_generators(tiny_llama):
     )
 
 
-@pytest.mark.parametrize("alpha", [0, 3, 5000])
-def test_the_exercises_pairs_and_weights_are_the_librarys(alpha):
-    tasks = {"a": [0.5, 0.0, 0.5, 0.25], "b": [1.0, 1.0], "c": [0.75, 1.0]}
-    pairs = {(task, w, lo): (s[w], s[lo]) for task, s in tasks.items() for w, lo in library_make_pairs(s)}
-    samples = [Sample(task, f"workflow_{i}", score) for task, s in tasks.items() for i, score in enumerate(s)]
-    wanted = {(g.task_id, p.winner, p.loser): p.weight for g in make_groups(samples, alpha) for p in g.pairs}
-    assert library_pair_weights(list(pairs.values()), alpha) == pytest.approx([wanted.get(pair, 0) for pair in pairs])
-
-
 @pytest.mark.parametrize(("n", "least", "most"), [(6, 1.15, 1.6), (300, 0.95, 1.05)])
 def test_the_librarys_interval_is_the_plain_one_widened_for_few_groups(n, least, most):
     a, b = np.random.default_rng(0).random((2, 2 * n)).tolist()
@@ -80,33 +66,27 @@ def test_no_luck_of_the_draw_fails_a_right_bootstrap():
         check_paired_bootstrap(answer)
 
 
-def test_what_lesson_04_says_of_the_score_table(table):
-    assert (len(table), len(table[0]), sorted(table[6][1].grades)) == (24, 32, [0, 1, 1])
-    rows = table_scores("validation")
-    groups = [row[0].task.group for row in rows]
-    steps, direct, generate, program = ([row[column].score for row in rows] for column in (0, 8, 16, 24))
-    assert (len(rows), len(set(groups)), sum(program) - sum(steps)) == (36, 18, 2)
-    assert verdict(paired_interval(direct, generate, groups)) == "better"
-    assert interval(direct, groups)[0] < interval(generate, groups)[1]
-    assert verdict(paired_interval(program, steps, groups)) == "inconclusive"
-    leads = np.bincount(np.unique(groups, return_inverse=True)[1], np.subtract(program, steps))
-    assert (leads > 0).sum() == 4
-
-
 def test_what_lesson_05_says_of_the_score_table(table):
     held = {False: [], True: []}
     for row in table:
-        scores = [library_mean_score(cell.grades[:2]) for cell in row]
+        scores = [fmean(cell.grades[:2]) for cell in row]
         for w, lo in library_make_pairs(scores):
             held[scores[w] - scores[lo] > 0.5].append(row[w].grades[2] > row[lo].grades[2])
     assert fmean(held[False]) < 0.5 < fmean(held[True])
 
 
-def test_the_score_tables_figure_keeps_each_score_under_its_kind_and_first_call(table):
-    ax = plot_score_table(table).axes[0]
-    arithmetic = [[cell.score for cell in row] for row in table if row[0].task.kind == "arithmetic"]
-    assert ax.get_yticklabels()[0].get_text() == "arithmetic" and ax.images[0].get_array()[:4].tolist() == arithmetic
-    assert len(ax.texts) == 4 and (ax.texts[-1].get_text(), ax.texts[-1].get_position()[0]) == ("programmer()", 27.5)
+def test_the_followed_tasks_scores_are_its_row_of_the_table(table):
+    cells = followed_scores()
+    [row] = [row for row in table if row[0].task == cells[0].task]
+    assert [(cell.workflow, cell.grades) for cell in cells] == [(cell.workflow, cell.grades) for cell in row]
+
+
+def test_each_workflow_of_the_menu_has_a_name_of_its_own(table):
+    names = [workflow_name(cell.workflow) for cell in table[0]]
+    assert len(set(names)) == 21 and {"program", "steps, retry with direct", "direct, compare with program"} < set(
+        names
+    )
+    assert workflow_name("def workflow():\n    a = programmer()\n    a = review(a)") == "program, then review"
 
 
 def test_the_bootstraps_figure_draws_whole_groups_and_gives_their_means():
@@ -116,13 +96,24 @@ def test_the_bootstraps_figure_draws_whole_groups_and_gives_their_means():
     assert sum(bar.get_height() for bar in spread.containers[0]) == 2000
 
 
-def test_a_pairs_arrow_runs_from_winner_to_loser_and_grows_with_its_weight():
-    scores = {"t": {"a": 0.0, "b": 1.0, "c": 0.5}, "tied": {"a": 1.0, "b": 1.0}}
-    first, second = plot_pairs(scores, [("t", 1, 0), ("t", 2, 0)], [0.9, 0.1]).axes
-    heavy, light = (text for text in first.texts if hasattr(text, "arrow_patch"))
-    assert (heavy.xyann, heavy.xy) == ((1, 1.0), (0, 0.0))
-    assert heavy.arrow_patch.get_linewidth() > light.arrow_patch.get_linewidth()
-    assert texts_in(second) == ["no pair"]
+@pytest.mark.parametrize(
+    ("weights", "cells"), [([], ["0.50", "1.00", "0.50"]), ([0.8, 0.15, 0.05], ["0.150", "0.800", "0.050"])]
+)
+def test_a_pairs_cell_lies_in_its_winners_row_and_its_losers_column(weights, cells):
+    (ax,) = plot_pairs(["x = a()", "x = b()", "x = c()"], [0.0, 1.0, 0.5], [(1, 0), (1, 2), (2, 0)], weights).axes
+    assert [label.get_text()[0] for label in ax.get_yticklabels()] == ["b", "c", "a"]
+    shown = {text.get_position(): text.get_text() for text in ax.texts if text.get_text() != "·"}
+    assert shown == dict(zip([(1, 0), (2, 0), (2, 1)], cells))
+
+
+def test_the_menus_figure_ranks_by_score_and_marks_what_was_trained_on():
+    before, after = torch.tensor([0.75, 0.25]), torch.tensor([0.125, 0.875])
+    (ax,) = plot_menu({"x = a()": 0.0, "x = b()": 1.0}, before, after, paired=["x = a()"]).axes
+    assert [(label.get_text()[0], label.get_weight()) for label in ax.get_yticklabels()] == [
+        ("b", "normal"),
+        ("a", "bold"),
+    ]
+    assert [bar.get_width() for bar in ax.patches] == [0.25, 0.75, 0.875, 0.125]
 
 
 def test_the_black_cells_multiply_to_the_workflows_probability():

@@ -9,10 +9,10 @@ ROOT = Path(__file__).parents[1]
 PROGRAM = """
 from scoreflow_lite import evaluate
 from scoreflow_lite.course import recorded_runs
-from scoreflow_lite.course.notebooks import find_lessons, read_blank
+from scoreflow_lite.course.notebooks import find_lessons, lessons_folder, read_blank
 
 lessons, [record, *_] = find_lessons([]), recorded_runs("scoreflow")
-assert all(map(read_blank, lessons))
+assert all(map(read_blank, lessons)) and (lessons_folder() / "minimal_scoreflow.py").is_file()
 options = dict(profile="cpu", split="test", n_test=3)
 run = evaluate("cot", recorded=True, max_calls=0, **options)
 assert run.results == evaluate("cot", score_table=True, **options).results

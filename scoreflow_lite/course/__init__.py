@@ -12,10 +12,9 @@ from ..tasks import split_tasks
 from ..tasks.loading import splits_of
 from .exercises import check, yours
 from .handout import export_lessons
-from .mistakes import what_went_wrong
 from .own_runs import keep_own_run, own_run
 from .parameters import lesson_settings
-from .records import followed_samples, followed_task, read_record, recorded_runs, table_scores
+from .records import followed_samples, followed_scores, followed_task, read_record, recorded_runs, table_scores
 from .runner import run_course
 from .workflow_source import as_workflow
 
@@ -27,6 +26,7 @@ __all__ = [
     "family_of",
     "find_answer",
     "followed_samples",
+    "followed_scores",
     "followed_task",
     "interval",
     "keep_own_run",
@@ -44,7 +44,6 @@ __all__ = [
     "table_scores",
     "verdict",
     "warm_started",
-    "what_went_wrong",
     "with_interval",
     "yours",
 ]

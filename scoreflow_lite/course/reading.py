@@ -1,15 +1,17 @@
-"""The real generator, read in the form that the student's own functions take."""
+"""The real generator, as the student's own functions meet it."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..generator import Generator
+from ..models.hardware import for_training, make_room
+from ..models.loading import ChatModel
 from ..models.masks import Menu, choices
 from ..models.passes import logits_before
+from ..models.resident import keep_only
 from ..tasks import Task
 
 Ids = tuple[int, ...]
@@ -24,23 +26,23 @@ class LogProbInputs(NamedTuple):
     allowed: Tensor  # (tokens, vocabulary); row t is what the grammar permitted as token t
 
 
-def read(generator: Generator, task: Task, workflows: Sequence[Ids]) -> dict[Ids, LogProbInputs]:
-    """The inputs for each distinct workflow, from the one packed pass that `Generator.log_pi` would make.
+def read(generator: Generator, task: Task, workflows: Sequence[str]) -> list[LogProbInputs]:
+    """The inputs for each workflow, from the one packed pass that `Generator.log_pi` would make.
 
     Two shortcuts change no log-probability. A row of logits before a forced token is not computed, and is 0. Under a
     menu, the vocabulary is cut down to the menu's tokens, and `ids` are places in that short list.
     """
-    prompt, distinct = generator.prompt(task), list(dict.fromkeys(workflows))
+    prompt, replies = generator.prompt(task), list(map(generator.ids_of, workflows))
     # As in training, a workflow that lies outside the grammar has the whole task read without it.
-    masked = generator.settings.grammar and all(map(generator.can_draw, distinct))
+    masked = generator.settings.grammar and all(map(generator.can_draw, replies))
     mask = generator.mask if masked else ""
-    places = [list(choices(generator.model, mask, ids) if masked else range(len(ids))) for ids in distinct]
-    logits, rows = logits_before(generator.model, [prompt] * len(distinct), distinct, places, mask=mask)
+    places = [list(choices(generator.model, mask, ids) if masked else range(len(ids))) for ids in replies]
+    logits, rows = logits_before(generator.model, [prompt] * len(replies), replies, places, mask=mask)
 
     vocabulary = torch.tensor(sorted({prompt[-1], *mask.tokens}) if isinstance(mask, Menu) else range(logits.shape[1]))
     logits = logits[:, vocabulary]
-    readings = {}
-    for workflow, its_places, its_rows in zip(distinct, places, rows):
+    readings = []
+    for workflow, its_places, its_rows in zip(replies, places, rows):
         ids = torch.searchsorted(vocabulary, torch.tensor([prompt[-1], *workflow]))
         its_logits = logits.new_zeros(len(ids), len(vocabulary))
         its_logits[its_places] = logits[its_rows]
@@ -49,7 +51,7 @@ def read(generator: Generator, task: Task, workflows: Sequence[Ids]) -> dict[Ids
         else:
             allowed = torch.ones(its_logits.shape, dtype=torch.bool)
         counted = torch.arange(len(ids)) > 0
-        readings[workflow] = LogProbInputs(its_logits, *(each.to(logits.device) for each in (ids, counted, allowed)))
+        readings.append(LogProbInputs(its_logits, *(each.to(logits.device) for each in (ids, counted, allowed))))
     return readings
 
 
@@ -64,24 +66,15 @@ def allowed_along(generator: Generator, workflow: Ids) -> Tensor:
     return allowed
 
 
-def adapter_layers(generator: Generator) -> dict[str, Any]:
-    """The linear layers that have an adapter, by name, from the lowest block up."""
-    return {name: layer for name, layer in generator.network.named_modules() if hasattr(layer, "lora_A")}
+def unload(generator: Generator) -> None:
+    """Free the generator's network, so that a small GPU has room for the student's. `run_on` must follow."""
+    generator.network, generator.model = None, ChatModel(None, generator.model.tokenizer)
+    keep_only()
+    make_room(for_training(generator.settings.device).device)
 
 
-def run_adapter_with(generator: Generator, lora_forward: Callable[..., Tensor]) -> int:
-    """Have `lora_forward` compute the adapted layers from now on, and return how many it took over.
-
-    Layers that are packed in 4 bits stay with PEFT: plain torch would keep each one unpacked for the backward pass.
-    """
-
-    def forward(layer: Any, x: Tensor) -> Tensor:
-        frozen, a, b = layer.base_layer, layer.lora_A["default"].weight, layer.lora_B["default"].weight
-        h = lora_forward(x.flatten(0, -2).to(a.dtype), frozen.weight.to(a.dtype), a, b, generator.settings.lora_alpha)
-        h = h if frozen.bias is None else h + frozen.bias
-        return h.unflatten(0, x.shape[:-1]).to(x.dtype)
-
-    layers = [layer for layer in adapter_layers(generator).values() if type(layer.base_layer) is torch.nn.Linear]
-    for layer in layers:
-        layer.forward = partial(forward, layer)
-    return len(layers)
+def run_on(generator: Generator, network: Any) -> None:
+    """Have the generator use this adapted network, with the reference's adapter on it."""
+    generator.network, generator.model = network, ChatModel(network.eval(), generator.model.tokenizer)
+    generator.set_weights(generator.reference)
+    generator.reference = generator.weights()  # the new network may have adapters where the old one had none

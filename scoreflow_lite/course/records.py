@@ -53,3 +53,10 @@ def followed_samples() -> list[Sample]:
     rows = open_run(reference_folder() / "starter" / "scoreflow-seed0").rows("samples")
     samples = (Sample(**row | {"ids": tuple(row["ids"])}) for row in rows)
     return [sample for sample in samples if sample.task_id == FOLLOWED and sample.iteration == 1]
+
+
+def followed_scores() -> list[Scored]:
+    """That task's row of the score table, with a cell for each workflow of the menu."""
+    scorer = open_scorer(Settings.create(profile="cpu", score_table=True))
+    task = followed_task(scorer.settings)
+    return scorer.score([(each, task) for each in scorer.grammar.expand("<workflow>")])

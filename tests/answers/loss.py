@@ -41,20 +41,6 @@ ANSWERS = {
             log_of_zero,
         ],
     },
-    "implicit_reward": {
-        "right": [
-            lambda logp, reference, beta: beta * logp - beta * reference,
-            lambda logp, reference, beta: logp.sub(reference.detach()).mul(beta),
-        ],
-        "wrong": [
-            lambda logp, reference, beta: beta * (reference - logp),
-            lambda logp, reference, beta: beta * logp - reference,
-            lambda logp, reference, beta: (logp - reference) / beta,
-            lambda logp, reference, beta: beta * (logp / reference).log(),
-            lambda logp, reference, beta: beta * (logp - reference).detach(),
-            lambda logp, reference, beta: beta * logp.sub_(reference),
-        ],
-    },
     "score_dpo_loss": {
         "right": [
             lambda r_w, r_l, s_w, s_l: softplus((1 - s_l) * r_l - s_w * r_w),

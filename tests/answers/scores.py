@@ -1,7 +1,6 @@
-"""Right and wrong answers to the exercises on scores and pairs."""
+"""Right and wrong answers to the exercises on scores."""
 
 import random
-from itertools import combinations, permutations
 from statistics import fmean, median, quantiles
 
 import numpy as np
@@ -44,24 +43,6 @@ def unpaired(a, b, groups, rng, resamples=2000):
     return cuts[0], cuts[-1]
 
 
-def pairs_by_combinations(scores, tie=1e-9):
-    unequal = [(i, j) for i, j in combinations(range(len(scores)), 2) if abs(scores[i] - scores[j]) > tie]
-    return [(i, j) if scores[i] > scores[j] else (j, i) for i, j in reversed(unequal)]
-
-
-def pairs_where(wins):
-    return lambda scores: [(w, lo) for w, lo in permutations(range(len(scores)), 2) if wins(scores[w], scores[lo])]
-
-
-def shares(values, extra=0.0):
-    return [value / (sum(values) + extra) for value in values]
-
-
-def weights_with_numpy(score_pairs, alpha):
-    s_w, s_l = np.reshape(score_pairs, (-1, 2)).T
-    return ((s_w - s_l) ** alpha / ((s_w - s_l) ** alpha).sum()).tolist()
-
-
 ANSWERS = {
     "mean_score": {
         "right": [
@@ -92,28 +73,6 @@ ANSWERS = {
             bootstrap(mean=lambda drawn: fmean(map(fmean, drawn))),
             bootstrap(tail=0.05),
             bootstrap(tail=0.005),
-        ],
-    },
-    "make_pairs": {
-        "right": [pairs_by_combinations, lambda scores: np.argwhere(np.subtract.outer(scores, scores) > 1e-9).tolist()],
-        "wrong": [
-            pairs_where(lambda s_w, s_l: s_w >= s_l),
-            pairs_where(lambda s_w, s_l: s_w > s_l),
-            pairs_where(lambda s_w, s_l: s_l > s_w + 1e-9),
-            lambda scores: pairs_by_combinations(scores, tie=0.01),
-            lambda scores: pairs_by_combinations(sorted(scores, reverse=True)),
-            lambda scores: [(w, lo) for w, lo in pairs_by_combinations(scores) if scores[w] == max(scores)],
-            lambda scores: [(scores.index(x), scores.index(y)) for x in scores for y in scores if x > y + 1e-9],
-        ],
-    },
-    "pair_weights": {
-        "right": [lambda pairs, alpha: shares([pow(w - lo, alpha) for w, lo in pairs]), weights_with_numpy],
-        "wrong": [
-            lambda pairs, alpha: [(w - lo) ** alpha for w, lo in pairs],
-            lambda pairs, alpha: shares([w**alpha - lo**alpha for w, lo in pairs]),
-            lambda pairs, alpha: shares([(w - lo) ** 3 for w, lo in pairs]),
-            lambda pairs, alpha: [share**alpha for share in shares([w - lo for w, lo in pairs])],
-            lambda pairs, alpha: shares([(w - lo) ** alpha for w, lo in pairs], extra=1e-8),
         ],
     },
 }

@@ -1,92 +1,94 @@
-"""Right and wrong answers to the exercises of checkers/training.py."""
+"""Right and wrong answers to the exercises on QLoRA."""
 
 from functools import partial
+from random import Random
 
 import torch
+from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from scoreflow_lite import score_dpo_loss
 
-
-def each_loss(rewards, scores, pairs, pair_loss):
-    won, lost = torch.tensor(pairs).T
-    return pair_loss(rewards[won], rewards[lost], scores[won], scores[lost])
+LINEAR = "q_proj k_proj v_proj o_proj gate_proj up_proj down_proj".split()
 
 
-def pair_by_pair(rewards, scores, pairs, weights, pair_loss):
-    total = 0
-    for (won, lost), weight in zip(pairs, weights):
-        total += weight * pair_loss(rewards[won], rewards[lost], scores[won], scores[lost])
-    return total
+def load(name, rank, lora_alpha, top_blocks, device, dtype, bits=(), lora=(), quantize=True, by_name=False):
+    bits = dict(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype) | dict(bits)
+    options = {"quantization_config": BitsAndBytesConfig(**bits)} if quantize else {}
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, device_map=device, **options)
+    top = list(range(model.config.num_hidden_layers))[-top_blocks:]
+    where = dict(target_modules=LINEAR, layers_to_transform=top)
+    if by_name:
+        where = dict(target_modules=rf".*\.({'|'.join(map(str, top))})\..*_proj")
+    return get_peft_model(model, LoraConfig(**dict(r=rank, lora_alpha=lora_alpha) | where | dict(lora)))
 
 
-def step_in_order(order, compute_loss, optimizer, schedule, result=torch.Tensor.item):
-    loss = compute_loss()
-    actions = {"zero": optimizer.zero_grad, "backward": loss.backward, "step": optimizer.step, "decay": schedule.step}
-    for action in order.split():
-        actions[action]()
-    return result(loss)
+def swapping(network, reference, dataset, log_probs, keep=torch.clone, gradient=False):
+    current = {name: keep(weight) for name, weight in get_peft_model_state_dict(network).items()}
+    set_peft_model_state_dict(network, reference)
+    with torch.set_grad_enabled(gradient):
+        found = list(map(log_probs, dataset))
+    set_peft_model_state_dict(network, current)
+    return found
 
 
-def loop(sample, score, make_terms, train, validate, iterations, stop, flaw=""):
-    samples, history = [], [] if flaw == "no start" else [validate()]
-    for iteration in range(iterations) if flaw == "from 0" else range(1, iterations + 1):
-        if flaw == "forgets once" and iteration == 2:
-            samples.clear()
-        samples.extend(score(sample(iteration)))
-        terms = make_terms(samples)
-        if not terms:
-            break
-        if flaw != "never trains":
-            train(terms)
-        history.append(validate())
-        if flaw != "never stops" and stop(history[:-1] if flaw == "stops late" else history):
-            break
-    return history[-1] if flaw == "last score" else history
+@torch.no_grad()
+def without_adapter(network, reference, dataset, log_probs):
+    with network.disable_adapter():
+        return list(map(log_probs, dataset))
 
 
-def while_loop(sample, score, make_terms, train, validate, iterations, stop):
-    samples, history = (), (validate(),)
-    while len(history) <= iterations and not stop(history):
-        samples += tuple(score(sample(len(history))))
-        if not (terms := make_terms(samples)):
-            return history
-        train(terms)
-        history += (validate(),)
-    return history
+def train(network, dataset, references, log_probs, pair_loss, settings, flaw="", scale=1):
+    adapter = [weight for weight in network.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(adapter, weight_decay=0.01 if flaw == "decay" else 0)
+    rng, log, steps = Random(7), [], settings.epochs * len(dataset)
+    for _ in range(settings.epochs):
+        places = list(range(len(dataset)))
+        if flaw != "no shuffle":
+            rng.shuffle(places)
+        for place in places:
+            entry, term = dataset[place], 0
+            r = (1 if flaw == "no beta" else settings.beta) * (log_probs(entry) - references[place])
+            s, loss = torch.tensor(entry["scores"]), score_dpo_loss if flaw == "own loss" else pair_loss
+            for (w, lo), weight in zip(entry["pairs"], entry["weights"]):
+                term += (1 if flaw == "no weights" else weight) * loss(r[w], r[lo], s[w], s[lo])
+            (scale * term).backward()
+            left = 1 if flaw == "constant rate" else 1 - len(log) / steps
+            optimizer.param_groups[0]["lr"] = settings.learning_rate * left
+            if flaw != "no step":
+                optimizer.step()
+            if flaw != "no zeroing":
+                optimizer.zero_grad()
+            log.append((place, term.detach() if flaw == "logs tensors" else term.item()))
+    return log
 
 
-def algorithm_1(sample, score, make_terms, train, validate, iterations, stop):
-    history = [validate()]
-    while len(history) <= iterations and not stop(history):
-        preferences = make_terms(score(sample(len(history))))
-        train(preferences)
-        history.append(validate())
-    return history
-
-
-FLAWS = "no start,from 0,forgets once,never trains,never stops,stops late,last score".split(",")
+FLAWS = "decay,no shuffle,no beta,own loss,no weights,constant rate,no step,no zeroing,logs tensors".split(",")
 ANSWERS = {
-    "task_loss": {
-        "right": [pair_by_pair, lambda r, s, pairs, w, loss: (torch.tensor(w) * each_loss(r, s, pairs, loss)).sum()],
+    "load_qlora": {
+        "right": [load, partial(load, by_name=True)],
         "wrong": [
-            lambda r, s, pairs, w, loss: each_loss(r, s, pairs, loss).mean(),
-            lambda r, s, pairs, w, loss: (torch.tensor(w) * each_loss(r, s, pairs, loss)).mean(),
-            lambda r, s, pairs, w, loss: pair_by_pair(r, s, pairs, w, loss) / sum(w),
-            lambda r, s, pairs, w, loss: pair_by_pair(r, s, pairs, w, loss).detach(),
-            lambda r, s, pairs, w, loss: pair_by_pair(r, s, pairs, w, score_dpo_loss),
-            lambda r, s, pairs, w, loss: pair_by_pair(r, s, [pair[::-1] for pair in pairs], w, loss),
+            partial(load, quantize=False),
+            partial(load, bits={"bnb_4bit_quant_type": "fp4"}),
+            partial(load, bits={"bnb_4bit_compute_dtype": None}),
+            partial(load, lora={"layers_to_transform": [0, 1]}),
+            partial(load, lora={"target_modules": ["q_proj", "v_proj"]}),
+            partial(load, lora={"lora_alpha": 8}),
+            partial(load, lora={"lora_dropout": 0.05}),
+            partial(load, lora={"modules_to_save": ["lm_head"]}),
         ],
     },
-    "train_step": {
-        "right": [partial(step_in_order, order) for order in ("zero backward step decay", "backward step zero decay")],
+    "reference_pass": {
+        "right": [swapping, lambda *arguments: [each.detach() for each in swapping(*arguments, gradient=True)]],
         "wrong": [
-            partial(step_in_order, "backward step decay"),
-            partial(step_in_order, "backward zero step decay"),
-            partial(step_in_order, "zero step decay"),
-            partial(step_in_order, "zero backward decay step"),
-            partial(step_in_order, "zero backward step"),
-            partial(step_in_order, "zero backward step decay", result=torch.clone),
+            partial(swapping, keep=torch.detach),
+            partial(swapping, gradient=True),
+            without_adapter,
+            lambda network, reference, dataset, log_probs: [log_probs(entry).detach() for entry in dataset],
         ],
     },
-    "scoreflow_loop": {"right": [loop, while_loop, algorithm_1], "wrong": [partial(loop, flaw=flaw) for flaw in FLAWS]},
+    "train_adapter": {
+        "right": [train, partial(train, scale=4)],
+        "wrong": [partial(train, flaw=flaw) for flaw in FLAWS],
+    },
 }

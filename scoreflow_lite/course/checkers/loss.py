@@ -34,19 +34,6 @@ def check_workflow_log_prob(answer: Answer) -> None:
         expect_function(answer, library_workflow_log_prob, (its_logits, ids, counted, allowed), 1, hint)
 
 
-def library_implicit_reward(logp: Tensor, reference_logp: Tensor, beta: float) -> Tensor:
-    return loss.implicit_reward(logp, reference_logp, beta)
-
-
-def check_implicit_reward(answer: Answer) -> None:
-    logp, reference_logp = tensor([-1.0, -4.0, -2.0]), tensor([-3.0, -1.0, -2.0])
-    for beta, hint in (
-        (1.0, "One reward a workflow, positive where the policy finds it likelier. The inputs are logarithms already."),
-        (0.1, "Multiply the whole difference by beta."),
-    ):
-        expect_function(answer, loss.implicit_reward, (logp, reference_logp, beta), 1, hint)
-
-
 def library_score_dpo_loss(r_w: Tensor, r_l: Tensor, s_w: Tensor | float, s_l: Tensor | float) -> Tensor:
     return loss.score_dpo_loss(r_w, r_l, s_w, s_l)
 

@@ -1,14 +1,12 @@
-"""Checkers for the lessons on scores and on pairs. They need no torch."""
+"""Checkers for the lesson on scores. They need no torch."""
 
 import copy
 from collections.abc import Sequence
 from random import Random
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
-from ...pairs import Group, Sample, d, pairs_in
 from .expecting import Answer, expect, expect_form, same
 
 # At this many resamples, luck moves an end of the interval by under 1% of its width. A 90% interval's ends are 8% off.
@@ -72,52 +70,3 @@ def expect_interval(answer: Answer, a: list[float], b: list[float], groups: list
     assert max(abs(got_low - low), abs(got_high - high)) <= TOLERANCE * (high - low), (
         f"{hint}\nFor {case}, it should give about ({low:.3f}, {high:.3f}), and gave ({got_low:.3f}, {got_high:.3f})."
     )
-
-
-def library_make_pairs(scores: Sequence[float]) -> list[tuple[int, int]]:
-    group = Group("", tuple(Sample("", "", score) for score in scores), (1,) * len(scores))
-    return [(pair.winner, pair.loser) for pair in pairs_in(group, d)]
-
-
-def check_make_pairs(answer: Answer) -> None:
-    def in_order(scores: list[float]) -> list[Any]:
-        pairs = answer(scores)
-        assert isinstance(pairs, list | tuple), f"Return a list of pairs, and not the {type(pairs).__name__} {pairs!r}."
-        return sorted(pairs, key=tuple)
-
-    cases: list[tuple[list[float], str]] = [
-        ([1.0, 0.0], "A pair is (the winner's place, the loser's place)."),
-        ([0.5, 0.0, 1.0], "Every two unequal scores form a pair. Places refer to the list as it was given."),
-        ([0.0, 1.0, 1.0, 0.0], "Equal scores form no pair, but each has its own place."),
-        ([0.5, 0.5], "Equal scores form no pair."),
-        ([0.1 + 0.2, 0.3], "These differ only by rounding. Ask for a gap of more than 1e-9."),
-        ([0.5, 0.5001], "A narrow win is still a win."),
-        ([1.0], "One workflow has no rival."),
-        ([], "No workflows, no pairs."),
-    ]
-    for scores, hint in cases:
-        expect(in_order, (scores,), library_make_pairs(scores), hint)
-
-
-def library_pair_weights(score_pairs: Sequence[tuple[float, float]], alpha: float) -> list[float]:
-    # In units of the widest gap, so that a huge alpha cannot round every d to 0. The unit cancels in the division.
-    widest = max((s_w - s_l for s_w, s_l in score_pairs), default=1.0)
-    weights = [d((s_w - s_l) / widest, 0.0, alpha) for s_w, s_l in score_pairs]
-    total = sum(weights)
-    return [weight / total for weight in weights]
-
-
-def check_pair_weights(answer: Answer) -> None:
-    cases: list[tuple[list[tuple[float, float]], float, str]] = [
-        ([(1.0, 0.0), (0.5, 0.0)], 1, "Divide each d by the total of all, so that the weights add up to 1."),
-        ([(1.0, 0.5), (1.0, 0.0)], 3, "Subtract first, then raise to the power alpha. Keep the pairs' order."),
-        ([(1.0, 0.0), (0.75, 0.5), (1.0, 0.0)], 0.5, "Each pair has a weight, even if another has the same scores."),
-        ([(1.0, 0.0), (0.5, 0.25)], 0, "At alpha = 0 all pairs weigh the same."),
-        ([(0.51, 0.5)], 3, "A lone pair has all the weight, however narrow. Add nothing to the total."),
-        ([], 3, "No pairs, no weights."),
-    ]
-    for score_pairs, alpha, hint in cases:
-        expect(answer, (score_pairs, alpha), library_pair_weights(score_pairs, alpha), hint)
-    # From NumPy's floats, torch would make a tensor of float64, which the float32 losses cannot be multiplied with.
-    [weight] = answer([(1.0, 0.5)], 3)
-    assert type(weight) in (float, int), f"Training needs Python's own floats, and not {weight!r}. `float()` makes one."

@@ -1,157 +1,197 @@
-"""Checkers for the pieces that train the generator: a task's loss, one step, and Algorithm 1."""
+"""Checkers for the lesson on QLoRA: loading a model, the reference pass, and the training loop. They use toy models."""
 
-from collections.abc import Callable, Sequence
+import copy
+import tempfile
+from collections.abc import Sequence
 from functools import partial
+from random import Random
 from typing import Any
 
+import peft
 import torch
+import transformers
 from torch import Tensor, tensor
 
 from ...loss import score_dpo_loss
-from .expecting import Answer, expect_form, same
-from .loss import expect_function
+from ...models.adapters import Weights, get_weights, set_weights
+from ...models.hardware import Hardware
+from ...models.loading import load_model
+from ...models.memory import in_top_blocks, linear_layers
+from ...settings import Settings
+from .expecting import Answer, call, expect_form, same
+from .pairs import Entry
+
+Log = list[tuple[int, float]]  # for each update, the entry's place in the data set, and its term of the loss
+ENTRIES = [
+    {"task_id": 0, "scores": [1.0, 0.0, 0.5], "pairs": [(0, 1), (0, 2), (2, 1)], "weights": [0.4, 0.05, 0.05]},
+    {"task_id": 1, "scores": [0.25, 0.75, 0.25], "pairs": [(1, 0), (1, 2)], "weights": [0.1, 0.2]},
+    {"task_id": 2, "scores": [0.5, 0.5, 1.0], "pairs": [(2, 0), (2, 1)], "weights": [0.1, 0.05]},
+    {"task_id": 3, "scores": [0.0, 0.25, 0.0], "pairs": [(1, 0), (1, 2)], "weights": [0.03, 0.02]},
+]
 
 
-def library_task_loss(
-    rewards: Tensor, scores: Tensor, pairs: Sequence[tuple[int, int]], weights: Sequence[float], pair_loss: Answer
-) -> Tensor:
-    """What `PairTerm.loss` computes."""
-    won, lost = [winner for winner, _ in pairs], [loser for _, loser in pairs]
-    return rewards.new_tensor(weights) @ pair_loss(rewards[won], rewards[lost], scores[won], scores[lost])
-
-
-def check_task_loss(answer: Answer) -> None:
-    def another_loss(r_w: Tensor, r_l: Tensor, s_w: Tensor, s_l: Tensor) -> Tensor:
-        return (s_w - s_l - r_w + r_l) ** 2
-
-    rewards, scores = tensor([0.5, -1.0, 2.0]), tensor([0.6, 0.2, 0.9])
-    pairs = [(2, 0), (2, 1), (0, 1)]
-    cases = [
-        ([(2, 1)], [1.0], score_dpo_loss, "A pair is (the winner's place, the loser's place). Return one number."),
-        (pairs, [0.1, 0.7, 0.2], score_dpo_loss, "Multiply each pair's loss by its own weight, and add them up."),
-        (pairs, [0.01, 0.07, 0.02], score_dpo_loss, "The weights add up to 1 over all tasks. Do not rescale them."),
-        (pairs, [0.1, 0.7, 0.2], another_loss, "Use the pair_loss that you are given."),
+def library_load_qlora(name: str, rank: int, lora_alpha: int, top_blocks: int, device: str, dtype: torch.dtype) -> Any:
+    network = load_model(name, Hardware(device, dtype), quantize=True).network
+    config = network.config.get_text_config()
+    layers = [
+        each for each in linear_layers(network) if in_top_blocks(each, config, top_blocks / config.num_hidden_layers)
     ]
-    for its_pairs, weights, pair_loss, hint in cases:
-        expect_function(answer, library_task_loss, (rewards, scores, its_pairs, weights, pair_loss), 1, hint)
+    return peft.get_peft_model(network, peft.LoraConfig(r=rank, lora_alpha=lora_alpha, target_modules=layers))
 
 
-def library_train_step(compute_loss: Callable[[], Tensor], optimizer: Any, schedule: Any) -> float:
-    """The heart of `train.descend`."""
-    optimizer.zero_grad()
-    loss = compute_loss()
-    loss.backward()
-    optimizer.step()
-    schedule.step()
-    return float(loss.item())
+def check_load_qlora(answer: Answer) -> None:
+    sizes = dict(vocab_size=32, hidden_size=64, intermediate_size=64, num_attention_heads=2, num_hidden_layers=5)
+    transformers.logging.disable_progress_bar()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        toy = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes))
+        toy.save_pretrained(folder)
+        network = call(answer, (folder, 4, 12, 2, "cpu", torch.bfloat16), "It was given a folder with a small Llama.")
+    assert isinstance(network, peft.PeftModel), "Return what get_peft_model returns."
+
+    blocks = network.get_base_model().model.layers
+    frozen = blocks[0].self_attn.q_proj
+    frozen = getattr(frozen, "base_layer", frozen)
+    assert hasattr(frozen.weight, "quant_type"), "The weights are not in 4 bits. Pass quantization_config."
+    assert frozen.weight.quant_type == "nf4", 'The levels are not NF4\'s. Set bnb_4bit_quant_type to "nf4".'
+    assert frozen.compute_dtype == torch.bfloat16, "The layers should compute in dtype. Set bnb_4bit_compute_dtype."
+    assert network.get_input_embeddings().weight.dtype == torch.bfloat16, "Pass dtype to from_pretrained too."
+
+    counts = [sum(hasattr(module, "lora_A") for module in block.modules()) for block in blocks]
+    assert counts == [0, 0, 0, 7, 7], (
+        "Adapt all seven linear layers of each of the last top_blocks blocks.\n"
+        f"For 2 of 5 blocks, the adapted layers should number [0, 0, 0, 7, 7], and they number {counts}."
+    )
+    config = network.peft_config["default"]
+    assert (config.r, config.lora_alpha) == (4, 12), "Hand rank and lora_alpha to LoraConfig, as r and lora_alpha."
+    assert not config.lora_dropout, "Leave out dropout. With it, the policy would never equal the reference."
+    trained = [name for name, weight in network.named_parameters() if weight.requires_grad]
+    assert len(trained) == 2 * 14 and all("lora_" in name for name in trained), "Train those A and B, and nothing else."
 
 
-class Halving:
-    """A schedule that halves the learning rate. Unlike torch's, it gives no warning when it is called too soon."""
+def toy_policy() -> tuple[Any, Answer]:
+    """An adapted layer that gives each of four tasks a policy over three workflows, and its `log_probs(entry)`."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        config = peft.LoraConfig(r=2, lora_alpha=2, target_modules=["0"], init_lora_weights=False)
+        network, tasks = peft.get_peft_model(torch.nn.Sequential(torch.nn.Linear(5, 3)), config), torch.randn(4, 5)
+    return network, lambda entry: network(tasks[entry["task_id"]]).log_softmax(-1)
 
-    def __init__(self, optimizer: Any) -> None:
-        self.optimizer = optimizer
 
-    def step(self) -> None:
-        self.optimizer.param_groups[0]["lr"] /= 2
+@torch.no_grad()
+def library_reference_pass(
+    network: Any, reference: Weights, dataset: Sequence[Entry], log_probs: Answer
+) -> list[Tensor]:
+    """`train.fixed_logp`, inside `Generator.using`."""
+    current = get_weights(network)
+    set_weights(network, reference)
+    try:
+        return [log_probs(entry) for entry in dataset]
+    finally:
+        set_weights(network, current)
 
 
 @torch.enable_grad()
-def check_train_step(answer: Answer) -> None:
-    """Two steps downhill on w squared, from w = 1, whose gradient is 2w."""
-    w, calls = torch.ones((), requires_grad=True), []
-    optimizer = torch.optim.SGD([w], lr=0.2)
+def check_reference_pass(answer: Answer) -> None:
+    network, log_probs = toy_policy()
+    current = get_weights(network)
+    reference = {name: 0.5 - weight for name, weight in current.items()}
+    wanted = library_reference_pass(network, reference, ENTRIES, log_probs)
 
-    def compute_loss() -> Tensor:
-        calls.append(w.item())
-        return w**2
-
-    got = answer(compute_loss, optimizer, Halving(optimizer))
-    assert len(calls) == 1, f"Call compute_loss() once, not {len(calls)} times: each call is a pass of the model."
-    assert w.item() != 1, "The weight did not move. Call backward(), then optimizer.step(), with no zeroing between."
-    assert same(w, 0.6), f"The weight should go from 1 to 0.6, and went to {w:.3f}. Step the schedule last."
-    assert same(optimizer.param_groups[0]["lr"], 0.1), "Call schedule.step() once, after optimizer.step()."
-    assert isinstance(got, float) and same(got, 1.0), f"Return the loss as a plain float: 1.0 here, not {got!r}."
-    answer(compute_loss, optimizer, Halving(optimizer))
-    assert same(w, 0.48), (
-        f"A second step should take the weight to 0.48, and took it to {w:.3f}. "
-        "backward() adds to the gradient that is already there, so zero it in every step."
+    got = answer(network, copy.deepcopy(reference), copy.deepcopy(ENTRIES), log_probs)
+    assert same(got, wanted), (
+        "Return a list with log_probs(entry) for each entry, computed while the network holds the reference's adapter. "
+        "That is not the same as having no adapter."
+    )
+    expect_form(got, wanted)
+    assert not any(each.requires_grad for each in got), "These must carry no gradient. Use torch.no_grad()."
+    assert same(get_weights(network), current), (
+        "Afterwards the network must hold its own adapter again. get_peft_model_state_dict gives the live tensors, "
+        "which the reference then overwrites, so clone them first."
     )
 
 
-def library_scoreflow_loop(
-    sample: Answer, score: Answer, make_terms: Answer, train: Answer, validate: Answer, iterations: int, stop: Answer
-) -> list[float]:
-    """`scoreflow.iterate`, with the validation that `runs.training.search` puts around it."""
-    samples: list[Any] = []
-    history = [validate()]
-    for iteration in range(1, iterations + 1):
-        samples = samples + score(sample(iteration))
-        terms = make_terms(samples)
-        if not terms:
-            break
-        train(terms)
-        history.append(validate())
-        if stop(history):
-            break
-    return history
+def library_train_adapter(
+    network: Any,
+    dataset: Sequence[Entry],
+    references: Sequence[Tensor],
+    log_probs: Answer,
+    pair_loss: Answer,
+    settings: Settings,
+) -> Log:
+    """`train.descend`, on the lessons' data set."""
+    rng = Random(settings.seed)
+    order = [place for _ in range(settings.epochs) for place in rng.sample(range(len(dataset)), len(dataset))]
+    return descend(order, network, dataset, references, log_probs, pair_loss, settings)
 
 
-def papers_loop(
-    sample: Answer, score: Answer, make_terms: Answer, train: Answer, validate: Answer, iterations: int, stop: Answer
-) -> list[float]:
-    """Algorithm 1 as the paper has it: an iteration trains on its own samples alone, and ties do not end the loop."""
-    history = [validate()]
-    for iteration in range(1, iterations + 1):
-        train(make_terms(score(sample(iteration))))
-        history.append(validate())
-        if stop(history):
-            break
-    return history
+def descend(
+    order: Sequence[int],
+    network: Any,
+    dataset: Sequence[Entry],
+    references: Sequence[Tensor],
+    log_probs: Answer,
+    pair_loss: Answer,
+    settings: Settings,
+) -> Log:
+    adapter = [weight for weight in network.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(adapter, lr=settings.learning_rate, weight_decay=0)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, start_factor=1, end_factor=0, total_iters=len(order))
+    log = []
+    for place in order:
+        entry = dataset[place]
+        rewards, scores = settings.beta * (log_probs(entry) - references[place]), tensor(entry["scores"])
+        won, lost = tensor(entry["pairs"]).T
+        term = tensor(entry["weights"]) @ pair_loss(rewards[won], rewards[lost], scores[won], scores[lost])
+        optimizer.zero_grad()
+        (len(dataset) * term).backward()
+        optimizer.step()
+        schedule.step()
+        log.append((place, term.item()))
+    return log
 
 
-def check_scoreflow_loop(answer: Answer) -> None:
-    cases = [
-        (1, 9, True, "Validate before any training. Then sample, score, make terms, train, and validate again."),
-        (3, 9, True, "Count from 1. Make the terms from the new samples, or from all so far, oldest first."),
-        (3, 1, True, "End the loop once stop(history) is true. Ask it after the newest score has joined the history."),
-        (3, 9, False, "With no terms there is nothing to learn from. Either end the loop, or validate and go on."),
-    ]
-    for iterations, stop_after, has_pairs, hint in cases:
-        run = partial(calls_of, iterations=iterations, stop_after=stop_after, has_pairs=has_pairs)
-        calls, got = run(answer)
-        wanted_calls, wanted = run(papers_loop)
-        if calls != wanted_calls:
-            wanted_calls, wanted = run(library_scoreflow_loop)
-        for place, (call, wanted_call) in enumerate(zip([*calls, "the end"], [*wanted_calls, "the end"])):
-            after = f"After {calls[place - 1]}" if place else "First"
-            assert call == wanted_call, f"{hint}\n{after} should come {wanted_call}, and there came {call}."
-        assert same(got, wanted), f"It should return every validation score, {wanted}, and gave {got!r}."
-        expect_form(got, wanted)
+@torch.enable_grad()
+def check_train_adapter(answer: Answer) -> None:
+    """Any shuffle is right, so the library's loop is run in the answer's own order."""
+
+    def another_loss(r_w: Tensor, r_l: Tensor, s_w: Tensor, s_l: Tensor) -> Tensor:
+        return (s_w - s_l - r_w + r_l) ** 2
+
+    def run(loop: Answer, pair_loss: Answer, dataset: list[Entry] = ENTRIES) -> tuple[Any, Weights]:
+        network, log_probs = toy_policy()
+        references = [tensor([-1.0, -2.0, -0.7]).roll(place) for place in range(len(dataset))]
+        settings = Settings(epochs=5, learning_rate=0.05, beta=0.7)
+        return loop(network, copy.deepcopy(dataset), references, log_probs, pair_loss, settings), get_weights(network)
+
+    for pair_loss, hint in (
+        (score_dpo_loss, "A term is the sum of each pair's weight times its loss, from rewards that include beta."),
+        (another_loss, "Use the pair_loss that you are given."),
+    ):
+        log, weights = run(answer, pair_loss)
+        order = order_in(log)
+        wanted, wanted_weights = run(partial(descend, order), pair_loss)
+        assert same(log[0], wanted[0]), (
+            f"{hint} Log the term itself, before it is scaled.\nThe log should open with {wanted[0]}, not {log[0]}."
+        )
+        expect_form(log, wanted)
+        assert same(log[1], wanted[1]), (
+            "The first term is right, but the first update is not. Go backward, step AdamW at settings.learning_rate "
+            "with weight_decay=0, and only then step the schedule."
+        )
+        assert same(log, wanted) and same(weights, wanted_weights), (
+            "The first update is right, but later ones are not. Is the gradient zeroed for each? Is there one "
+            "optimizer for all epochs, and does its rate fall in a line from the full rate to 0 over all updates?"
+        )
+    nothing = call(run, (answer, score_dpo_loss, []), "If all workflows tie, the data set is empty.")[0]
+    assert same(nothing, []), "An empty data set gives an empty log."
 
 
-def calls_of(loop: Answer, iterations: int, stop_after: int, has_pairs: bool) -> tuple[list[str], Any]:
-    """Run a loop on steps that only note how they were called. Returns those notes, and the loop's result."""
-    calls: list[str] = []
-
-    def sample(iteration: int) -> list[str]:
-        calls.append(f"sample({iteration})")
-        return [f"draft {iteration}"]
-
-    def score(drafts: list[str]) -> list[str]:
-        calls.append(f"score({list(drafts)})")
-        return [draft.replace("draft", "sample") for draft in drafts]
-
-    def make_terms(samples: list[str]) -> list[str]:
-        calls.append(f"make_terms({list(samples)})" if has_pairs else "make_terms(samples that all tie)")
-        return [f"term of {len(samples)}"] if has_pairs else []
-
-    def train(terms: list[str]) -> None:
-        if terms:  # training on nothing changes nothing
-            calls.append(f"train({list(terms)})")
-
-    def validate() -> float:
-        calls.append("validate()")
-        return calls.count("validate()") / 8
-
-    return calls, loop(sample, score, make_terms, train, validate, iterations, lambda scores: len(scores) > stop_after)
+def order_in(log: Any) -> list[int]:
+    n = len(ENTRIES)
+    is_log = isinstance(log, list) and all(isinstance(row, tuple | list) and len(row) == 2 for row in log)
+    assert is_log and len(log) == 5 * n, f"Return a (place, term) for each update: {5 * n} for {n} entries in 5 epochs."
+    order = [place for place, _ in log]
+    epochs = {tuple(order[start : start + n]) for start in range(0, len(order), n)}
+    assert all(sorted(epoch) == list(range(n)) for epoch in epochs), "An epoch takes each entry exactly once."
+    assert len(epochs) > 1, "Shuffle the entries anew for each epoch."
+    return order

@@ -47,24 +47,22 @@ def influence(scores: Tensor, curves: Mapping[float, Tensor]) -> Figure:
     return fig
 
 
-def plot_fit(updates: Sequence[tuple[float, float]], rewards: Sequence[tuple[float, float]]) -> Figure:
-    """Training, from each update's (mean pair loss, task's weight); its result, from each (score, implicit reward)."""
-    fig, (falling, result) = figure(10, 3.6, ncols=2)
-    sizes = [12 + 500 * weight for _, weight in updates]
-    falling.scatter(range(1, len(updates) + 1), [loss for loss, _ in updates], sizes, color=BLUE, alpha=0.6, lw=0)
-    falling.axhline(math.log(2), color=GREY, lw=0.8, ls="--")
-    falling.set(title="The loss before each update (dashed: ln 2)", xlabel="update; a larger dot is a heavier task")
-    falling.set(ylabel="the task's loss ÷ its weight")
-    falling.margins(y=0.1)
-    falling.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    result.scatter([score for score, _ in rewards], [reward for _, reward in rewards], color=BLUE, alpha=0.5, lw=0)
-    result.axhline(0, color=GREY, lw=0.8, ls="--")
-    result.set(title="Each workflow after training", xlabel="score", ylabel="implicit reward", xlim=(-0.05, 1.05))
-    for ax in (falling, result):
-        note_if_empty(ax, updates, "no pairs were trained on")
+def plot_loss(trainings: Sequence[tuple[Sequence[Mapping[str, Any]], Sequence[tuple[int, float]]]]) -> Figure:
+    """The loss over the updates, from the data set and the log of each training in turn.
+
+    An update sees one task. So the curve adds up each task's latest term, and divides by those tasks' weight.
+    """
+    fig, ax = figure(8, 3.4)
+    start = 1
+    for number, (dataset, log) in enumerate(trainings, start=1):
+        latest, curve = {}, []
+        for place, term in log:
+            latest[place] = term
+            curve.append(sum(latest.values()) / (sum(sum(dataset[each]["weights"]) for each in latest) or math.inf))
+        ax.plot(range(start, start + len(log)), curve, lw=2, label=f"iteration {number}")
+        start += len(log)
+    ax.axhline(math.log(2), color=GREY, lw=0.8, ls="--", label="ln 2")
+    ax.set(xlabel="update", ylabel="loss, by each task's latest term", ylim=(0, None))
+    ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    ax.legend(frameon=False)
     return fig
-
-
-def note_if_empty(ax: Any, drawn: Sequence[object], note: str) -> None:
-    if not drawn:
-        ax.text(0.5, 0.6, note, transform=ax.transAxes, ha="center", color=GREY)

@@ -31,7 +31,8 @@ def score_by_iteration(history: Rows, chosen: int | None = None) -> Figure:
         ax.plot(drawn_by, means, "s--", color=ORANGE, label="samples on training tasks")
     if chosen is not None:
         ax.plot(chosen, scores[steps.index(chosen)], "o", ms=15, mfc="none", color=GREEN, label="chosen")
-    ax.set(xlabel="iterations of training", ylabel="mean score", xticks=steps, ylim=(-0.04, 1.04))
+    ax.set(xlabel="iterations of training", ylabel="mean score", xticks=steps)
+    ax.grid(axis="y", alpha=0.3)
     fig.legend(loc="outside upper center", ncols=3, frameon=False)
     return fig
 
@@ -93,19 +94,4 @@ def paired_gains(gains: Mapping[str, tuple[float, Sequence[float]]], label: str)
     ax.axvline(0, color="black", lw=0.8)
     ax.set_yticks(range(len(gains)), map(plain, gains))
     ax.set(xlabel=f"{plain(label)}, with its paired 95% interval", ylim=(len(gains) - 0.5, -0.5))
-    return fig
-
-
-def plot_before_after(scores: Mapping[str, tuple[float, float]]) -> Figure:
-    """An arrow for each named run, from its test score before training to that after. The first run stands out."""
-    fig, ax = figure(7.5, 1.1 + 0.3 * len(scores))
-    for place, (before, after) in enumerate(scores.values()):
-        colour = GREY if place else "black"
-        ax.plot(before, place, "o", color=colour, mfc="white", zorder=3)
-        ax.annotate("", (after, place), (before, place), arrowprops={"arrowstyle": "-|>", "color": colour, "lw": 2})
-        label = f"{before:.2f} → {after:.2f}"
-        ax.text(1.02, place, label, transform=ax.get_yaxis_transform(), va="center", color=colour)
-    ax.set_yticks(range(len(scores)), map(plain, scores))
-    ax.set(xlabel="test score, from before training to after", xlim=(0, 1), ylim=(len(scores) - 0.5, -0.5))
-    ax.grid(axis="x", alpha=0.3)
     return fig

@@ -1,34 +1,31 @@
-"""Preference pairs, as arrows from winners to losers."""
+"""Preference pairs, as a grid of winners against losers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
+import numpy as np
 from matplotlib.figure import Figure
 
+from .names import workflow_name
 from .style import GREY, figure, plain
 
 
 def plot_pairs(
-    scores: Mapping[str, Mapping[str, float]], pairs: Sequence[tuple[str, int, int]], weights: Sequence[float] = ()
+    workflows: Sequence[str], scores: Sequence[float], pairs: Sequence[tuple[int, int]], weights: Sequence[float] = ()
 ) -> Figure:
-    """A panel a task, with each named workflow at its score, and an arrow for each (task, winner, loser).
-
-    Winner and loser are places among the task's workflows. With `weights`, an arrow is as thick as its pair is heavy.
-    """
-    fig, axes = figure(3 * len(scores), 3.2, ncols=len(scores), sharey=True, squeeze=False)
-    for ax, (task, named) in zip(axes[0], scores.items()):
-        points = list(enumerate(named.values()))
-        ax.scatter(range(len(named)), named.values(), s=70, color="black", zorder=3)
-        own = [(place, winner, loser) for place, (its_task, winner, loser) in enumerate(pairs) if its_task == task]
-        for place, winner, loser in own:
-            width = 0.6 + 7 * weights[place] if len(weights) else 1.5
-            style = dict(arrowstyle="-|>", color=GREY, lw=width, shrinkA=9, shrinkB=9, mutation_scale=16)
-            ax.annotate("", points[loser], points[winner], arrowprops=style)
-            if len(weights):
-                x, y = ((start + end) / 2 for start, end in zip(points[winner], points[loser]))
-                ax.text(x, y, f"{weights[place]:.2f}", ha="center", va="center", bbox=dict(fc="white", ec=GREY, pad=2))
-        if not own:
-            ax.text(0.5, 0.5, "no pair", transform=ax.transAxes, ha="center", color=GREY)
-        ax.set_xticks(range(len(named)), map(plain, named))
-        ax.set(title=plain(f"task: {task}"), xlim=(-0.5, len(named) - 0.5), ylim=(-0.1, 1.1))
-    axes[0, 0].set_ylabel("score")
+    """A cell for each (winner, loser) of one task, which holds the pair's gap, or its weight if `weights` are given."""
+    ranked = sorted(range(len(scores)), key=lambda place: -scores[place])
+    cells = np.full((len(scores), len(scores)), np.nan)
+    for (won, lost), value in zip(pairs, weights or [scores[won] - scores[lost] for won, lost in pairs], strict=True):
+        cells[ranked.index(won), ranked.index(lost)] = value
+    fig, ax = figure(4.2 + 0.7 * len(scores), 1.3 + 0.4 * len(scores))
+    darkest = 1.7 * np.nan_to_num(cells).max() or 1  # light enough for black text
+    ax.imshow(cells, cmap="Blues", vmin=-0.1 * darkest, vmax=darkest, aspect="auto")
+    for (row, column), value in np.ndenumerate(cells):
+        text, ink = ("·", GREY) if np.isnan(value) else (f"{value:.3f}" if weights else f"{value:.2f}", "black")
+        ax.text(column, row, text, ha="center", va="center", size=9, color=ink)
+    labels = [f"{plain(workflow_name(workflows[place]))}, {scores[place]:.2f}" for place in ranked]
+    letters = [chr(ord("A") + row) for row in range(len(scores))]
+    ax.set_yticks(range(len(scores)), [f"{label}   {letter}" for label, letter in zip(labels, letters)])
+    ax.set_xticks(range(len(scores)), letters)
+    ax.set(title="Each pair's weight" if weights else "Each pair's gap", xlabel="loser", ylabel="winner, and its score")
     return fig

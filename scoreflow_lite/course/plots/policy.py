@@ -1,13 +1,14 @@
 """Figures of a policy: how it gives a workflow a probability, what it is measured against, and where it moves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import torch
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from torch import Tensor
 
-from .style import GREY, OPERATOR_COLOURS, figure, operator_colour, plain
+from .names import workflow_name
+from .style import BLUE, GREY, OPERATOR_COLOURS, figure, operator_colour, plain
 from .workflows import arrow, box, canvas
 
 LEFT, COLUMN, ROW, GRID_TOP = 1.9, 1.15, 0.3, 1.95  # inches
@@ -93,4 +94,21 @@ def plot_policies(workflows: Sequence[str], policies: Mapping[str, Tensor]) -> F
         ax.bar_label(bars, labels, label_type="center", size=9, bbox=dict(fc="white", ec="none", pad=1))
     ax.set(xlabel="probability", xlim=(0, 1), ylim=(len(policies) - 0.5, -0.5))
     fig.legend(loc="outside upper center", ncols=4, frameon=False)
+    return fig
+
+
+def plot_menu(scores: Mapping[str, float], before: Tensor, after: Tensor, paired: Collection[str]) -> Figure:
+    """Each workflow's probability on one task, best score first. Those in `paired` were trained on, and are bold."""
+    workflows = list(scores)
+    ranked = sorted(range(len(workflows)), key=lambda place: -scores[workflows[place]])
+    fig, ax = figure(8.5, 1.1 + 0.27 * len(workflows))
+    for shift, chances, colour, label in ((-0.2, before, GREY, "before training"), (0.2, after, BLUE, "after")):
+        rows = [row + shift for row in range(len(ranked))]
+        ax.barh(rows, chances[ranked].tolist(), height=0.4, color=colour, label=label)
+    names = [f"{plain(workflow_name(workflows[place]))}   {scores[workflows[place]]:.2f}" for place in ranked]
+    ax.set_yticks(range(len(ranked)), names, size=9)
+    for label, place in zip(ax.get_yticklabels(), ranked):
+        label.set_weight("bold" if workflows[place] in paired else "normal")
+    ax.set(xlabel="probability", ylabel="workflow, and its score", ylim=(len(ranked) - 0.5, -0.5))
+    fig.legend(loc="outside upper center", ncols=2, frameon=False)
     return fig

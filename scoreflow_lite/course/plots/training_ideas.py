@@ -15,11 +15,8 @@ CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "size": 11}
 STEPS = {
     "sample": ("drafts", []),
     "score": ("samples", ["mean_score"]),
-    "make_terms": ("terms", ["make_pairs", "pair_weights"]),
-    "train": (
-        "adapter",
-        ["lora_forward", "workflow_log_prob", "implicit_reward", "score_dpo_loss", "task_loss", "train_step"],
-    ),
+    "make_dataset": ("pairs", ["make_pairs", "pair_dataset"]),
+    "train": ("adapter", ["reference_pass", "train_adapter", "workflow_log_prob", "score_dpo_loss"]),
     "validate": ("", ["mean_score", "should_stop"]),
 }
 
@@ -68,6 +65,8 @@ def plot_lora(outputs: int, inputs: int, rank: int) -> Figure:
 def plot_own_loop(pieces: Mapping[str, Callable[..., Any]]) -> Figure:
     """Algorithm 1, with the exercises under the step that runs them. `pieces` holds those functions by name."""
     fig, ax = blank_figure(11, 4.3)
+    fig.set_figheight(3.4)
+    ax.set_ylim(0.9, 4.3)
     own = {name: pieces[name] is not library_version(name) for _, names in STEPS.values() for name in names}
     for place, (step, (result, names)) in enumerate(STEPS.items()):
         x = 0.9 + 2.3 * place
