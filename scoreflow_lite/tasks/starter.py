@@ -22,24 +22,6 @@ FIELDS = {
     "pet": "cat dog parrot rabbit turtle hamster pony goat".split(),
     "colour": "red blue green yellow black white purple brown".split(),
 }
-PARTS = (
-    ("spiders", "legs", 8),
-    ("dogs", "legs", 4),
-    ("ants", "legs", 6),
-    ("hens", "legs", 2),
-    ("triangles", "sides", 3),
-    ("squares", "corners", 4),
-    ("hexagons", "sides", 6),
-    ("pentagons", "sides", 5),
-    ("bicycles", "wheels", 2),
-    ("cars", "wheels", 4),
-    ("weeks", "days", 7),
-    ("years", "months", 12),
-    ("days", "hours", 24),
-    ("hours", "minutes", 60),
-    ("hands", "fingers", 5),
-    ("decades", "years", 10),
-)
 THINGS = {
     "fruit": "apple pear plum mango cherry".split(),
     "tool": "hammer saw drill wrench chisel".split(),
@@ -84,9 +66,10 @@ def records(rng: Random, wording: tuple[str, str], difficulty: int) -> Fields:
     return {"problem": f"{text} {wording[1].format(name=name)}", "answer": str(answer)}
 
 
-def facts(rng: Random, wording: str, difficulty: int) -> Fields:
-    (things, parts, each), n = rng.choice(PARTS), rng.randint(*{1: (2, 4), 2: (2, 9), 3: (11, 49)}[difficulty])
-    return {"problem": wording.format(things=things, parts=parts, n=n, name=rng.choice(NAMES)), "answer": str(n * each)}
+def shares(rng: Random, wording: tuple[str, str], difficulty: int) -> Fields:
+    smaller, n = rng.randint(3, {1: 8, 2: 15, 3: 199}[difficulty]), rng.randint(2, 5)
+    total = smaller + (smaller + n if wording[0] == "more" else smaller * n)
+    return {"problem": wording[1].format(total=total, n=n, name=rng.choice(NAMES)), "answer": str(smaller)}
 
 
 def letters(rng: Random, wording: tuple[str, str], difficulty: int) -> Fields:
@@ -141,7 +124,7 @@ KINDS: dict[str, tuple[str, Callable[[Random, Any, int], Fields], tuple[Any, ...
     "functions": ("code", functions, wordings.FUNCTIONS),
     "records": ("math", records, wordings.RECORDS),
     "letters": ("qa", letters, wordings.LETTERS),
-    "facts": ("math", facts, wordings.FACTS),
+    "shares": ("math", shares, wordings.SHARES),
     "puzzles": ("math", puzzles, wordings.PUZZLES),
     "categories": ("qa", categories, wordings.CATEGORIES),
 }

@@ -63,31 +63,84 @@ RECORDS = (
 )
 
 # The answer needs a fact that the text does not give, such as a spider's eight legs.
-FACTS = (
-    "How many {parts} do {n} {things} have?",
-    "How many {parts} are there in {n} {things} altogether?",
-    "There are {n} {things}. How many {parts} is that in all?",
-    "What is the total number of {parts} of {n} {things}?",
-    "Count all the {parts} of {n} {things}.",
-    "If you have {n} {things}, how many {parts} do you have?",
-    "{name} thinks of {n} {things}. How many {parts} do they have in total?",
-    "Find the number of {parts} in {n} {things}.",
-    "Together, {n} {things} have how many {parts}?",
-    "Take {n} {things}. How many {parts} do they have together?",
-    "A quiz asks for the total number of {parts} in {n} {things}. What is it?",
-    "{name} adds up the {parts} of {n} {things}. What is the total?",
-    "Work out how many {parts} {n} {things} have.",
-    "Suppose there are {n} {things}. What is their total number of {parts}?",
-    "Tell me how many {parts} there are in {n} {things}.",
-    "With {n} {things}, how many {parts} are there?",
-    "In total, how many {parts} would {n} {things} have?",
-    "Add up the {parts} of {n} {things}. What do you get?",
-    "How many {parts} belong to {n} {things}?",
-    "{name} counts the {parts} of {n} {things}. Which number does {name} reach?",
-    "Give the combined number of {parts} of {n} {things}.",
-    "Imagine {n} {things}. How many {parts} do they have between them?",
-    "What number of {parts} do {n} {things} come to?",
-    "Consider {n} {things}, and say how many {parts} they have in all.",
+# The larger share is n more than the smaller, or n times as much. The answer is the smaller.
+SHARES = (
+    ("more", "Two numbers add up to {total} and differ by {n}. What is the smaller one?"),
+    ("times", "A tree is {n} times as tall as a bush, and their heights add up to {total} feet. How tall is the bush?"),
+    (
+        "times",
+        "{name} has {n} times as many books as a friend. Together they have {total}. How many does the friend have?",
+    ),
+    ("more", "A class of {total} has {n} more girls than boys. How many boys are there?"),
+    (
+        "more",
+        "A bat and a ball cost {total} dollars together. The bat costs {n} dollars more than the ball. "
+        "What does the ball cost?",
+    ),
+    ("more", "The sum of two numbers is {total}, and their difference is {n}. Find the smaller number."),
+    ("times", "One number is {n} times another, and their sum is {total}. What is the smaller number?"),
+    (
+        "times",
+        "A farm has {total} animals, all hens or goats, with {n} times as many hens as goats. How many goats are there?",
+    ),
+    ("more", "{name} has {n} more stamps than a cousin. Together they have {total}. How many does the cousin have?"),
+    (
+        "times",
+        "A pen costs {n} times as much as a pencil, and both together cost {total} cents. What does the pencil cost?",
+    ),
+    (
+        "times",
+        "A rope of {total} m is cut in two, so that one piece is {n} times as long as the other. "
+        "How long is the short piece?",
+    ),
+    (
+        "more",
+        "Two teams scored {total} goals between them, and one won by {n}. How many goals did the losing team score?",
+    ),
+    ("more", "{name} is {n} years older than a sister, and their ages add up to {total}. How old is the sister?"),
+    (
+        "times",
+        "Two jars hold {total} marbles in all. The big jar holds {n} times as many as the small one. "
+        "How many are in the small jar?",
+    ),
+    ("times", "Split {total} into two parts, so that one part is {n} times the other. What is the smaller part?"),
+    (
+        "times",
+        "A dog weighs {n} times as much as a cat, and the two weigh {total} kg together. What does the cat weigh?",
+    ),
+    (
+        "more",
+        "Two shelves hold {total} cups. The top shelf holds {n} more than the bottom shelf. "
+        "How many are on the bottom shelf?",
+    ),
+    (
+        "times",
+        "{name} walked {total} km in two days, {n} times as far on Sunday as on Saturday. How far was it on Saturday?",
+    ),
+    (
+        "more",
+        "A board of {total} cm is sawn into two pieces, one {n} cm longer than the other. "
+        "How long is the shorter piece?",
+    ),
+    (
+        "times",
+        "A bag has {total} beads, red or blue. There are {n} times as many red ones as blue ones. How many are blue?",
+    ),
+    ("more", "One number is {n} larger than another, and together they make {total}. What is the smaller of the two?"),
+    (
+        "times",
+        "Two friends share {total} euros, and one gets {n} times as much as the other. How much is the smaller share?",
+    ),
+    (
+        "more",
+        "{name} read {total} pages in two evenings, {n} more on the second than on the first. "
+        "How many were read on the first?",
+    ),
+    (
+        "more",
+        "A meal and a drink cost {total} pounds, and the meal costs {n} pounds more than the drink. "
+        "What is the price of the drink?",
+    ),
 )
 
 LETTERS = (
