@@ -15,7 +15,7 @@ from tensor_memory import TensorMemory
 
 from scoreflow_lite import ScoreFlowError, Settings, load_tasks
 from scoreflow_lite.generator import Generator
-from scoreflow_lite.models import batch, decoding, hardware, loading, memory
+from scoreflow_lite.models import attention, batch, decoding, hardware, loading, memory
 from scoreflow_lite.models.decoding import Job, Row, choose, decode
 from scoreflow_lite.models.hardware import Hardware
 from scoreflow_lite.models.packing import pack
@@ -178,3 +178,15 @@ def test_a_batch_that_starts_with_one_job_takes_all_that_join_later_whatever_the
     for row in decoding.decode(model, jobs):
         jobs += [Job([5, 7 + n], 1024) for n in range(60) if row.index == 0]
     assert max(widths) == 60
+
+
+def test_attention_in_blocks_gives_the_logits_and_gradients_of_whole_attention(tiny_qwen, monkeypatch):
+    generator = Generator(Settings(generator=tiny_qwen, dtype="float32", lora_depth=1.0), OPERATORS)
+    workflows, found = list(map(generator.ids_of, generator.grammar.expand("<workflow>"))), []
+    assert generator.model.config._attn_implementation == attention.NAME
+    for block in (16, 10**6):
+        monkeypatch.setattr(attention, "BLOCK", block)
+        logp = generator.log_probs(list(range(10, 60)), workflows)
+        adapter = [parameter for parameter in generator.network.parameters() if parameter.requires_grad]
+        found.append([logp, *torch.autograd.grad(logp.mean(), adapter)])
+    torch.testing.assert_close(*found, atol=1e-3, rtol=1e-3)

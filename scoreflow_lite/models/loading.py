@@ -14,6 +14,7 @@ import transformers
 
 from ..errors import ScoreFlowError
 from ..progress import say
+from . import attention
 from .frozen import FrozenBlocks, Memo
 from .hardware import Hardware, best_dtype, make_room
 from .int8 import Int8Linear
@@ -102,7 +103,7 @@ class ChatModel:
         kinds = set(getattr(self.config, "layer_types", None) or ["sliding_attention" if window else "full_attention"])
         if window and length <= window:
             kinds.discard("sliding_attention")
-        return kinds <= {"full_attention"} and self.config._attn_implementation == "sdpa"
+        return kinds <= {"full_attention"} and self.config._attn_implementation in ("sdpa", attention.NAME)
 
     @cached_property
     def grammar_tokenizer(self) -> Any:
@@ -135,7 +136,10 @@ def load_model(name: str, hardware: Hardware, quantize: bool = False) -> ChatMod
         # bitsandbytes repacks 4-bit weights at the first CPU forward pass in eval mode; later gradients are then wrong.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             setattr(module, "support_avx512bf16_for_cpu", False)  # noqa: B010
-    return ChatModel(network.requires_grad_(False), tokenizer)
+    model = ChatModel(network.requires_grad_(False), tokenizer)
+    if hardware.device == "cpu" and model.packs:
+        model.config._attn_implementation = attention.NAME
+    return model
 
 
 def cannot_load(name: str, error: Exception) -> ScoreFlowError:

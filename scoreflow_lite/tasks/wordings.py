@@ -81,7 +81,8 @@ SHARES = (
     ("times", "One number is {n} times another, and their sum is {total}. What is the smaller number?"),
     (
         "times",
-        "A farm has {total} animals, all hens or goats, with {n} times as many hens as goats. How many goats are there?",
+        "A farm has {total} animals, all hens or goats, with {n} times as many hens as goats. "
+        "How many goats are there?",
     ),
     ("more", "{name} has {n} more stamps than a cousin. Together they have {total}. How many does the cousin have?"),
     (
