@@ -1,4 +1,4 @@
-"""The helpers and figures of lessons 00 to 03."""
+"""The helpers and figures of lessons 00 to 04."""
 
 import itertools
 import runpy
@@ -11,21 +11,18 @@ from matplotlib.colors import to_hex
 from scripted import scripted_scorer
 
 from scoreflow_lite import ScoreFlowError, Settings, Task
-from scoreflow_lite.course import workflow_source
+from scoreflow_lite.course import followed_samples, followed_task, table_scores, workflow_source
 from scoreflow_lite.course.checkers.sampling import library_draw_token, library_masked_softmax, library_nucleus
 from scoreflow_lite.course.checkers.workflows import library_program_or_reason
-from scoreflow_lite.course.mistakes import false_product, what_went_wrong
 from scoreflow_lite.course.plots.map import HERE, LOOP, plot_map
-from scoreflow_lite.course.plots.operators import plot_operator_call, plot_right_and_wrong
+from scoreflow_lite.course.plots.operators import plot_operator_call, plot_runs
 from scoreflow_lite.course.plots.sampling import plot_draw, plot_next_token, plot_tokens
+from scoreflow_lite.course.plots.scores import plot_score_table
 from scoreflow_lite.course.workflow_source import as_workflow
 from scoreflow_lite.models.decoding import Job, Row, choose
 
 SEEDS = itertools.count()
 TASK = Task("t", "math", "Ida has 6 crates of 7 jars. How many jars?", "42")
-CODE = Task(
-    "c", "code", "Double it.", "", entry_point="f", public_tests=("assert f(2) == 4",), hidden_tests="assert f(3) == 6"
-)
 
 
 def run(source, reply, task=TASK):
@@ -53,31 +50,6 @@ def test_a_workflow_with_helpers_runs_on_the_executor_and_so_does_an_installed_l
         assert scored.score == 1 and [step.operator for step in scored.traces[0].steps][:2] == ["programmer", "custom"]
 
 
-@pytest.mark.parametrize(
-    ("call", "reply", "task", "said"),
-    [
-        ("custom()", "Answer: 42", TASK, "Nothing"),
-        ("custom()", "6 crates * 7 jars = 48 jars.\nAnswer: 48", TASK, "6 × 7 is 42, and it wrote 48"),
-        ("custom()", "Answer: 7", TASK, "copied '7'"),
-        ("custom()", "Answer: 13", TASK, "arrived at '13'"),
-        ("programmer()", "```python\nprint(6 + 7)\n```", TASK, "printed '13'"),
-        ("programmer()", "```python\n1 / 0\n```", TASK, "None of its programs"),
-        ("unknown()", "", TASK, "failed: NameError"),
-        ("code_generate()", "```python\ndef f(x): return x * x\n```", CODE, "passes the example"),
-        ("code_generate()", "```python\ndef f(x): return x\n```", CODE, "fails even the example"),
-    ],
-)
-def test_a_mistake_is_named(call, reply, task, said):
-    assert said in what_went_wrong(run(call, reply, task))
-
-
-@pytest.mark.parametrize(
-    "text", ["3 + 4 * 5 = 23", "4 * 5 = 2 * 10", "1.5 * 4 = 6", "40 * 50 = 2,000.", "3 * 4 = 12.0"]
-)
-def test_right_arithmetic_is_not_called_a_slip(text):
-    assert false_product(text) is None
-
-
 @pytest.mark.parametrize(("temperature", "top_p"), [(1.0, 1.0), (0.3, 1.0), (2.0, 0.7)])
 def test_the_exercises_together_are_the_librarys_sampler(temperature, top_p):
     logits = torch.randn(50, generator=torch.Generator().manual_seed(0))
@@ -95,12 +67,30 @@ def test_the_map_marks_each_lessons_part():
         plot_map(13)
 
 
-def test_a_right_run_stands_beside_a_wrong_one_and_a_side_may_be_empty():
-    right, wrong = run("custom()", "Answer: 42"), run("custom()", "Answer: 7")
-    shown = texts(plot_right_and_wrong([wrong, right, wrong]))
-    assert {"1 of 3 were right. The first:", "2 of 3 were wrong. The first:", "Answer: 42", "Answer: 7"} <= set(shown)
-    assert "0 of 1 were wrong" in texts(plot_right_and_wrong([right]))
+def test_runs_stand_side_by_side_with_their_paths_and_grades():
+    runs = {"A": run("review(custom())", "Answer: 42"), "B": run("custom()", "Answer: 7"), "C": run("1 / 0", "")}
+    shown = texts(plot_runs(runs))
+    assert shown[5:11] == ["A", TASK.problem, "custom → review", "Answer: 42", "42", "1: right"]
+    assert shown[14:17] == ["Answer: 7", "42", "0: wrong"] and shown[20].startswith("(failed: ZeroDivisionError")
     assert "yield Program(code)" in texts(plot_operator_call())
+
+
+def test_the_score_tables_figure_keeps_each_score_under_its_workflow_and_kind():
+    table = table_scores()
+    ax = plot_score_table(table).axes[0]
+    names, kinds = ([label.get_text() for label in labels] for labels in (ax.get_yticklabels(), ax.get_xticklabels()))
+    assert len(set(names)) == len(table[0]) and kinds[0] == "arithmetic"
+    wanted = [row[2].score for row in table if row[0].task.kind == "arithmetic"]
+    assert table[0][2].workflow.endswith("programmer()\n    return answer")
+    assert ax.images[0].get_array()[names.index("program"), : len(wanted)].tolist() == wanted
+
+
+def test_every_profile_follows_one_training_task_whose_eight_workflows_have_the_tables_scores():
+    task = followed_task(Settings.create(profile="smoke"))
+    [row] = (row for row in table_scores() if row[0].task == task)
+    scores, samples = {cell.workflow: cell.score for cell in row}, followed_samples()
+    assert [sample.score for sample in samples] == pytest.approx([scores[sample.workflow] for sample in samples])
+    assert len(samples) == 8 and len({sample.score for sample in samples}) >= 3
 
 
 def test_tokens_with_a_choice_are_dark_and_a_long_list_is_cut():

@@ -14,16 +14,16 @@ from scoreflow_lite.models.choosing import decode_choices
 from scoreflow_lite.models.decoding import Job, decode
 from scoreflow_lite.pairs import Sample
 from scoreflow_lite.rivals.objectives import make_terms
-from scoreflow_lite.runs.checkpoints import warm_started
 from scoreflow_lite.scoring import open_scorer
-from scoreflow_lite.train import warm_start_grammar
+from scoreflow_lite.warm_start import warm_started
 from scoreflow_lite.workflows.grammar import HEAD, TAIL, Grammar
-from scoreflow_lite.workflows.operators import OPERATORS
+from scoreflow_lite.workflows.operators import OPERATORS, operators_for
 
 TASKS = load_tasks("starter")[:3]
 
 
 def make_generator(model, small=False, **options):
+    options = {"blocks": "plain"} | options
     generator = Generator(Settings(generator=model, device="cpu", dtype="float32", **options), OPERATORS)
     if small:
         second = "    answer = review(answer)\n"
@@ -74,14 +74,16 @@ def test_every_objective_trains_the_samplers_probabilities(tiny_llama, objective
     workflows = generator.grammar.expand("<workflow>")[:2]
     samples = [Sample(TASKS[0].id, w, score, generator.ids_of(w)) for w, score in zip(workflows, (1, 0))]
     [term] = make_terms(generator, samples, {TASKS[0].id: TASKS[0]}, generator.settings)
-    expected = generator.log_pi(term.prompt, term.workflows)
-    assert torch.equal(term.logp(generator), expected)
-    assert torch.equal(getattr(term, "reference_logp", getattr(term, "old_logp", expected)), expected)
+    expected = generator.log_pi(term.inputs.prompt, term.inputs.workflows)
+    assert torch.equal(term.inputs.logp(generator), expected)
+    if objective.endswith("dpo"):
+        torch.testing.assert_close(term.loss.reference_logp, expected)
 
 
 @torch.no_grad()
 def test_remembering_the_frozen_blocks_changes_no_probability(tiny_llama):
-    generator = Generator(Settings.create(generator=tiny_llama, score_table=True, dtype="float32"), OPERATORS)
+    settings = Settings.create(generator=tiny_llama, dtype="float32")
+    generator = Generator(settings, operators_for("mixed", settings.operators))
     prompt, workflows = generator.prompt(TASKS[0]), list(generator.mask.sequences)
     first, passes = generator.log_pi(prompt, workflows), []
     generator.model.frozen.blocks[0].mlp.register_forward_hook(lambda *_: passes.append(1))
@@ -93,6 +95,6 @@ def test_a_free_writer_gets_a_warm_start_of_its_own_with_varied_instructions(tin
     counts = []
     for grammar in (True, False):
         settings = Settings(generator=tiny_llama, grammar=grammar, warm_start_steps=1, cache=tmp_path / "cache")
-        shown, rng = warm_start_grammar(warm_started(open_scorer(settings), TASKS)), Random(0)
+        shown, rng = warm_started(open_scorer(settings), TASKS).random_grammar, Random(0)
         counts.append(len({text for _ in range(100) for text in re.findall(r'\("(.+?)"\)', shown.sample(rng))}))
-    assert counts[0] == 4 and counts[1] > 50 and len(list(tmp_path.glob("cache/warm-starts/*"))) == 2
+    assert counts[0] == 2 and counts[1] > 50 and len(list(tmp_path.glob("cache/warm-starts/*"))) == 2

@@ -1,7 +1,6 @@
 """Right and wrong answers to the exercises on workflows, operators and sampling."""
 # ruff: noqa: F821  (the sandbox gives a workflow its operators)
 
-import ast
 import math
 import re
 from bisect import bisect_left, bisect_right
@@ -13,7 +12,7 @@ import torch
 
 from scoreflow_lite.workflows.prompts import Ask
 
-ADVICE, MOST_REVIEWS = "Reason it out.", 3
+ADVICE = "Reason it out."
 
 
 def failed(text):
@@ -62,46 +61,40 @@ def gives_no_text():
     return custom(None) if failed(text) else text
 
 
-def recursive(text=None, left=MOST_REVIEWS):
-    text = text or custom(ADVICE)
-    if not left:
-        return text
-    revised = review(text)
-    return text if revised == text else recursive(revised, left - 1)
+def returns_early():
+    drafts = [programmer(), custom(ADVICE)]
+    if agree(drafts[1], drafts[0]):
+        return drafts[1]
+    return best([*drafts, custom(ADVICE)])
 
 
-def with_a_history():
-    texts = [custom(ADVICE)]
-    while len(texts) <= MOST_REVIEWS and (len(texts) < 2 or texts[-1] != texts[-2]):
-        texts.append(review(texts[-1]))
-    return texts[-1]
+def in_one_expression():
+    first, second = programmer(), custom(instruction=ADVICE)
+    return first if agree(first=first, second=second) else best((first, second, custom(ADVICE)))
 
 
-def never_stops_early():
-    return review(review(review(custom(ADVICE))))
+def always_draws_three():
+    return best([programmer(), custom(ADVICE), custom(ADVICE)])
 
 
-def reviews_the_first():
-    first = newest = custom(ADVICE)
-    for _ in range(3):
-        before, newest = newest, review(first)
-        if before == newest:
-            break
-    return newest
+def compares_the_texts():
+    first, second = programmer(), custom(ADVICE)
+    return first if first == second else best([first, second, custom(ADVICE)])
 
 
-def stops_at_any_old_text():
-    texts = [custom(ADVICE)]
-    while len(texts) <= MOST_REVIEWS and len(set(texts)) == len(texts):
-        texts.append(review(texts[-1]))
-    return texts[-1]
+def trusts_the_third():
+    first, second = programmer(), custom(ADVICE)
+    return first if agree(first, second) else custom(ADVICE)
 
 
-def has_no_limit():
-    text = custom(ADVICE)
-    while (revised := review(text)) != text:
-        text = revised
-    return text
+def forgets_a_draft():
+    first, second = programmer(), custom(ADVICE)
+    return first if agree(first, second) else best([first, custom(ADVICE)])
+
+
+def agrees_with_itself():
+    first, second = programmer(), custom(ADVICE)
+    return first if agree(first, first) else best([first, second, custom(ADVICE)])
 
 
 def stated(answers):
@@ -177,9 +170,9 @@ ANSWERS = {
             gives_no_text,
         ],
     },
-    "review_until_stable": {
-        "right": [recursive, with_a_history],
-        "wrong": [never_stops_early, reviews_the_first, stops_at_any_old_text, has_no_limit],
+    "second_opinion": {
+        "right": [returns_early, in_one_expression],
+        "wrong": [always_draws_three, compares_the_texts, trusts_the_third, forgets_a_draft, agrees_with_itself],
     },
     "majority_vote": {
         "right": [
@@ -234,17 +227,6 @@ ANSWERS = {
             lambda z, m, t: (z.masked_fill(~m, -math.inf) * t).softmax(-1),
             lambda z, m, t: by_weights(z, m, t, stable=False),
             in_place,
-        ],
-    },
-    "count_distinct": {
-        "right": [
-            lambda sources: len({ast.dump(ast.parse(source)) for source in sources}),
-            lambda sources: len(Counter(ast.unparse(ast.parse(source)) for source in sources)),
-        ],
-        "wrong": [
-            lambda sources: len(set(sources)),
-            lambda sources: len(set(map(ast.parse, sources))),
-            lambda sources: len({re.sub(r"#.*|\s|['\"]", "", source) for source in sources}),
         ],
     },
 }

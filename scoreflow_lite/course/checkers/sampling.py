@@ -1,11 +1,10 @@
-"""The checkers of lesson 03: the steps of `models.decoding.choose`, one by one, and counting workflows."""
+"""The checkers of lesson 03: the steps of `models.decoding.choose`, one by one."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from ...workflows.quality import canonical
 from .expecting import Answer, expect
 
 
@@ -51,19 +50,3 @@ def check_masked_softmax(answer: Answer) -> None:
     for values, flags, temperature, hint in cases:
         logits, allowed = torch.tensor(values), torch.tensor(flags)
         expect(answer, [logits, allowed, temperature], library_masked_softmax(logits, allowed, temperature), hint)
-
-
-def library_count_distinct(sources: Sequence[str]) -> int:
-    return len(set(map(canonical, sources)))
-
-
-def check_count_distinct(answer: Answer) -> None:
-    one = 'def workflow():\n    return custom("Go on.")'
-    cases = [
-        ([one, one.replace("Go", "Read"), one], "Another instruction is another workflow."),
-        ([one, one.replace('"', "'"), f"{one}  # short", one.replace("    ", "  ")], "Compare the syntax trees."),
-        ([one, one.replace("on.", "on. # 1"), one.replace("Go on", "Goon")], "Inside a string, everything counts."),
-        ([], "An empty list holds none."),
-    ]
-    for sources, hint in cases:
-        expect(answer, [sources], library_count_distinct(sources), hint)

@@ -14,7 +14,8 @@ if TYPE_CHECKING:  # in the sandbox, a workflow finds these defined
 
     def custom(instruction: str) -> str: ...
     def programmer() -> str: ...
-    def review(pre_solution: str) -> str: ...
+    def agree(first: str, second: str) -> bool: ...
+    def best(solutions: list[str]) -> str: ...
 
 
 PROGRAM = "```python\nprint(6 * 7)\n```\nAnswer: 42"
@@ -44,7 +45,7 @@ def check_best_per_task_score(answer: Answer) -> None:
 def expect_workflow(workflow: Answer, results: list[Any], wanted: list[str], hint: str) -> list[list[Any]]:
     """Run a workflow in the sandbox, on operators that return `results` in turn. Returns each call's arguments.
 
-    It must call the `wanted` operators, and return the last of the results.
+    It must call the `wanted` operators, and return the last result. If that is `agree`'s True, either draft will do.
     """
     source, operators = as_workflow(workflow), OPERATORS | BUILT_IN
     case = f"{hint}\nWhen the operators return {results}, the workflow should"
@@ -65,7 +66,8 @@ def expect_workflow(workflow: Answer, results: list[Any], wanted: list[str], hin
             raise NotImplementedError from None
         raise AssertionError(f"A workflow runs in the sandbox, which has only a part of Python.\n{error}") from None
     assert called == wanted, f"{case} call {wanted}. It called {called}."
-    assert state.output == results[-1], f"{case} return {results[-1]!r}. It returned {state.output!r}."
+    right = results[:-1] if results[-1] is True else results[-1:]
+    assert state.output in right, f"{case} return {right[0]!r}. It returned {state.output!r}."
     return arguments
 
 
@@ -84,24 +86,18 @@ def check_program_or_reason(answer: Answer) -> None:
         expect_workflow(answer, [error, "Answer: 41"], ["programmer", "custom"], "A failure starts with 'Error'.")
 
 
-def library_review_until_stable() -> str:
-    answer = custom("Think step by step.")
-    for _ in range(3):
-        revised = review(answer)
-        if revised == answer:
-            break
-        answer = revised
+def library_second_opinion() -> str:
+    answer = programmer()
+    other = custom("Think step by step.")
+    if not agree(answer, other):
+        answer = best([answer, other, custom("Think step by step.")])
     return answer
 
 
-def check_review_until_stable(answer: Answer) -> None:
-    cases = [
-        (["a", "a"], "Stop as soon as a review changes nothing."),
-        (["a", "b", "b"], "Compare a review with the text that it was given."),
-        (["a", "b", "c", "d"], "There are three reviews at most."),
-        (["a", "b", "a", "a"], "Going back to an older text is still a change."),
-    ]
-    for results, hint in cases:
-        given = expect_workflow(answer, results, ["custom"] + ["review"] * (len(results) - 1), hint)[1:]
-        newest = [[text] for text in results[:-1]]
-        assert given == newest, f"Each review should get the newest answer: {newest}. They got {given}."
+def check_second_opinion(answer: Answer) -> None:
+    drafts, opening = [PROGRAM, "Answer: 41", "Answer: 43"], ["programmer", "custom", "agree"]
+    expect_workflow(answer, [PROGRAM, "Answer: 42", True], opening, "Two drafts that agree need no third.")
+    results, hint = [*drafts[:2], False, drafts[2], "the choice of `best`"], "If they differ, draw a third."
+    _, _, compared, _, [offered] = expect_workflow(answer, results, [*opening, "custom", "best"], hint)
+    assert set(compared) == set(drafts[:2]), f"`agree` should get the two drafts {drafts[:2]}. It got {compared}."
+    assert list(offered) == drafts, f"`best` should get all three drafts in order, {drafts}. It got {offered}."

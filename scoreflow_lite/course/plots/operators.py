@@ -1,12 +1,11 @@
-"""An operator at work: how it talks to the executor, and a run that went right beside one that went wrong."""
+"""An operator at work: how it talks to the executor, and two runs side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
 from ...scoring import Scored
-from ..mistakes import what_went_wrong
-from .style import GREY, operator_colour
+from .style import GREEN, GREY, RED, operator_colour, plain
 from .workflows import FONT_SIZE, arrow, box, canvas, fitted, stacked
 
 COLUMN = 3.75
@@ -36,28 +35,26 @@ def plot_operator_call() -> Figure:
     return fig
 
 
-def plot_right_and_wrong(runs: Sequence[Scored]) -> Figure:
-    """The first of the runs that is right, beside the first that is not. It shows each one's last operator."""
-    sides = [[run for run in runs if (run.grades[0] == 1) == right] for right in (True, False)]
-    columns = [[fitted(text, COLUMN, 9) for text in texts_of(side[0])] if side else [""] * 4 for side in sides]
+def plot_runs(runs: Mapping[str, Scored]) -> Figure:
+    """The first repeat of each run in a column, under its title: the task, what was returned, and the grade."""
+    columns = [[fitted(text, COLUMN, 12) for text in texts_of(run)] for run in runs.values()]
     tops, heights = stacked([max(row, key=lambda text: text.count("\n")) for row in zip(*columns)], least=0.36)
     tops = [top + 0.3 - 0.22 * row for row, top in enumerate(tops)]  # no arrows run between the rows
-    fig, ax = canvas(8.85, tops[-1] + heights[-1] + 0.1)
-    for name, top, height in zip(
-        ["task", "the operator\nreturned", "known\nanswer", "what went\nwrong"], tops, heights
-    ):
+    fig, ax = canvas(1.15 + (COLUMN + 0.1) * len(runs), tops[-1] + heights[-1] + 0.1)
+    for name, top, height in zip(["task", "operators\ncalled", "returned", "known answer", "grade"], tops, heights):
         ax.text(1.0, top + height / 2, name, size=FONT_SIZE, ha="right", va="center")
-    for x, word, side, texts in zip((1.1, 1.2 + COLUMN), ("right", "wrong"), sides, columns):
-        title = f"{len(side)} of {len(runs)} were {word}" + ". The first:" * bool(side)
-        ax.text(x + COLUMN / 2, 0.2, title, size=10, weight="bold", ha="center", va="center")
-        if side:
-            steps = [step for step in side[0].traces[0].steps if step.line]
-            colours = [None, operator_colour(steps[-1].operator) if steps else None, None, None]
-            for text, colour, top, height in zip(texts, colours, tops, heights):
-                box(ax, x, top, COLUMN, height, text, colour, centred=False)
+    for place, ((title, run), texts) in enumerate(zip(runs.items(), columns)):
+        x = 1.1 + (COLUMN + 0.1) * place
+        ax.text(x + COLUMN / 2, 0.2, plain(title), size=10, weight="bold", ha="center", va="center")
+        colours = [None, None, None, None, GREEN if run.grades[0] == 1 else RED]
+        for text, colour, top, height in zip(texts, colours, tops, heights):
+            box(ax, x, top, COLUMN, height, text, colour, centred=False)
     return fig
 
 
 def texts_of(run: Scored) -> list[str]:
-    results = [step.result for step in run.traces[0].steps if step.line]
-    return [run.task.problem, results[-1] if results else "", run.task.answer, what_went_wrong(run)]
+    trace, grade = run.traces[0], run.grades[0]
+    path = " → ".join(step.operator for step in trace.steps if step.line)
+    returned = next((step.arguments["output"] for step in trace.steps if not step.line), f"(failed: {trace.error})")
+    word = "right" if grade == 1 else "partly right" if grade else "wrong"
+    return [run.task.problem, path, returned, run.task.answer, f"{grade:.2g}: {word}"]

@@ -1,6 +1,5 @@
-"""Scores and chances: workflows against tasks, the noise of a ranking, the bootstrap, and shares side by side."""
+"""Scores and chances: workflows against tasks, the noise of a ranking, and the bootstrap."""
 
-import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -10,7 +9,8 @@ from matplotlib.figure import Figure
 
 from ...errors import ScoreFlowError
 from ...scoring import Scored
-from .style import BLUE, GREY, RED, figure, operator_colour, plain
+from .names import workflow_name
+from .style import BLUE, GREY, ORANGE, RED, figure, plain
 
 MOST_DOTS = 8
 DRAWN_RESAMPLES = 4
@@ -47,29 +47,24 @@ def short(label: str) -> str:
 
 
 def plot_score_table(table: Sequence[Sequence[Scored]]) -> Figure:
-    """The rows of `table_scores()`, sorted by kind of task. A bar names each run of columns with one first call."""
-    rows = sorted(table, key=lambda row: row[0].task.kind)
-    fig, ax = figure(9, 5)
-    image = ax.imshow([[each.score for each in row] for row in rows], cmap="Greys", vmin=0, vmax=1, aspect="auto")
-    kinds = stretches([row[0].task.kind for row in rows])
-    ax.set_yticks([(start + end) / 2 for _, start, end in kinds], [short(kind) for kind, _, _ in kinds])
-    for _, _, end in kinds:
-        ax.axhline(end, color=GREY, lw=1)
-    for call, start, end in stretches([first_call(each.workflow) for each in rows[0]]):
-        colour = operator_colour(call.partition("(")[0])
-        ax.plot([start + 0.2, end - 0.2], [-1.1, -1.1], color=colour, lw=6, solid_capstyle="butt", clip_on=False)
-        ax.text((start + end) / 2, -1.7, plain(call.replace('("', '(\n"')), ha="center", va="bottom", size=9)
-        ax.axvline(end, color=GREY, lw=1)
-    ax.set(xlabel="workflow, by its column", ylabel="task, by its kind", ylim=(len(rows) - 0.5, -0.5))
-    ax.set_xticks(range(0, len(rows[0]), 2))
+    """`table_scores()` on its side: a row a workflow, sorted by name, and a column a task, sorted by kind."""
+    tasks = sorted(table, key=lambda row: row[0].task.kind)
+    rows = sorted(zip(*tasks), key=lambda row: workflow_name(row[0].workflow))
+    names = [workflow_name(row[0].workflow) for row in rows]
+    fig, ax = figure(10, 5)
+    image = ax.imshow([[each.score for each in row] for row in rows], cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    kinds = stretches([each.task.kind for each in rows[0]])
+    ax.set_xticks([(start + end) / 2 for _, start, end in kinds], [short(kind) for kind, _, _ in kinds], size=9)
+    ax.set_yticks(range(len(rows)), names, size=9)
+    for _, _, end in kinds[:-1]:
+        ax.axvline(end, color=ORANGE, lw=1.5)
+    for _, _, end in stretches([name.partition(",")[0] for name in names])[:-1]:
+        ax.axhline(end, color=ORANGE, lw=1.5)
+    ax.set(xlabel="task, by its kind")
+    ax.tick_params(length=0)
     ax.spines[:].set_visible(True)
     fig.colorbar(image, label="score", shrink=0.6)
     return fig
-
-
-def first_call(workflow: str) -> str:
-    found = re.search(r"= (\w+\(.*\))", workflow)
-    return found[1] if found else ""
 
 
 def stretches(labels: Sequence[str]) -> list[tuple[str, float, float]]:
