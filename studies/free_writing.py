@@ -1,40 +1,42 @@
-"""How well the generator keeps the form without a grammar, before and after training. No test task is read.
+"""What a larger generator writes when left alone, as the paper's is: no grammar, no warm start, and no training.
 
-python studies/free_writing.py
+python studies/free_writing.py      writes outputs/reference/free_writing.json, which lesson 03 shows
 """
 
-import re
-from statistics import fmean
-
-from study import splits_of
-
 from scoreflow_lite import Settings, storage
-from scoreflow_lite.runs.checkpoints import warm_started
-from scoreflow_lite.scoreflow import iterate
-from scoreflow_lite.scoring import open_scorer
+from scoreflow_lite.course import followed_task, splits_of
+from scoreflow_lite.generator import Generator
+from scoreflow_lite.profiles import SMOLLM3
 from scoreflow_lite.settings import reference_folder
-from scoreflow_lite.workflows.grammar import MENUS
+from scoreflow_lite.workflows import OPERATORS
 
-TRAINING_TASKS, VALIDATION_TASKS, SAMPLES = 12, 12, 8
-
-
-def measure(generator, tasks):
-    drafts = generator.sample(tasks, SAMPLES, label="free writing", redraws=0)
-    written = {text for draft in drafts if not draft.fault for text in re.findall(r'\("(.+?)"\)', draft.workflow)}
-    grammar = generator.grammar.with_varied_instructions()
-    shown = {text for menu in MENUS for text in grammar.expand(f"<{menu}>") + MENUS[menu]}
-    valid = sum(not draft.fault for draft in drafts)
-    return {"sampled": len(drafts), "valid": valid, "instructions": len(written), "own": len(written - shown)}
-
+KINDS, SAMPLES = ("arithmetic", "functions", "puzzles"), 2
+# The library's prompt is terse, since a grammar and a warm start usually say the rest.
+MORE = """
+Do not solve the task. Write one function, workflow(), that calls two to four operators and returns the last result.
+Each operator sees the task by itself and returns text. An instruction is a general piece of advice in your own words.
+You may use loops and conditions."""
 
 if __name__ == "__main__":
-    settings = Settings.create(profile="cpu", grammar=False, k=6, repeats=1, iterations=1, epochs=8)
-    splits, scorer = splits_of(settings), open_scorer(settings)
-    generator, held_out = warm_started(scorer, splits.train), splits.validation[:VALIDATION_TASKS]
-    record = {"format": 1, "before": measure(generator, held_out)}
-    [done] = iterate(generator, scorer, splits.train[:TRAINING_TASKS])
-    last_pass = done.measures[-len(done.terms) :]
-    record |= {"after": measure(generator, held_out), "updates": len(done.measures)}
-    record |= {name: fmean(row[name] for row in last_pass) for name in ("margin", "reward_winner")}
+    settings = Settings.create(
+        profile="cpu",
+        generator=SMOLLM3,
+        quantize=False,
+        dtype="bfloat16",
+        grammar=False,
+        top_p=0.95,
+        workflow_tokens=256,
+        redraws=0,
+    )
+    train = splits_of(settings).train
+    tasks = [followed_task(settings), *(next(task for task in train if task.kind == kind) for kind in KINDS)]
+    generator = Generator(settings, OPERATORS)
+    generator.system += MORE
+    drafts = [
+        {"task_id": draft.task.id, "problem": draft.task.problem, "workflow": draft.workflow, "fault": draft.fault}
+        for draft in generator.sample(tasks, SAMPLES)
+    ]
+    shown = settings.values(("generator", "dtype", "temperature", "top_p", "workflow_tokens", "seed"))
+    record = {"format": 2, "settings": shown, "system": generator.system, "drafts": drafts}
     storage.write(reference_folder() / "free_writing.json", record)
-    print(record)
+    print(f"{sum(not draft['fault'] for draft in drafts)} of {len(drafts)} workflows are valid.")

@@ -11,6 +11,7 @@ import time
 from typing import Any
 
 from scoreflow_lite import Settings
+from scoreflow_lite.progress import say
 from scoreflow_lite.rivals.objectives import make_terms
 from scoreflow_lite.scoreflow import iterate
 from scoreflow_lite.scoring import open_scorer
@@ -32,6 +33,7 @@ def trial(options: dict[str, Any]) -> dict[str, Any]:
     scores = [validate(scorer, generator.write, splits.validation)["validation_score"]]
     for done in iterate(generator, scorer, splits.train, splits.validation, scores, objective=make_terms):
         scores.append(done.validation["validation_score"])
+        say(f"iteration {done.number}: validation {scores[-1]:.3f}")
     seconds = round(time.process_time() - started)
     return {"settings": settings.values([*RECIPE, *options]), "validation_scores": scores, "cpu_seconds": seconds}
 

@@ -1,16 +1,14 @@
 """Lessons 09 and 10: their fallbacks do what the searches do, and their figures and readings are true."""
 
-from statistics import fmean
-
 import pytest
 from matplotlib.colors import to_rgba
 from test_searches import DIRECT, RETRY, REVIEW, STEPS, TRAIN, VALIDATION, scorer_for, world
 
 from scoreflow_lite import ScoreFlowError, compare
-from scoreflow_lite.course import recorded_runs, table_scores
+from scoreflow_lite.course import read_record, recorded_runs
 from scoreflow_lite.course.checkers.rivals import library_aflow_loop, library_skip_gains
 from scoreflow_lite.course.plots.blocks import plot_blocks, plot_ranks, plot_skips
-from scoreflow_lite.course.plots.rivals import plot_by_first_block, plot_three_ways
+from scoreflow_lite.course.plots.rivals import plot_published_searches, plot_two_ways
 from scoreflow_lite.course.plots.searches import descend, plot_tree
 from scoreflow_lite.course.plots.style import operator_colour
 from scoreflow_lite.rivals import Optimizer, Search, aflow, judgeflow, selection_probabilities
@@ -110,56 +108,42 @@ def test_each_block_shows_its_kind_and_what_it_gave():
         plot_blocks("def workflow():\n    return custom()")
 
 
+def test_a_block_that_only_checks_gives_no_draft():
+    workflow = assemble([DIRECT, "    if not passes(answer):\n        answer = programmer()\n"])
+    [scored] = scorer_for(world()).score([(workflow, TRAIN[0])])
+    assert texts(plot_blocks(workflow, scored).axes[0])[-1] == "(checked the answer, and kept it)"
+
+
 def test_the_ranks_are_drawn_by_block_above_their_sums():
-    fig = plot_ranks([AWKWARD, "b"], [[2, 0, 1], [2, 1, 0]], 3, target=2)
+    fig = plot_ranks({AWKWARD: [3, 1, 2], "b": [3, 2, 1]}, 3, target=3)
     assert texts(fig.axes[0]) == ["2", "3", "1", "3", "2", "1", "5", "5", "2: the target"]
     assert_legible(fig, fig.axes[0])
-    assert plot_ranks([], [], 3, 0)._repr_png_()
+    assert plot_ranks({}, 3, 1)._repr_png_()
 
 
-def test_the_culprit_is_shaded_and_the_judges_choice_is_framed():
-    ax = plot_skips(["a", "b"], [[0, 1], [0.5, 0.5]], [[0, 1], [1, 0]]).axes[0]
+def test_the_culprit_is_shaded():
+    ax = plot_skips({"a": [0, 1], "b": [0.5, 0.5]}, {"a": 2, "b": None}).axes[0]
     assert [place for place, patch in enumerate(ax.patches) if patch.get_facecolor() != to_rgba("white")] == [1]
-    assert framed(ax) == [0, 3]
-    assert plot_skips([], [], [])._repr_png_()
+    assert plot_skips({}, {})._repr_png_()
 
 
-def test_workflows_are_grouped_by_their_first_block():
-    scores = {assemble([PROGRAM]): 0.6, assemble([STEPS]): 0.3, assemble([PROGRAM, REVIEW]): 0.5}
-    ax = plot_by_first_block(scores).axes[0]
-    assert [list(dots.get_offsets()[:, 0]) for dots in ax.collections] == [[0.6, 0.5], [0.3]]
-    assert ax.get_yticklabels()[0].get_text() == "programmer()"
-
-
-def test_the_three_ways_are_legible():
-    fig = plot_three_ways()
+def test_the_two_ways_are_legible():
+    fig = plot_two_ways()
     assert_legible(fig, fig.axes[0])
+
+
+def test_a_published_search_has_a_dot_for_each_scored_workflow_and_a_line_to_each_scored_parent():
+    gsm8k = plot_published_searches(read_record("aflow_runs")["benchmarks"]).axes[0]
+    dots = gsm8k.collections[0].get_offsets()
+    assert len(dots) == 24 and len(gsm8k.lines) == 23  # the root has no scores
+    assert dots[:2].ravel().tolist() == pytest.approx([2, 0.826, 3, 0.872])
+    assert gsm8k.lines[0].get_xydata().tolist() == dots[:2].tolist()
+
+
+def verdicts_against_scoreflow(*names, study):
+    rows = compare(recorded_runs("scoreflow", *names, study=study)).rows
+    return list({row["method"]: row["verdict"] for row in rows}.values())[1:]
 
 
 def test_the_records_say_what_lesson_09_reads_in_them():
-    rows = compare(recorded_runs("scoreflow", "untrained", "aflow", "fixed", "random", "adas")).rows
-    verdicts = {row["method"]: row["verdict"] for row in rows}
-    assert [verdicts[name] for name in ("untrained", "adas")] == ["worse"] * 2
-    for name in ("aflow", "fixed", "random"):
-        assert verdicts[name] == "inconclusive"
-        assert all(run.summary["workflow"].startswith(f"def workflow():\n{PROGRAM}") for run in recorded_runs(name))
-    rows = compare(recorded_runs("scoreflow", "untrained", "cot", "aflow", "fixed", study="combined")).rows
-    pooled = [row for row in rows if row["seed"] == "pooled"]
-    assert [row["verdict"] for row in pooled[1:]] == ["worse", "worse", "inconclusive", "inconclusive"]
-    assert pooled[0]["calls to optimize"] < pooled[-1]["calls to optimize"]
-
-
-def test_in_the_score_table_every_workflow_that_starts_with_a_program_beats_every_other():
-    means = {column[0].workflow: fmean(each.score for each in column) for column in zip(*table_scores())}
-    good = [means.pop(workflow) for workflow in list(means) if workflow.startswith(f"def workflow():\n{PROGRAM}")]
-    assert min(good) > max(means.values()) and max(good) - min(good) < 0.05
-
-
-def test_the_recorded_tree_of_lesson_09_adds_a_program_and_then_starts_with_one():
-    run = recorded_runs("aflow")[0]
-    history = run.rows("history")
-    parent = history[history[run.summary["best_step"]]["parent"]]
-    second = "    answer = programmer(answer)\n"
-    assert parent["workflow"] == assemble([PROGRAM, second])
-    assert history[parent["parent"]]["workflow"] == assemble([STEPS, second])
-    assert round(run.settings.budget, -2) == 1900
+    assert verdicts_against_scoreflow("aflow", "fixed", "cot", study="combined") == ["inconclusive"] * 2 + ["worse"]

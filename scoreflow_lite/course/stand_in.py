@@ -14,10 +14,11 @@ from torch import Tensor
 
 from ..loss import PairBatch, PairLoss
 from ..pairs import Sample, make_groups
+from ..profiles import MENU_OPERATORS
 from ..scoring import Scored, open_scorer
-from ..scoring.replay import read_table
 from ..settings import Settings
 from ..tasks.loading import splits_of
+from ..workflows import grammar_for, operators_for
 from .records import table_scores
 
 K, BETA, STEPS, REPEATS = 8, 0.1, 20, 3
@@ -38,7 +39,6 @@ class Grid:
     """Every workflow on every task of one split."""
 
     kinds: np.ndarray  # (tasks,) each task's row of logits
-    groups: list[str]
     grades: np.ndarray  # (tasks, workflows, repeats)
     tokens: np.ndarray
 
@@ -46,7 +46,6 @@ class Grid:
     def of(rows: Sequence[Sequence[Scored]], kinds: list[str]) -> "Grid":
         return Grid(
             np.array([kinds.index(row[0].task.kind) for row in rows]),
-            [row[0].task.group for row in rows],
             np.array([[cell.grades for cell in row] for row in rows]),
             np.array([[[trace.tokens or 0 for trace in cell.traces] for cell in row] for row in rows]),
         )
@@ -91,14 +90,8 @@ class VariantResult:
 
     tuning: dict[int, float]  # each step size's mean score on the tuning seeds
     rate: int
-    by_task: np.ndarray  # (seeds, validation tasks) the expected score, less any price
-    grade: float  # the mean before any price
+    scores: list[float]  # for each seed, the expected validation score less any price
     tokens: float  # a task
-
-    @property
-    def scores(self) -> list[float]:
-        """One for each seed."""
-        return [float(score) for score in self.by_task.mean(1)]
 
 
 @dataclass(frozen=True)
@@ -110,7 +103,7 @@ class StandIn:
 
     @staticmethod
     def of(settings: Settings) -> "StandIn":
-        """On the whole score table, or else on a table of the same size that the executor fills now."""
+        """On the whole score table, or else on a table of 24 tasks a split that the executor fills now."""
         train, validation = map(table_scores, ("train", "validation")) if settings.score_table else fill_table(settings)
         kinds = list(dict.fromkeys(row[0].task.kind for row in train + validation))
         return StandIn([cell.workflow for cell in train[0]], kinds, Grid.of(train, kinds), Grid.of(validation, kinds))
@@ -146,16 +139,14 @@ class StandIn:
         tuning = {rate: float(self.expected(pairs.trained(loss, rate), scores).mean()) for rate in RATES}
         rate = max(tuning, key=tuning.__getitem__)
         logits = self.pairs(condition, alpha, seeds).trained(loss, rate)
-        grade, tokens = (
-            float(self.expected(logits, each.mean(-1)).mean())
-            for each in (self.validation.grades, self.validation.tokens)
-        )
-        return VariantResult(tuning, rate, self.expected(logits, scores), grade, tokens)
+        tokens = float(self.expected(logits, self.validation.tokens.mean(-1)).mean())
+        return VariantResult(tuning, rate, self.expected(logits, scores).mean(1).tolist(), tokens)
 
 
 def fill_table(settings: Settings) -> tuple[list[list[Scored]], list[list[Scored]]]:
     """The score table's workflows on other tasks, or with another executor."""
-    scorer, splits, workflows = open_scorer(settings), splits_of(settings), read_table()["workflows"]
+    scorer, splits = open_scorer(settings), splits_of(settings)
+    workflows = grammar_for(operators_for("mixed", MENU_OPERATORS), blocks="checks").expand("<workflow>")
 
     def rows(split: str, repeats: int) -> list[list[Scored]]:
         tasks = getattr(splits, split)[:24]

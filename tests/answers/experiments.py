@@ -8,6 +8,7 @@ import torch
 from scipy import stats
 
 from scoreflow_lite.course import find_answer
+from scoreflow_lite.workflows.operators import custom
 
 
 def lead(ours, theirs, spread=stdev, t=None):
@@ -59,8 +60,37 @@ def unguarded(task, output):
     return abs(float(find_answer(task, output).replace(",", "")) - float(task.answer)) <= abs(float(task.answer)) / 100
 
 
-def margin_of(p):
-    return p.logp_w - p.logp_l - (p.ref_logp_w - p.ref_logp_l)
+def grpo(g, weighted=True, scaled=True, floor=1e-4, sign=1, clip=0.2):
+    shares = g.shares if weighted else torch.ones_like(g.scores) / len(g.scores)
+    mean = (shares * g.scores).sum()
+    spread = (shares * (g.scores - mean).square()).sum().sqrt()
+    advantage = (g.scores - mean) / (spread + floor if scaled else 1)
+    u = sign * (g.ref_logp - g.logp)
+    return (shares * (clipped(g.logp, g.old_logp, advantage, clip) + g.beta * (torch.expm1(u) - u))).sum()
+
+
+def grpo_over_every_copy(g):
+    copies = g.copies.long()
+    logp, old, reference, s = (x.repeat_interleave(copies) for x in (g.logp, g.old_logp, g.ref_logp, g.scores))
+    kl = (reference - logp).exp() - (reference - logp) - 1
+    return (clipped(logp, old, (s - s.mean()) / (s.std(correction=0) + 1e-4)) + g.beta * kl).mean()
+
+
+def looking_up(fits=lambda word, problem: word in problem.lower(), last="Give only the answer.", finish=str):
+    def operator(task, handbook):
+        notes = "".join(f"{entry}\n" for word, entry in handbook.items() if fits(word, task.problem))
+        return finish((yield from custom(task, notes + last)))
+
+    return operator
+
+
+def hands_on_the_generator(task, handbook):
+    entries = [handbook[word] for word in handbook if word in task.problem.casefold()]
+    return custom(task, "\n".join([*entries, "Give only the answer."]))
+
+
+def forgets_from(task, handbook):
+    return (yield hands_on_the_generator(task, handbook))
 
 
 ANSWERS = {
@@ -83,15 +113,16 @@ ANSWERS = {
             lambda logp, old, a: -clipped(logp, old, a),
         ],
     },
-    "tasks_to_tell": {
-        "right": [
-            lambda d, margin: math.ceil((1.96 * stdev(d) / margin) ** 2),
-            lambda d, margin: int(np.ceil(1.96**2 * np.var(d, ddof=1) / margin**2)),
-        ],
+    "grpo_loss": {
+        "right": [grpo, grpo_over_every_copy],
         "wrong": [
-            lambda d, margin: round((1.96 * stdev(d) / margin) ** 2),
-            lambda d, margin: math.ceil((1.96 * pstdev(d) / margin) ** 2),
-            lambda d, margin: math.ceil(1.96 * stdev(d) / margin),
+            lambda g: grpo(g, weighted=False),
+            lambda g: grpo(g, scaled=False),
+            lambda g: grpo(g, floor=0),
+            lambda g: grpo(g, sign=-1),
+            lambda g: grpo(g, sign=0),
+            lambda g: grpo(g, clip=10),
+            lambda g: grpo(g).detach(),
         ],
     },
     "close_enough": {
@@ -104,17 +135,14 @@ ANSWERS = {
             graded_by(lambda value, right: abs(value / right - 1) <= 0.01),
         ],
     },
-    "ipo_loss": {
-        "right": [
-            lambda p: (margin_of(p) - 0.5 / p.beta).square(),
-            lambda p: ((p.r_w - p.r_l - 0.5) / p.beta) ** 2,
-        ],
+    "answer_from": {
+        "right": [looking_up(), hands_on_the_generator],
         "wrong": [
-            lambda p: (p.r_w - p.r_l - 0.5 / p.beta) ** 2,
-            lambda p: (p.logp_w - p.logp_l - 0.5 / p.beta) ** 2,
-            lambda p: (margin_of(p) - 5) ** 2,
-            lambda p: ((margin_of(p) - 0.5 / p.beta) ** 2).mean(),
-            lambda p: (p.logp_w - p.logp_l.detach() - (p.ref_logp_w - p.ref_logp_l) - 0.5 / p.beta) ** 2,
+            looking_up(fits=lambda word, problem: True),
+            looking_up(fits=lambda word, problem: word in problem),
+            looking_up(last=""),
+            looking_up(finish=lambda reply: None),
+            forgets_from,
         ],
     },
 }

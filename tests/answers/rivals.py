@@ -53,29 +53,8 @@ def loop_that_asks_first(root, rounds, choose, expand, should_stop):
     return nodes
 
 
-def front(points):
-    return sorted(p for p in points if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in points))
-
-
-def front_by_sweep(points, best=-1.0):
-    kept = []
-    for cost, score in sorted(points, key=lambda point: (point[0], -point[1])):
-        if score > best:
-            kept.append([cost, best := score])
-    return kept
-
-
-def front_by_neighbour(points):
-    ordered = sorted(points, key=lambda point: (point[0], -point[1]))
-    return ordered[:1] + [point for before, point in zip(ordered, ordered[1:]) if point[1] > before[1]]
-
-
-def sums(rankings, n, start=1):
-    totals = [0] * n
-    for ranking in rankings:
-        for rank, place in enumerate(ranking, start):
-            totals[place] += rank
-    return totals
+def sums(rankings):
+    return np.argsort(rankings).sum(0)
 
 
 def gains(blocks, score):
@@ -92,7 +71,7 @@ def gains_by_deleting(blocks, score, by_text=False):
 
 
 def sole_best(gains):
-    best = [place for place, gain in enumerate(gains) if gain == max(gains) and gain > 0]
+    best = [number for number, gain in enumerate(gains, 1) if gain == max(gains) and gain > 0]
     return best[0] if len(best) == 1 else None
 
 
@@ -134,35 +113,18 @@ ANSWERS = {
             lambda *steps: sorted(loop(*steps), key=lambda node: -node.score),
         ],
     },
-    "pareto_front": {
-        "right": [front, front_by_sweep],
-        "wrong": [
-            front_by_neighbour,
-            partial(front_by_sweep, best=0.0),
-            lambda points: front(points)[::-1],
-            lambda points: sorted(p for p in points if not any(q[0] < p[0] and q[1] > p[1] for q in points)),
-        ],
-    },
-    "rank_sums": {
-        "right": [sums, lambda rankings, n: (np.argsort(np.reshape(rankings, (-1, n))) + 1).sum(0).tolist()],
-        "wrong": [
-            partial(sums, start=0),
-            lambda rankings, n: [sum(ranking[place] + 1 for ranking in rankings) for place in range(n)],
-            lambda rankings, n: sums([ranking[::-1] for ranking in rankings], n),
-            lambda rankings, n: sums(rankings[-1:], n),
-        ],
-    },
     "target_block": {
         "right": [
-            lambda rankings: np.argmin(sums(rankings, len(rankings[0]))),
-            lambda rankings: min(sorted(rankings[0]), key=lambda place: mean(r.index(place) for r in rankings)),
+            lambda rankings: sums(rankings).argmin() + 1,
+            lambda rankings: min(sorted(rankings[0]), key=lambda block: mean(r.index(block) for r in rankings)),
         ],
         "wrong": [
             lambda rankings: Counter(ranking[0] for ranking in rankings).most_common(1)[0][0],
-            lambda rankings: np.argmax(sums(rankings, len(rankings[0]))),
-            lambda rankings: np.sum(rankings, axis=0).argmin(),
-            lambda rankings: min(rankings[0], key=lambda place: sum(r.index(place) for r in rankings)),
-            lambda rankings: min(sorted(rankings[0]), key=lambda place: sum(r[-1] == place for r in rankings)),
+            lambda rankings: sums(rankings).argmin(),
+            lambda rankings: sums(rankings).argmax() + 1,
+            lambda rankings: np.sum(rankings, axis=0).argmin() + 1,
+            lambda rankings: min(rankings[0], key=lambda block: sum(r.index(block) for r in rankings)),
+            lambda rankings: min(sorted(rankings[0]), key=lambda block: sum(r[-1] == block for r in rankings)),
         ],
     },
     "skip_gains": {
@@ -177,11 +139,12 @@ ANSWERS = {
         ],
     },
     "culprit": {
-        "right": [sole_best, lambda g: np.argmax(g) if max(g) > max(0, sorted(g)[-2]) else None],
+        "right": [sole_best, lambda g: np.argmax(g) + 1 if max(g) > max(0, sorted(g)[-2]) else None],
         "wrong": [
-            lambda g: g.index(max(g)) if max(g) > 0 else None,
-            lambda g: g.index(max(g)) if max(g) >= 0 and g.count(max(g)) == 1 else None,
-            lambda g: g.index(max(g)) if max(g) != 0 and g.count(max(g)) == 1 else None,
+            lambda g: g.index(max(g)) + 1 if max(g) > 0 else None,
+            lambda g: g.index(max(g)) + 1 if max(g) >= 0 and g.count(max(g)) == 1 else None,
+            lambda g: g.index(max(g)) + 1 if max(g) != 0 and g.count(max(g)) == 1 else None,
+            lambda g: sole_best(g) and sole_best(g) - 1,
             lambda g: sole_best(g) if len(set(g)) == len(g) else None,
             lambda g: sole_best([abs(gain) for gain in g]) if max(g) > 0 else None,
         ],

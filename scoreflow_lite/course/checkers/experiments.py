@@ -1,17 +1,18 @@
 """The checkers of lessons 11 and 12."""
 
-import math
-from collections.abc import Sequence
-from statistics import fmean, stdev
+from collections.abc import Generator, Mapping, Sequence
+from statistics import fmean
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from ...grading import find_answer
-from ...loss import PairBatch
-from ...rivals.objectives import ppo_loss
+from ...rivals.objectives import GroupBatch, grpo, ppo_loss
 from ...stats import margin_over_seeds
 from ...tasks import Task
+from ...workflows.operators import Steps, custom
+from ...workflows.prompts import DIRECT, Ask
 from .expecting import Answer, call, expect, expect_form, same
 
 
@@ -56,18 +57,28 @@ def expect_slopes(got: Tensor, wanted: Tensor, inputs: list[Tensor]) -> None:
     assert same(found, right), f"The loss is right, but its gradient is {found}, not {right}. {advice}"
 
 
-def library_tasks_to_tell(differences: Sequence[float], margin: float) -> int:
-    return math.ceil((1.96 * stdev(differences) / margin) ** 2)
+library_grpo_loss = grpo
 
 
-def check_tasks_to_tell(answer: Answer) -> None:
+def check_grpo_loss(answer: Answer) -> None:
+    # The scores and the copies; then how far each log-probability has moved since sampling, and from the reference.
     cases = [
-        ([1.0, 0.0, -1.0], 0.1, "The standard deviation divides by n - 1, so here it is 1. Round up."),
-        ([1.0, 0.0, -1.0], 0.05, "Half the margin takes four times the tasks."),
-        ([1.0, 1.0, 0.0, 1.0, 0.5], 0.03, "The spread is measured about the mean difference, and not about 0."),
+        ([1.0, 0.0], [1.0, 1.0], [0.1, -0.1], [0.0, 0.0], "Centre the scores, and divide by their spread."),
+        ([1.0, 0.5, 0.0], [5.0, 1.0, 2.0], [0.1, 0.0, -0.1], [0.0] * 3, "Every mean is over the samples: use shares."),
+        ([1.0, 0.0], [1.0, 3.0], [0.5, -0.5], [0.0, 0.0], "The ratio is against old_logp, and is clipped as in PPO."),
+        ([1.0, 0.0], [3.0, 1.0], [0.0, 0.0], [1.0, -0.5], "Add beta times the KL estimate. u is ref_logp - logp."),
+        ([0.5], [8.0], [0.1], [0.3], "One workflow has no spread. Add 1e-4 to the spread before you divide."),
     ]
-    for differences, margin, hint in cases:
-        expect(answer, [differences, margin], library_tasks_to_tell(differences, margin), hint)
+    for scores, copies, since_sampling, from_reference, hint in cases:
+        start = -torch.arange(1.0, len(scores) + 1)
+        logp, lengths = start.clone().requires_grad_(), torch.full_like(start, 12)
+        old, reference = start - torch.tensor(since_sampling), start - torch.tensor(from_reference)
+        g = GroupBatch(logp, old, reference, torch.tensor(scores), lengths, torch.tensor(copies), 0.3)
+        got, wanted = call(answer, [g], hint), grpo(g)
+        case = f"For the scores {scores}, sampled {copies} times, it should give {wanted.item():.5f}"
+        assert same(got, wanted), f"{hint}\n{case}, and gave {got!r}."
+        expect_form(got, wanted)
+        expect_slopes(got, wanted, [logp])
 
 
 def library_close_enough(task: Task, output: str) -> float:
@@ -98,24 +109,28 @@ def check_close_enough(answer: Answer) -> None:
         expect_form(got, wanted)
 
 
-def library_ipo_loss(p: PairBatch) -> Tensor:
-    margin = (p.logp_w - p.ref_logp_w) - (p.logp_l - p.ref_logp_l)
-    return (margin - 1 / (2 * p.beta)) ** 2
+def library_answer_from(task: Task, handbook: Mapping[str, str]) -> Steps:
+    entries = [entry for word, entry in handbook.items() if word in task.problem.lower()]
+    return (yield from custom(task, "\n".join([*entries, DIRECT])))
 
 
-def check_ipo_loss(answer: Answer) -> None:
-    ref_w, ref_l = torch.tensor([-2.0, -4.0]), torch.tensor([-3.0, -1.5])
-    lengths, scores = torch.tensor([[12.0, 20.0], [15.0, 9.0]]), torch.tensor([[1.0, 0.5], [0.0, 0.25]])
+def check_answer_from(answer: Answer) -> None:
+    handbook = {"bun": "A bun has 3 raisins.", "tart": "A tart has 8 plums."}
     cases = [
-        ([0.0, 0.0], [0.0, 0.0], 0.1, "At the reference h is 0, and each pair's loss is (1 / (2β))²."),
-        ([1.0, -0.5], [-1.0, -2.0], 0.1, "h holds no β, as r_w and r_l do. It uses neither scores nor lengths."),
-        ([0.5, 1.0], [-0.5, -3.0], 0.5, "Read β from p.beta. A margin past the target costs too."),
+        ("How many raisins has a bun?", "Pass on the entries whose key is in the problem, and no other."),
+        ("Tart or bun: which has plums?", "Every entry that fits counts, also where the problem has a capital letter."),
+        ("What is 6 times 7?", "Where no entry fits, ask all the same, with the last line alone."),
     ]
-    for rise_w, rise_l, beta, hint in cases:
-        logp_w, logp_l = ((ref + torch.tensor(by)).requires_grad_() for ref, by in ((ref_w, rise_w), (ref_l, rise_l)))
-        p = PairBatch(logp_w, logp_l, ref_w, ref_l, lengths[0], lengths[1], scores[0], scores[1], beta)
-        got, wanted = call(answer, [p], hint), library_ipo_loss(p)
-        case = f"With β = {beta}, where the winners' log-probabilities moved by {rise_w} and the losers' by {rise_l},"
-        assert same(got, wanted), f"{hint}\n{case} it should give {wanted.tolist()}, and gave {got!r}."
-        expect_form(got, wanted)
-        expect_slopes(got, wanted, [logp_w, logp_l])
+    for problem, hint in cases:
+        task = Task("exercise", "math", problem, "")
+        steps = call(answer, [task, handbook], hint)
+        assert isinstance(steps, Generator), f"It must ask through `yield from custom(...)`, and returned {steps!r}."
+        asked, wanted = next(steps, None), cast(Ask, next(library_answer_from(task, handbook)))
+        assert isinstance(asked, Ask), f"It must ask through `yield from custom(...)`, and yielded {asked!r}."
+        assert asked.text == wanted.text, f"{hint}\nThe prompt should be {wanted.text!r}, and was {asked.text!r}."
+        try:
+            steps.send("Answer: 3")
+        except StopIteration as end:
+            assert end.value == "Answer: 3", f"Return the reply that `yield from` gives you, and not {end.value!r}."
+        else:
+            raise AssertionError("One call is enough: put all the entries into one instruction.")

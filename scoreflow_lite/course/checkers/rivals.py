@@ -7,14 +7,10 @@ from typing import Any
 from ...rivals import aflow, judgeflow
 from ...rivals.blocks import blocks_of, without
 from ...rivals.search import TOP, Node, selection_probabilities
-from ...runs.comparison import pareto_front
 from .expecting import Answer, call, expect, expect_form, same
 
 library_selection_probabilities = selection_probabilities
 library_has_converged = aflow.has_converged
-library_pareto_front = pareto_front
-library_rank_sums = judgeflow.rank_sums
-library_culprit = judgeflow.culprit
 
 
 def check_selection_probabilities(answer: Answer) -> None:
@@ -59,7 +55,7 @@ def library_aflow_loop(
     expand: Callable[[Node], Node | None],
     should_stop: Callable[[list[float]], bool],
 ) -> list[Node]:
-    """`aflow.explore` with its steps as arguments. Lesson 09 asserts that the two grow the same tree."""
+    """`aflow.explore` with its steps as arguments. A test holds that the two grow the same tree."""
     nodes = [root]
     for _ in rounds:
         best = sorted(nodes, key=lambda node: -node.score)[:TOP]
@@ -123,45 +119,21 @@ def recorded_search(
     }
 
 
-def check_pareto_front(answer: Answer) -> None:
-    cases: list[tuple[list[tuple[float, float]], str]] = [
-        ([(300, 0.7), (100, 0.4), (200, 0.3)], "Drop what is both dearer and worse, and put the cheapest first."),
-        ([(100, 0.4), (100, 0.6)], "At equal cost, only the higher score stays."),
-        ([(100, 0.5), (200, 0.5)], "At equal score, only the cheaper stays."),
-        ([(100, 0.6), (200, 0.3), (300, 0.4)], "A point must beat every cheaper one, not just the one before it."),
-        ([(200, 0.5), (50, 0.0), (300, 0.7)], "Nothing beats the cheapest point on cost, even if it scores 0."),
-        ([], "No points have an empty front."),
-    ]
-    for given, hint in cases:
-        expect(answer, [given], pareto_front(given), hint)
-
-
-def check_rank_sums(answer: Answer) -> None:
-    cases: list[tuple[list[list[int]], int, str]] = [
-        ([[0, 1]], 2, "The block that comes first has the rank 1, not 0."),
-        ([[2, 0, 1]], 3, "A ranking lists blocks; it does not list each block's rank."),
-        ([[2, 0, 1], [2, 1, 0], [1, 2, 0]], 3, "Add each block's ranks over all the rankings."),
-        ([[1, 0], [1, 0]], 2, "Equal rankings of two failures both count."),
-        ([], 3, "With no rankings, each of the n sums is 0."),
-    ]
-    for rankings, n, hint in cases:
-        expect(answer, [rankings, n], judgeflow.rank_sums(rankings, n), hint)
-
-
 def library_target_block(rankings: Sequence[list[int]]) -> int:
-    sums = judgeflow.rank_sums(rankings, len(rankings[0]))
-    return sums.index(min(sums))
+    """The lesson numbers blocks from 1, and the search from 0."""
+    sums = judgeflow.rank_sums([[number - 1 for number in ranking] for ranking in rankings], len(rankings[0]))
+    return sums.index(min(sums)) + 1
 
 
 def check_target_block(answer: Answer) -> None:
     cases = [
-        ([[1, 0], [1, 0], [0, 1]], "A ranking starts with the block most to blame."),
-        ([[2, 0, 1]], "A ranking lists blocks; it does not list each block's rank."),
-        ([[0, 1, 2], [0, 1, 2], [2, 1, 0], [2, 1, 0], [1, 2, 0]], "Sum the ranks; do not count first places."),
-        ([[2, 0, 1], [2, 1, 0], [0, 1, 2], [2, 0, 1]], "Sum the ranks; do not count last places."),
-        ([[0, 1], [1, 0]], "On a tie, take the earlier block."),
-        ([[2, 1, 0], [1, 2, 0]], "On a tie, take the earlier block."),
-        ([[0]], "A lone block is the target."),
+        ([[2, 1], [2, 1], [1, 2]], "A ranking starts with the block most to blame. Blocks count from 1."),
+        ([[3, 1, 2]], "A ranking lists blocks; it does not list each block's rank."),
+        ([[1, 2, 3], [1, 2, 3], [3, 2, 1], [3, 2, 1], [2, 3, 1]], "Sum the ranks; do not count first places."),
+        ([[3, 1, 2], [3, 2, 1], [1, 2, 3], [3, 1, 2]], "Sum the ranks; do not count last places."),
+        ([[1, 2], [2, 1]], "On a tie, take the lower number."),
+        ([[3, 2, 1], [2, 3, 1]], "On a tie, take the lower number."),
+        ([[1]], "A lone block is the target."),
     ]
     for given, hint in cases:
         expect(answer, [given], library_target_block(given), hint)
@@ -196,10 +168,15 @@ def check_skip_gains(answer: Answer) -> None:
         assert given == blocks, "Leave the list of blocks as it is: the next failure needs it too."
 
 
+def library_culprit(gains: Sequence[float]) -> int | None:
+    place = judgeflow.culprit(gains)
+    return None if place is None else place + 1
+
+
 def check_culprit(answer: Answer) -> None:
     cases = [
-        ([0.0, 1.0], "Skipping the block at place 1 helps most."),
-        ([0.6, -0.3, 0.3], "Places count from 0."),
+        ([0.0, 1.0], "Skipping block 2 helps most."),
+        ([0.6, -0.3, 0.3], "Blocks count from 1."),
         ([0.25, 0.25, 0.5], "Only a tie for the largest gain leaves no culprit."),
         ([-1.0, 0.25], "A block whose absence hurts was useful, so the sign counts."),
         ([0.0, -0.5], "No skip helps, so there is no culprit."),
@@ -207,4 +184,4 @@ def check_culprit(answer: Answer) -> None:
         ([0.5, 0.0, 0.5], "Two skips help equally, so no single block is the culprit."),
     ]
     for given, hint in cases:
-        expect(answer, [given], judgeflow.culprit(given), hint)
+        expect(answer, [given], library_culprit(given), hint)

@@ -3,7 +3,7 @@
 import ast
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -11,10 +11,11 @@ from matplotlib.patches import Rectangle
 
 from ...errors import ScoreFlowError
 from ...rivals.blocks import blocks_of, steps_by_block
-from ...rivals.judgeflow import culprit, rank_sums
 from ...rivals.search import worst_run
 from ...scoring import Scored
+from ...workflows.checks import CHECKS, QUESTIONS
 from ...workflows.quality import parse
+from ...workflows.runner import Step
 from .style import GREY, figure, operator_colour, plain
 from .workflows import FONT_SIZE, LINE, arrow, box, canvas, fitted, operator_in
 
@@ -32,8 +33,7 @@ def plot_blocks(workflow: str, scored: Scored | None = None) -> Figure:
     gave: list[str] = []
     if scored:
         task = f"{fitted(scored.task.problem, across, 4)}\n{fitted(f'Expected: {scored.task.answer}', across, 3)}"
-        results = [steps[-1].result if steps else "(called no operator)" for steps in steps_by_block(worst_run(scored))]
-        gave = [fitted(result, width, 8) for result in results]
+        gave = [fitted(last_draft(steps), width, 8) for steps in steps_by_block(worst_run(scored))]
     top = 0.4 + (height_of([task]) + 0.1 if scored else 0)
     bottom = top + height_of(codes)
     fig, ax = canvas(across + 0.2, bottom + 0.1 + (0.3 + height_of(gave) if scored else 0))
@@ -53,31 +53,38 @@ def plot_blocks(workflow: str, scored: Scored | None = None) -> Figure:
     return fig
 
 
-def plot_ranks(names: Sequence[str], rankings: Sequence[list[int]], n: int, target: int) -> Figure:
-    """Each of n blocks' rank on each named failure, above the sums, with the target framed."""
-    rows = [[ranking.index(place) + 1 for place in range(n)] for ranking in rankings]
-    fig, ax = grid([*names, "sum of ranks"], n, "The judge's ranks: 1 is the most to blame")
+def last_draft(steps: Sequence[Step]) -> str:
+    drafts = [step.result for step in steps if CHECKS.get(step.operator) not in QUESTIONS]
+    if drafts:
+        return drafts[-1]
+    return "(checked the answer, and kept it)" if steps else "(called no operator)"
+
+
+def plot_ranks(rankings: Mapping[str, list[int]], n: int, target: int) -> Figure:
+    """The rank of the blocks 1 to n on each named failure, above the sums, with the target framed."""
+    rows = [[ranking.index(number) + 1 for number in range(1, n + 1)] for ranking in rankings.values()]
+    fig, ax = grid([*rankings, "sum of ranks"], n, "The judge's ranks: 1 is the most to blame")
     for row, ranks in enumerate(rows):
         for place, rank in enumerate(ranks):
             cell(ax, row, place, str(rank), shade=0.45 * (n - rank) / max(n - 1, 1))
-    for place, total in enumerate(rank_sums(rankings, n)):
-        cell(ax, len(rows), place, f"{total}: the target" if place == target else str(total), framed=place == target)
+    for place in range(n):
+        total, is_target = sum(ranks[place] for ranks in rows), place + 1 == target
+        cell(ax, len(rows), place, f"{total}: the target" if is_target else str(total), framed=is_target)
     return fig
 
 
-def plot_skips(names: Sequence[str], gains: Sequence[Sequence[float]], rankings: Sequence[list[int]]) -> Figure:
-    """What skipping each block gains on each named failure. The culprit is shaded, and the judge's first framed."""
-    title = "Gain when a block is skipped\nshaded: the culprit; framed: the judge's first choice"
-    fig, ax = grid(names, max(map(len, gains), default=0), title if names else "No failure had a culprit")
-    for row, (found, ranking) in enumerate(zip(gains, rankings, strict=True)):
+def plot_skips(gains: Mapping[str, Sequence[float]], culprits: Mapping[str, int | None]) -> Figure:
+    """What skipping each block gains on each named failure. A culprit is a block's number, and is shaded."""
+    title = "The gain when a block is skipped; the culprit is shaded" if gains else "No task failed"
+    fig, ax = grid(list(gains), max(map(len, gains.values()), default=0), title)
+    for row, (name, found) in enumerate(gains.items()):
         for place, gain in enumerate(found):
-            text = f"{gain:+.2f}" if gain else "0"
-            cell(ax, row, place, text, shade=0.35 * (place == culprit(found)), framed=place == ranking[0])
+            cell(ax, row, place, f"{gain:+.2g}" if gain else "0", shade=0.35 * (place + 1 == culprits[name]))
     return fig
 
 
 def grid(names: Sequence[str], n: int, title: str) -> tuple[Figure, Any]:
-    fig, ax = figure(6.5, 1 + 0.3 * len(names))
+    fig, ax = figure(6.5, 0.8 + 0.24 * len(names))
     ax.set_xticks(range(n), [f"block {place + 1}" for place in range(n)])
     ax.set_yticks(range(len(names)), [plain(name[:30]) for name in names])
     ax.set(xlim=(-0.5, max(n, 1) - 0.5), ylim=(max(len(names), 1) - 0.5, -0.5))

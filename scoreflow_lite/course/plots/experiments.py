@@ -10,7 +10,7 @@ from torch import Tensor
 from ...loss import PairBatch, PairLoss, dpo, score_dpo, sft_loss
 from ...pairs import Sample, make_groups
 from ..stand_in import StandIn, VariantResult
-from .loop import opening
+from .names import workflow_name
 from .style import BLUE, GREEN, GREY, RED, figure, plain
 
 
@@ -22,18 +22,12 @@ def plot_stand_in(stand_in: StandIn, logits: Tensor) -> Figure:
         "mean grade on the training tasks": np.array([train.grades[train.kinds == row].mean((0, 2)) for row in rows]),
         "chance that the trained stand-in draws it": logits.detach()[0, rows].softmax(-1).numpy(),
     }
-    firsts = [opening(workflow)[0] for workflow in workflows]
-    starts = [firsts.index(first) for first in dict.fromkeys(firsts)]
-    fig, axes = figure(9.5, 2 + 0.5 * len(rows), nrows=2, sharex=True)
+    fig, axes = figure(9.5, 3.2 + 0.4 * len(rows), nrows=2, sharex=True)
     for ax, (title, values) in zip(axes, panels.items(), strict=True):
         image = ax.imshow(values, cmap="Greys", vmin=0, vmax=1, aspect="auto")
         ax.set_title(title, loc="left")
         ax.set_yticks(range(len(rows)), [plain(stand_in.kinds[row] or "all tasks") for row in rows])
-        for start in starts[1:]:
-            ax.axvline(start - 0.5, color="black", lw=1)
-    middles = [start + (firsts.count(firsts[start]) - 1) / 2 for start in starts]
-    axes[-1].set_xticks(middles, [plain(firsts[start]) for start in starts], fontsize=8.5)
-    axes[-1].set_xlabel(f"the {len(workflows)} workflows, by their first call")
+    axes[-1].set_xticks(range(len(workflows)), map(workflow_name, workflows), rotation=45, ha="right", fontsize=8.5)
     fig.colorbar(image, ax=axes, shrink=0.6)
     return fig
 
@@ -99,17 +93,4 @@ def plot_clip(loss: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Figure:
         title = f"{'better' if advantage > 0 else 'worse'} than expected: A = {advantage:+.0f}"
         ax.set(title=title, xlabel="ρ, the new probability over the old", ylabel="loss")
     axes[0].legend(frameon=False)
-    return fig
-
-
-def plot_pair_losses(losses: Mapping[str, PairLoss], beta: float) -> Figure:
-    """Each loss of a pair with the scores (1, 0), as its winner rises and its loser falls by the same amount."""
-    h = torch.linspace(-0.5 / beta, 1.5 / beta, 201)
-    zeros, ones = torch.zeros_like(h), torch.ones_like(h)
-    pairs = PairBatch(h / 2, -h / 2, zeros, zeros, ones, ones, ones, zeros, beta)
-    fig, axes = figure(4 * len(losses), 3, ncols=len(losses), squeeze=False)
-    for ax, (name, loss) in zip(axes[0], losses.items(), strict=True):
-        ax.plot(h, loss(pairs).detach(), color=BLUE, lw=2)
-        ax.axvline(0, color=GREY, lw=0.8, ls=":")
-        ax.set(title=plain(name), xlabel="h: the winner's rise less the loser's", ylabel="loss", ylim=(0, None))
     return fig

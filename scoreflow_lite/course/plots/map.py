@@ -21,7 +21,7 @@ PARTS = [
     ("Update", "change the weights", (7,), (0.1, 1.65)),
     ("Rivals", "other ways to choose", (9, 10), (2.4, 2.95)),
     ("Evidence", "does each part help?", (11,), (4.7, 2.95)),
-    ("Your project", "your tasks, your loss", (12,), (7.0, 2.95)),
+    ("Your project", "your tasks and grader", (12,), (7.0, 2.95)),
 ]
 LOOP = ("Task", "Generator", "Workflows", "Executor", "Scores", "Pairs", "Loss", "Update")
 # Each arrow: its points, its label, and where the label stands.

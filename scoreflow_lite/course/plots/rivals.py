@@ -1,22 +1,22 @@
-"""How the rivals differ, and why they are hard to tell apart."""
+"""How AFlow differs from ScoreFlow, and what its authors' own searches found."""
 
 from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from ...rivals.blocks import blocks_of
-from .blocks import brief, colour_of
-from .style import GREY, figure, plain
+from .style import BLUE, GREY, figure
 from .workflows import FONT_SIZE, arrow, box, canvas
 
 WAYS = {
     "AFlow": ("(the task is not read)", "the one workflow that\na search found"),
-    "The router": ("a small classifier\nreads the task", "one of a few\nfixed workflows"),
     "ScoreFlow": ("a trained generator\nreads the task", "a workflow written\nfor this task"),
 }
 
 
-def plot_three_ways() -> Figure:
+def plot_two_ways() -> Figure:
     """How each method gets from a task to a workflow, once it has been optimized."""
     fig, ax = canvas(8.6, 0.1 + 0.75 * len(WAYS))
     for row, (name, (chooser, workflow)) in enumerate(WAYS.items()):
@@ -30,17 +30,19 @@ def plot_three_ways() -> Figure:
     return fig
 
 
-def plot_by_first_block(scores: Mapping[str, float]) -> Figure:
-    """A dot for each workflow's score, in a row for its first block."""
-    rows: dict[str, list[float]] = {}
-    for workflow, score in scores.items():
-        rows.setdefault(blocks_of(workflow)[0], []).append(score)
-    fig, ax = figure(8, 1 + 0.5 * len(rows))
-    for row, (first, found) in enumerate(rows.items()):
-        # Spread a little up and down, so that equal scores do not hide each other.
-        heights = [row + 0.5 * ((place + 0.5) / len(found) - 0.5) for place in range(len(found))]
-        ax.scatter(found, heights, color=colour_of(first), alpha=0.8)
-    ax.set_yticks(range(len(rows)), [plain(brief(first)) for first in rows])
-    ax.set(xlabel="mean score; a dot is a workflow", ylabel="starts with", xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
-    ax.grid(axis="x", alpha=0.25)
+def plot_published_searches(searches: Mapping[str, Any]) -> Figure:
+    """A panel for each search of the record `aflow_runs`. A workflow without scores is left out, with its lines."""
+    fig, axes = figure(10, 5, nrows=2, ncols=3, sharey=True)
+    for ax, (benchmark, search) in zip(axes.flat, searches.items(), strict=True):
+        scored = [each for each in search["workflows"] if each["scores"]]
+        means = {each["round"]: float(np.mean(each["scores"])) for each in scored}
+        for each in scored:
+            if each["parent"] in means:
+                ends = [each["parent"], each["round"]]
+                ax.plot(ends, [means[end] for end in ends], color=GREY, linewidth=0.6)
+        ax.scatter(list(means), list(means.values()), color=BLUE, s=18, zorder=3)
+        ax.set(title=f"{benchmark}, {len(search['rows'])} tasks", xlim=(0, None), ylim=(-0.04, 1.04))
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    fig.supxlabel("round; a dot is a workflow, and a line joins it to its parent", size=10)
+    fig.supylabel("mean score", size=10)
     return fig
