@@ -91,18 +91,6 @@ def plot_curves(runs: Sequence[Run]) -> Figure:
     return fig
 
 
-def plot_beside_records(own: Sequence[Run], recorded: Sequence[Run]) -> Figure:
-    """The student's runs above our recorded ones, on one axis. The two are never pooled: their tasks may differ."""
-    sides = {"your run": (variants(own), ORANGE), "our recorded study": (variants(recorded), BLUE)}
-    heights = [len(found) + 0.5 for found, _ in sides.values()]
-    fig, axes = figure(7.5, 1.4 + 0.33 * sum(heights), nrows=2, sharex=True, height_ratios=heights)
-    for ax, (title, (found, colour)) in zip(axes, sides.items(), strict=True):
-        draw_variants(ax, found, colour)
-        ax.set_title(title, loc="left", color=colour, fontweight="bold")
-    axes[-1].set_xlabel("test score, with its 95% interval; a tick marks each seed")
-    return fig
-
-
 def plot_budget(runs: Sequence[Run], names: Sequence[str] = ()) -> Figure:
     """The best validation score so far, against the distinct calls spent. A line ends where its run did."""
     fig, ax = figure(8, 3.8)
