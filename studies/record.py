@@ -107,7 +107,7 @@ def code_in(notebook: Any) -> list[str]:
 
 
 def note_time(lesson: Path, profile: str, seconds: float, peak_gb: float) -> None:
-    times = json.loads(TIMES.read_text()) if TIMES.exists() else {"format": 1}
+    times: dict[str, Any] = json.loads(TIMES.read_text()) if TIMES.exists() else {"format": 1}
     key = "seconds" if profile == "cpu" else "smoke_seconds"
     known = times.get(key, {}) | {lesson.stem: round(seconds)}
     times[key] = {each.stem: known[each.stem] for each in find_lessons([]) if each.stem in known}

@@ -51,8 +51,8 @@ def followed_task(settings: Settings) -> Task:
 def followed_samples() -> list[Sample]:
     """The eight workflows that our recorded run first drew for that task, with their scores, copies included."""
     rows = open_run(reference_folder() / "starter" / "scoreflow-seed0").rows("samples")
-    samples = (Sample(**row | {"ids": tuple(row["ids"])}) for row in rows)
-    return [sample for sample in samples if sample.task_id == FOLLOWED and sample.iteration == 1]
+    drawn = [row for row in rows if row["task_id"] == FOLLOWED and row["iteration"] == 1]
+    return [Sample(FOLLOWED, row["workflow"], row["score"], tuple(row["ids"]), iteration=1) for row in drawn]
 
 
 def followed_scores() -> list[Scored]:
