@@ -5,7 +5,7 @@
 From scoreflow_lite it takes only the score table: tasks, a menu of 21 workflows, and each workflow's recorded score on
 each task. To run on an executor of your own, replace `Task.scores` by a function that runs a workflow and grades it.
 
-Departures from the paper, as in the course: the generator chooses from the menu, it gets a warm start, a quarter of the
+Departures from the paper, as in the course: the generator chooses from the menu, it gets a warm start, half of the
 samples are random, it trains on all samples so far, and pairs are weighted by d instead of drawn.
 """
 
@@ -27,8 +27,8 @@ from scoreflow_lite.course import table_scores
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 N_TRAIN, N_VALIDATION, N_TEST = 48, 24, 48  # of the table's 96, 72 and 312; more tasks teach more, and take longer
 ITERATIONS, EPOCHS, WARM_START_STEPS = 1, 2, 12
-K, RANDOM_SAMPLES = 8, 2
-ALPHA, BETA, LEARNING_RATE = 3, 0.5, 1e-3
+K, RANDOM_SAMPLES = 8, 4
+ALPHA, BETA, LEARNING_RATE = 3, 0.2, 1e-3
 LINEAR_LAYERS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from scoreflow_lite import Run, storage
+from scoreflow_lite import storage
 from scoreflow_lite.course import recorded_runs
-from scoreflow_lite.runs import with_interval
+from scoreflow_lite.runs import Run, with_interval
 from scoreflow_lite.settings import reference_folder
 from scoreflow_lite.stats import interval, margin_over_seeds
 

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from speed_tables import Rows
 from tuning import FILE as TRIALS
 
-from scoreflow_lite import Run, storage
+from scoreflow_lite import storage
 from scoreflow_lite.course import read_record, recorded_runs
 from scoreflow_lite.course.plots.style import BLUE, GREY, figure
-from scoreflow_lite.runs import with_interval
+from scoreflow_lite.runs import Run, with_interval
 from scoreflow_lite.stats import interval
 
 MAIN = {

@@ -13,9 +13,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from scoreflow_lite import Run, Settings, evaluate, open_run, optimize, storage
+from scoreflow_lite import Settings, evaluate, open_run, optimize, storage
 from scoreflow_lite.commands import score_policy
 from scoreflow_lite.profiles import LARGE
+from scoreflow_lite.runs import Run
 from scoreflow_lite.runs.checkpoints import adapter_path
 from scoreflow_lite.runs.record import recording
 from scoreflow_lite.scoring import open_scorer
