@@ -3,7 +3,7 @@
 python studies/free_writing.py      writes outputs/reference/free_writing.json, which lesson 03 shows
 """
 
-from scoreflow_lite import Settings, storage
+from scoreflow_lite import Settings, Task, storage
 from scoreflow_lite.course import followed_task, splits_of
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.profiles import SMOLLM3
@@ -11,11 +11,18 @@ from scoreflow_lite.settings import reference_folder
 from scoreflow_lite.workflows import OPERATORS
 
 KINDS, SAMPLES = ("arithmetic", "functions", "puzzles"), 2
-# The library's prompt is terse, since a grammar and a warm start usually say the rest.
-MORE = """
-Do not solve the task. Write one function, workflow(), that calls two to four operators and returns the last result.
-Each operator sees the task by itself and returns text. An instruction is a general piece of advice in your own words.
-You may use loops and conditions."""
+# The library's prompt is terse, since a grammar and a warm start usually say the rest. Given a bare task after it, this
+# model solves the task. So here the task is followed by the request.
+REQUEST = """Do not solve this task. Write one function, workflow(), that would have the operators solve any task like it.
+Each operator sees the task by itself and returns text, as in: first = programmer(custom("Make a plan."))
+Call two to four operators, keep each result in a variable, and pass it on. Return the last operator's result.
+An instruction is a general piece of advice in your own words, with no word or number of the task."""
+
+
+class FreeWriter(Generator):
+    def messages(self, task: Task) -> list[tuple[str, str]]:
+        return [("system", self.system), ("user", f"Task: {task.problem}\n\n{REQUEST}")]
+
 
 if __name__ == "__main__":
     settings = Settings.create(
@@ -30,13 +37,12 @@ if __name__ == "__main__":
     )
     train = splits_of(settings).train
     tasks = [followed_task(settings), *(next(task for task in train if task.kind == kind) for kind in KINDS)]
-    generator = Generator(settings, OPERATORS)
-    generator.system += MORE
+    generator = FreeWriter(settings, OPERATORS)
     drafts = [
         {"task_id": draft.task.id, "problem": draft.task.problem, "workflow": draft.workflow, "fault": draft.fault}
         for draft in generator.sample(tasks, SAMPLES)
     ]
     shown = settings.values(("generator", "dtype", "temperature", "top_p", "workflow_tokens", "seed"))
-    record = {"format": 2, "settings": shown, "system": generator.system, "drafts": drafts}
+    record = {"format": 2, "settings": shown, "system": generator.system, "request": REQUEST, "drafts": drafts}
     storage.write(reference_folder() / "free_writing.json", record)
     print(f"{sum(not draft['fault'] for draft in drafts)} of {len(drafts)} workflows are valid.")

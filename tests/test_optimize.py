@@ -113,7 +113,8 @@ def test_a_run_killed_five_times_ends_exactly_as_an_undisturbed_one(whole, tmp_p
     for name in ("results", "start_results", "history", "samples", "training", "traces"):
         assert run.rows(name) == expected.rows(name) != [], name
     assert all(same(a, b) for a, b in zip(adapters(folder), adapters(expected.folder), strict=True))
-    assert {name for name in run.summary if run.summary[name] != expected.summary[name]} <= {"seconds", "settings"}
+    differing = {name for name in run.summary if run.summary[name] != expected.summary[name]}
+    assert differing <= {"seconds", "settings", "given"}  # only one of the two was given a cache
     assert len(requests) <= expected.summary["executor_calls"] + len(moments)  # each kill loses the call in flight
     assert not list(folder.rglob("*.partial"))
 

@@ -83,8 +83,8 @@ def gradients_seen(generator, work):
 
 
 def test_with_the_defaults_a_tasks_pull_follows_its_weight(tiny_llama):
-    """The two tasks differ only in their weight, and both gradients are far longer than 1."""
-    settings = Settings(generator=tiny_llama, device="cpu", dtype="float32", learning_rate=1e-12, use_f=False)
+    """The two tasks differ only in their weight. At this beta a gradient is longer than 1, so clipping would show."""
+    settings = Settings(generator=tiny_llama, device="cpu", dtype="float32", learning_rate=1e-12, use_f=False, beta=1)
     generator, tasks = Generator(settings, OPERATORS), {A: TASKS[A], B: TASKS[A]}
     winner, loser = (assemble([first]) for first in generator.grammar.expand("<first>")[:2])
     scores = [(A, winner, 1), (A, loser, 0), (B, winner, 0.8), (B, loser, 0)]

@@ -228,6 +228,7 @@ def test_the_quality_condition():
         'return custom("Ida fills them: crates with jars of plum.")': "the workflow quotes the task",
         'return custom("Start from 120.")': "the workflow quotes the task",
         'return "Answer: 1"': "the workflow calls no operator",
+        'custom("Count."); return "Answer: 1"': "the workflow returns an answer of its own",
         "return review(draft)": "NameError: name 'draft' is not defined",
     }
     assert faults([(workflow(body), problem) for body in expected], OPERATORS) == list(expected.values())

@@ -30,12 +30,15 @@ def search(
         save(state, generator, scorer, folder)
         say(one_line(state.history[-1]))
 
-    template_score, stopped = None, "the budget was spent"
+    template_score = state.history[0].get("template_score") if state.history else None  # a resumed run has it
+    stopped = "the budget was spent"
     with suppress(BudgetSpent):
-        template_score = validate(scorer, template, validation)["validation_score"]
+        if template_score is None:
+            template_score = validate(scorer, template, validation)["validation_score"]
         say(f"the template: validation {template_score:.3f}" + (" (replay)" if settings.score_table else ""))
         if not state.history:
-            finish({"train_score": None} | validate(scorer, generator.write, validation))
+            untrained = validate(scorer, generator.write, validation)
+            finish({"train_score": None, "template_score": template_score} | untrained)
         tied = ""
         for done in iterate(generator, scorer, tasks, validation, state.scores, state.samples, objective):
             if not done.updates:

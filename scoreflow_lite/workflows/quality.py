@@ -42,9 +42,19 @@ def quotes_task(source: str, problem: str) -> bool:
     return any(phrases(string) & in_problem for string in strings)
 
 
+def returns_fixed_text(source: str) -> bool:
+    """Whether all that the workflow can return is written in it, so that no reply counts."""
+    returns = [node for node in ast.walk(parse(source) or ast.parse("")) if isinstance(node, ast.Return)]
+    return all(isinstance(node.value, ast.Constant) for node in returns)
+
+
+def gives_away(source: str, problem: str) -> str | None:
+    """How the generator has put its own solving into a workflow, or None."""
+    if quotes_task(source, problem):
+        return "the workflow quotes the task"
+    return "the workflow returns an answer of its own" if returns_fixed_text(source) else None
+
+
 def faults(jobs: Sequence[tuple[str, str]], operators: Mapping[str, Operator]) -> list[str | None]:
     """Why each (workflow, problem) misses the quality condition, or None."""
-    return [
-        fault or ("the workflow quotes the task" if quotes_task(*job) else None)
-        for job, fault in zip(jobs, dry_run(jobs, operators), strict=True)
-    ]
+    return [fault or gives_away(*job) for job, fault in zip(jobs, dry_run(jobs, operators), strict=True)]
