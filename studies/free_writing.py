@@ -12,16 +12,21 @@ from scoreflow_lite.workflows import OPERATORS
 
 KINDS, SAMPLES = ("arithmetic", "functions", "puzzles"), 2
 # The library's prompt is terse, since a grammar and a warm start usually say the rest. Given a bare task after it, this
-# model solves the task. So here the task is followed by the request.
-REQUEST = """Do not solve this task. Write one function, workflow(), that would have the operators solve any task like it.
-Each operator sees the task by itself and returns text, as in: first = programmer(custom("Make a plan."))
-Call two to four operators, keep each result in a variable, and pass it on. Return the last operator's result.
+# model solves the task. So here a request follows the task, and one worked example shows the form of a reply.
+REQUEST = """Do not solve this task. Write one function, workflow(), in which the operators solve it.
+Choose the two to four operators that suit this kind of task. Each sees the task by itself, and returns text.
 An instruction is a general piece of advice in your own words, with no word or number of the task."""
+EXAMPLE_TASK = "Which is older, the Eiffel Tower or Tower Bridge?"
+EXAMPLE = """def workflow():
+    first = custom("Recall the facts about each thing, and then compare them.")
+    second = answer_generate()
+    return sc_ensemble([first, second])"""
 
 
 class FreeWriter(Generator):
     def messages(self, task: Task) -> list[tuple[str, str]]:
-        return [("system", self.system), ("user", f"Task: {task.problem}\n\n{REQUEST}")]
+        shown, asked = (f"Task: {problem}\n\n{REQUEST}" for problem in (EXAMPLE_TASK, task.problem))
+        return [("system", self.system), ("user", shown), ("assistant", EXAMPLE), ("user", asked)]
 
 
 if __name__ == "__main__":
