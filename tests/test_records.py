@@ -11,7 +11,7 @@ import study
 import tables
 from scripted_server import ScriptedServer
 
-from scoreflow_lite import ScoreFlowError, evaluate, open_run, solve
+from scoreflow_lite import ScoreFlowError, compare, evaluate, open_run, solve
 from scoreflow_lite.course import recorded_runs
 from scoreflow_lite.executors import recorded
 from scoreflow_lite.executors.cache import CallCache
@@ -30,6 +30,12 @@ def test_recorded_replies_give_the_recorded_result_without_a_call_and_say_so(tmp
     assert all(old.items() <= new.items() for old, new in zip(record.results[:12], run.results, strict=True))
     assert run.summary["notes"][NOTE] == run.summary["cost"]["inference"]["calls"] >= 12
     assert CallCache(tmp_path / "cache").db.execute("SELECT count(*) FROM calls").fetchone() == (0,)
+
+
+def test_seeds_on_the_recorded_replies_and_on_the_table_pool_as_one_replayed_method():
+    runs = recorded_runs("scoreflow")
+    assert {run.settings.score_table for run in runs} == {False, True}
+    assert {row["method"] for row in compare(runs).rows} == {"scoreflow (replay)"}
 
 
 def test_another_executor_gets_no_recorded_reply():

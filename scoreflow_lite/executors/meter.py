@@ -14,6 +14,7 @@ from .calls import Reply, Request
 
 FEW_REPLIES = 8
 Prices = tuple[float, float] | None  # dollars per million prompt and reply tokens; None if unknown
+RECORDED = "replies were recorded ones, not made here"
 
 
 class BudgetSpent(ScoreFlowError):
@@ -133,7 +134,7 @@ class Meter:
 
     def note_recorded(self, key: str) -> None:
         if not any(key in keys for keys in self.keys.values()):
-            self.counts["replies were recorded ones, not made here"] += 1
+            self.counts[RECORDED] += 1
 
     def note_needed(self, key: str, reply: Reply, prices: Prices) -> None:
         if key not in self.keys[self.phase]:

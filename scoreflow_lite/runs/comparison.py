@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from ..errors import ScoreFlowError
+from ..executors.meter import RECORDED
 from ..settings import Settings
 from ..stats import interval, paired_interval, verdict
 from .damage import Row
@@ -149,7 +150,7 @@ def labels(runs: Sequence[Run]) -> list[str]:
         # A budget is often copied from another method's run, so it differs between the seeds of one variant.
         among = {"budget": [other for other in kin if other["seed"] == own["seed"]]} | dict.fromkeys(CONDITIONS, chosen)
         defaults = run.settings.defaults()
-        marks = ["replay"] if own["score_table"] else []
+        marks = ["replay"] if own["score_table"] or RECORDED in run.summary["notes"] else []
         marks += [
             f"{name}={value}"
             for name, value in own.items()

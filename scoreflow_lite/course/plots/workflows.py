@@ -193,7 +193,9 @@ def fitted(text: str, inches: float, most_lines: int) -> str:
     for columns in range(int(inches * 16), 0, -4):
         wrapped = [plain(part) for line in lines for part in textwrap.wrap(line, columns)]
         if len(wrapped) > most_lines:
-            wrapped = [*wrapped[: most_lines - 2], f"{wrapped[most_lines - 2][:-2]} …", wrapped[-1]]
+            ending = min(2, len(textwrap.wrap(lines[-1], columns)), most_lines - 1)  # a sentence may take two
+            first = most_lines - 1 - ending
+            wrapped = [*wrapped[:first], f"{wrapped[first][:-2]} …", *wrapped[-ending:]]
         points = [text_to_path.get_text_width_height_descent(line, font, False)[0] for line in wrapped]
         if max(points, default=0) < 0.95 * 72 * (inches - 0.3):  # drawn glyphs are a little wider
             break
