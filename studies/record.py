@@ -28,6 +28,9 @@ from scoreflow_lite.course.notebooks import (
     without_solutions,
 )
 from scoreflow_lite.course.runner import free_copy
+from scoreflow_lite.executors import recorded
+from scoreflow_lite.executors.cache import CallCache
+from scoreflow_lite.settings import reference_folder
 
 ROOT = Path(__file__).resolve().parents[1]
 TIMES = ROOT / "outputs" / "reference" / "course.json"
@@ -102,6 +105,14 @@ def copy_outputs(executed: Path, lesson: Path, out: Path) -> None:
     write_notebook(notebook, lesson)
 
 
+def keep_replies(out: Path) -> None:
+    """Add the calls that the lessons made to the recorded replies, so that a student sees what the text tells."""
+    cache, path = CallCache(out / "cache"), reference_folder() / recorded.FILE
+    keys = [key.decode() for (key,) in cache.db.execute("SELECT key FROM calls").fetchall()]
+    made = {key: reply for key in keys if (reply := cache.get(key))}
+    storage.write_bytes(path, recorded.encode_recorded(made | dict(recorded.read_recorded(path))))
+
+
 def code_in(notebook: Any) -> list[str]:
     return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
 
@@ -125,6 +136,7 @@ def record(wanted: list[str], profile: str, out: Path, timed: bool) -> None:
         peak = max(peak, gigabytes)
         if profile == "cpu":
             copy_outputs(executed, lesson, out)
+            keep_replies(out)
             write_blanks([lesson])
         if timed:
             note_time(lesson, profile, open_notebook(executed).metadata.papermill.duration, peak)

@@ -39,14 +39,13 @@ def columns(scorer: LiveScorer) -> list[str]:
 
 
 def measure(scorer: LiveScorer, workflows: Sequence[str], share: slice) -> list[Scored]:
-    """Self-consistency is only ever tested, and costs as much as the rest together, so only test tasks get it."""
     settings, splits = scorer.settings, splits_of(scorer.settings)
 
-    def jobs(tasks: list[Task], workflows: Sequence[str]) -> list[tuple[str, Task]]:
+    def jobs(tasks: list[Task]) -> list[tuple[str, Task]]:
         return [(workflow, task) for task in tasks[share] for workflow in workflows]
 
-    others = jobs(splits.validation, workflows[:-1]) + jobs(splits.test, workflows)
-    return scorer.score(jobs(splits.train, workflows[:-1])) + scorer.score(others, settings.test_repeats)
+    others = jobs(splits.validation) + jobs(splits.test)
+    return scorer.score(jobs(splits.train)) + scorer.score(others, settings.test_repeats)
 
 
 def write(scorer: LiveScorer, workflows: Sequence[str], results: Sequence[Scored]) -> None:
@@ -85,7 +84,7 @@ def main() -> None:
     first, step = map(int, args.share.split("/"))
     scorer = open_scorer(Settings.create(profile="cpu", task_seed=0, recorded=True, cache=args.cache))
     assert isinstance(scorer, LiveScorer)
-    workflows = [*columns(scorer), baseline("self_consistency", "mixed")]
+    workflows = columns(scorer)
     results = measure(scorer, workflows, slice(first, None, step))
     if step == 1:
         write(scorer, workflows, results)

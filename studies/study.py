@@ -101,7 +101,7 @@ def each_family_alone(method: str, seed: int) -> Run:
 RUNS: dict[str, tuple[Callable[[int], Run], int]] = {
     "scoreflow": (scoreflow, 5),
     "cot": (partial(baseline, "cot", score_table=True), 1),
-    "self_consistency": (partial(baseline, "self_consistency", score_table=True), 1),
+    "self_consistency": (partial(baseline, "self_consistency", recorded=True), 1),
     "fixed": (partial(replayed, "fixed"), 1),
     "router": (router, 3),
     "aflow": (partial(searched, "aflow"), 5),
