@@ -101,6 +101,7 @@ def tuning() -> Rows:
         chosen = trial["settings"]
         yield {
             "Objective": f"`{chosen['objective']}`",
+            "Seed": chosen["seed"],
             **{
                 f"`{name}`": f"{chosen[name]:.3g}"
                 for name in ("learning_rate", "beta", "epochs", "lora_depth", "explore")
