@@ -101,10 +101,10 @@ def room(
         less_the_price = [np.array(each.grades) + (scorer.value(each) - each.score) for each in scored]
         return np.reshape(less_the_price, (len(workflows), len(train), -1))
 
-    workflows = first_answers(grammar)
-    if settings.score_table:  # a replay is free, so the best of the whole menu joins them
-        menu = grammar.expand("<workflow>")
-        workflows = list(dict.fromkeys([*workflows, menu[grades_of(menu).mean((1, 2)).argmax()]]))
-    grades, groups, words = grades_of(workflows), [task.group for task in train], features_of(train)
+    firsts = first_answers(grammar)
+    on_offer = grammar.expand("<workflow>") if settings.score_table else firsts  # a replay is free
+    grades, groups, words = grades_of(on_offer), [task.group for task in train], features_of(train)
     by_reading = room_by_reading(grades, groups, (words @ words.T).toarray())
-    return Room(workflows, train, grades, room_by_trying(grades, groups), by_reading, settings.score_table)
+    listed = list(dict.fromkeys([*firsts, on_offer[grades.mean((1, 2)).argmax()]]))
+    their_grades = grades[[on_offer.index(workflow) for workflow in listed]]
+    return Room(listed, train, their_grades, room_by_trying(grades, groups), by_reading, settings.score_table)

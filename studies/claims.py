@@ -90,13 +90,15 @@ def measured(
 ) -> dict[str, str]:
     """`rivals` names each one's records. A claim with several is as weak as its weakest lead."""
     row = {"Claim": claim, "The paper": paper}
-    if not all(map(is_recorded, [needs, *rivals.values()])):
+    leads = {title: lead(name) for title, name in rivals.items() if is_recorded(needs) and is_recorded(name)}
+    if not leads:
         return row | {"Ours": "", "Seeds": "", "Verdict": "not measured"}
-    leads = {title: lead(name) for title, name in rivals.items()}
+    missing = [title for title in rivals if title not in leads]
+    verdict = weakest([each.verdict for each in leads.values()])
     return row | {
         "Ours": "; ".join(f"{each} over {title}" for title, each in leads.items()),
         "Seeds": str(min(each.seeds for each in leads.values())),
-        "Verdict": weakest([each.verdict for each in leads.values()]),
+        "Verdict": f"{verdict} so far; not measured against {' or '.join(missing)}" if missing else verdict,
     }
 
 

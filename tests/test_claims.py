@@ -23,6 +23,8 @@ def test_a_claim_is_as_weak_as_its_weakest_lead(bounds, wanted):
 
 def test_a_claim_without_its_record_is_not_measured():
     assert measured("", "", {"a rival": "never_run"})["Verdict"] == "not measured"
+    partly = measured("", "", {"the template": "cot", "a rival": "never_run"})
+    assert partly["Verdict"] == "held so far; not measured against a rival"
 
 
 @pytest.mark.parametrize("rival", ["aflow", "cot"])

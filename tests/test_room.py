@@ -98,3 +98,7 @@ def test_on_the_score_table_the_rival_is_the_best_of_the_whole_menu(monkeypatch,
     assert "agree" in found.best and len(found.workflows) == 4 and found.by_reading.mean == 0
     assert main(["room", "--score-table", "--n-train", "24"]) == 0
     assert capsys.readouterr().out.endswith(f"{found!r}\n")
+
+
+def test_on_the_starter_table_where_training_wins_it_says_to_train():
+    assert room(profile="cpu", score_table=True).verdict == "train"
