@@ -117,12 +117,11 @@ def code_in(notebook: Any) -> list[str]:
     return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
 
 
-def note_time(lesson: Path, profile: str, seconds: float, peak_gb: float) -> None:
+def note_time(lesson: Path, seconds: float, peak_gb: float) -> None:
     times: dict[str, Any] = json.loads(TIMES.read_text()) if TIMES.exists() else {"format": 1}
-    key = "seconds" if profile == "cpu" else "smoke_seconds"
-    known = times.get(key, {}) | {lesson.stem: round(seconds)}
-    times[key] = {each.stem: known[each.stem] for each in find_lessons([]) if each.stem in known}
-    times.setdefault("peak_gb", {})[profile] = peak_gb
+    known = times.get("seconds", {}) | {lesson.stem: round(seconds)}
+    times["seconds"] = {each.stem: known[each.stem] for each in find_lessons([]) if each.stem in known}
+    times["peak_gb"] = {"cpu": peak_gb}
     storage.write(TIMES, times)
 
 
@@ -138,8 +137,8 @@ def record(wanted: list[str], profile: str, out: Path, timed: bool) -> None:
             copy_outputs(executed, lesson, out)
             keep_replies(out)
             write_blanks([lesson])
-        if timed:
-            note_time(lesson, profile, open_notebook(executed).metadata.papermill.duration, peak)
+        if timed and profile == "cpu":
+            note_time(lesson, open_notebook(executed).metadata.papermill.duration, peak)
 
 
 if __name__ == "__main__":

@@ -111,11 +111,8 @@ def harness() -> Rows:
 
 def course() -> Rows:
     record = read_record("course")
-    for profile, key in (("cpu", "seconds"), ("smoke", "smoke_seconds")):
-        lessons = {name[:2]: taken for name, taken in record[key].items()}
-        peak = str(record["peak_gb"].get(profile, ""))
-        in_all = {"In all": f"{sum(lessons.values()) / 60:.0f} minutes", "Peak GB": peak}
-        yield {"Profile": f"`{profile}`"} | lessons | in_all
+    lessons = {name[:2]: taken for name, taken in record["seconds"].items()}
+    yield lessons | {"In all": f"{sum(lessons.values()) / 60:.0f} minutes", "Peak GB, at most": str(record["peak_gb"]["cpu"])}
 
 
 def memory() -> Rows:
