@@ -30,7 +30,7 @@ OTHERS = {
     "grpo": "GRPO",
     "alpha_0": "Score-DPO, α = 0",
     "alpha_100": "Score-DPO, α = 100",
-    "larger_generator": "ScoreFlow with SmolLM3-3B: one iteration on 48 tasks, 104 test tasks",
+    "larger_generator": "ScoreFlow with SmolLM3-3B: one iteration on 24 tasks, 48 test tasks",
     "aflow_without_budget": "AFlow with no budget",
     "judgeflow": "JudgeFlow",
     "random_blame": "JudgeFlow with random blame",
@@ -135,7 +135,7 @@ def headline_figure() -> Figure:
         ax.set(title=title, xlabel="test score, with its 95% interval", xlim=(0, 1))
     ceiling = read_record("room")["starter"]["by_kind"]["test"]["per_task"]
     axes[0].axvline(ceiling, color="black", ls=":")
-    axes[0].text(ceiling - 0.01, -0.1, f"the best workflow\nfor each kind: {ceiling:.2f}", ha="right", va="center")
+    axes[0].text(ceiling + 0.015, -0.3, f"The best\nfor each\nkind:\n{ceiling:.2f}", va="top")
     axes[0].set_yticks(range(len(shown)), shown.values())
     axes[0].invert_yaxis()
     return fig

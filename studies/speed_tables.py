@@ -112,7 +112,10 @@ def harness() -> Rows:
 def course() -> Rows:
     record = read_record("course")
     lessons = {name[:2]: taken for name, taken in record["seconds"].items()}
-    yield lessons | {"In all": f"{sum(lessons.values()) / 60:.0f} minutes", "Peak GB, at most": str(record["peak_gb"]["cpu"])}
+    yield lessons | {
+        "In all": f"{sum(lessons.values()) / 60:.0f} minutes",
+        "Peak GB, at most": str(record["peak_gb"]["cpu"]),
+    }
 
 
 def memory() -> Rows:
