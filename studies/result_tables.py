@@ -30,7 +30,7 @@ OTHERS = {
     "grpo": "GRPO",
     "alpha_0": "Score-DPO, α = 0",
     "alpha_100": "Score-DPO, α = 100",
-    "larger_generator": "ScoreFlow with SmolLM3-3B: one iteration on 24 tasks, 48 test tasks",
+    "larger_generator": "ScoreFlow with SmolLM3-3B: one iteration on 48 tasks, 104 test tasks",
     "aflow_without_budget": "AFlow with no budget",
     "judgeflow": "JudgeFlow",
     "random_blame": "JudgeFlow with random blame",

@@ -25,6 +25,7 @@ from scoreflow_lite.tasks.loading import splits_of
 
 SHIPPED = "scoreflow-seed0"  # this record keeps its traces and its chosen adapter
 SMALL: dict[str, Any] = dict(n_train=24, n_validation=24, n_test=48, iterations=1)
+HALF: dict[str, Any] = dict(n_train=48, n_validation=24, n_test=104, iterations=1)  # for a 3B generator on a CPU
 
 
 def settings_for(seed: int, **options: Any) -> Settings:
@@ -112,7 +113,7 @@ RUNS: dict[str, tuple[Callable[[int], Run], int]] = {
     "scoreflow_alone": (partial(each_family_alone, "scoreflow"), 3),
     "aflow_alone": (partial(each_family_alone, "aflow"), 3),
     "larger_executor": (partial(baseline, "cot", executor=LARGE, n_test=104), 1),
-    "larger_generator": (partial(replayed, "scoreflow", profile="gpu", **SMALL), 1),
+    "larger_generator": (partial(replayed, "scoreflow", profile="gpu", **HALF), 1),
     "small_replay": (partial(replayed, "scoreflow", **SMALL), 1),
     "small_live": (live, 1),
 }
