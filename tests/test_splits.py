@@ -41,10 +41,13 @@ def test_half_of_ones_own_tasks_train(count, sizes):
     assert sizes_of(split_tasks(make(count), naming())) == sizes
 
 
-def test_the_layout_says_whether_a_file_is_a_benchmark(tmp_path):
-    for answer, sizes in [("#### 4", [8, 4, 48]), ("4", [30, 12, 18])]:
-        (tmp_path / "gsm8k.csv").write_text("question,answer\n" + "".join(f"Q{n}?,{answer}\n" for n in range(60)))
-        assert sizes_of(split_tasks(load_tasks(tmp_path / "gsm8k.csv"), naming())) == sizes
+@pytest.mark.parametrize(
+    ("answer", "rows", "sizes"),
+    [("#### 4", 180, [24, 12, 144]), ("4", 180, [90, 36, 54]), ("#### 4", 60, [30, 12, 18])],
+)
+def test_a_file_is_a_benchmark_if_it_has_the_layout_and_the_size_of_one(tmp_path, answer, rows, sizes):
+    (tmp_path / "gsm8k.csv").write_text("question,answer\n" + "".join(f"Q{n}?,{answer}\n" for n in range(rows)))
+    assert sizes_of(split_tasks(load_tasks(tmp_path / "gsm8k.csv"), naming())) == sizes
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from .user_tasks import own_tasks, questions_in, split_of
 Source = str | os.PathLike[str]
 GIVEN_IN_PYTHON = "given in Python"  # the setting `tasks`, where the tasks came as a list
 STARTERS = ["starter", *(f"starter:{family}" for family in FAMILIES)]
+SMALLEST_BENCHMARK = 164  # HumanEval's tasks. Fewer in a benchmark's layout are too few for the paper's split
 
 
 def load_tasks(
@@ -89,7 +90,8 @@ def load_sources(names: list[str], seed: int, difficulty: int, layout: Layout) -
         rows[0].fields.read.clear()
         if read:
             found = [checked(row, task, name, layout) for row in rows for task in benchmark_tasks(read, row, layout)]
-            tasks += described(name, rows, found)
+            is_benchmark = len(found) >= SMALLEST_BENCHMARK
+            tasks += described(name, rows, [replace(task, benchmark=is_benchmark) for task in found])
         else:
             own[name] = rows
     if own:
@@ -139,7 +141,7 @@ def benchmark_tasks(read: Reader, row: SourceRow, layout: Layout) -> list[Task]:
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         cause = f"it has no field {error}" if isinstance(error, KeyError) else "a field has the wrong form"
         raise row.error(f"the file starts in {read.__name__}'s layout, but this row breaks it: {cause}.") from None
-    return [replace(task, split=split_of(row), metric=layout.metric or task.metric, benchmark=True) for task in tasks]
+    return [replace(task, split=split_of(row), metric=layout.metric or task.metric) for task in tasks]
 
 
 def checked(row: SourceRow, task: Task, source: str, layout: Layout) -> Task:
