@@ -42,7 +42,7 @@ BENCHMARKS = dict(gsm8k="GSM8K", math="MATH", drop="DROP", hotpotqa="HotpotQA", 
 
 
 def score_of(runs: Sequence[Run]) -> tuple[float, tuple[float, float]]:
-    rows = [row | {"seed": run.settings.seed} for run in runs for row in run.results]
+    rows: list[dict[str, Any]] = [row | {"seed": run.settings.seed} for run in runs for row in run.results]
     scores, groups, seeds = ([row[name] for row in rows] for name in ("score", "group", "seed"))
     return fmean(scores), interval(scores, groups, seeds=seeds)
 
