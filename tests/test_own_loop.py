@@ -110,7 +110,7 @@ def test_lesson_07_trains_the_students_own_4_bit_model_as_the_library_trains_its
     lesson = run_cells("07", settings, until="plot_menu")
     ours, dataset = lesson["generator"], lesson["dataset"]
     assert ours.network is lesson["network"] and ours.network.is_loaded_in_4bit
-    assert short_of_memory == [True] * len(lesson["log"]) and len(lesson["log"]) == 4 * len(dataset) > 0
+    assert short_of_memory == [True] * len(lesson["log"]) and len(lesson["log"]) == 10 * len(dataset) > 0
     place, term = lesson["log"][0]
     assert term / sum(dataset[place]["weights"]) == pytest.approx(0.6931, abs=1e-4)
 

@@ -113,9 +113,23 @@ class ChatModel:
 
 
 def load_model(name: str, hardware: Hardware, quantize: bool = False) -> ChatModel:
-    """A model from the Hugging Face hub or a folder. Where NF4 does not work, it says so and loads plain weights."""
-    make_room(hardware.device)
+    """A model from the Hugging Face hub or a folder."""
     transformers.logging.set_verbosity_error()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    except (OSError, ValueError) as error:
+        raise cannot_load(name, error) from error
+    if not tokenizer.chat_template:
+        raise ScoreFlowError(f"'{name}' has no chat template. Choose an instruction-tuned model.")
+    model = ChatModel(load_network(name, hardware, quantize), tokenizer)
+    if hardware.device == "cpu" and model.packs:
+        model.config._attn_implementation = attention.NAME
+    return model
+
+
+def load_network(name: str, hardware: Hardware, quantize: bool) -> Any:
+    """The frozen weights. Where NF4 does not work, it says so and loads plain ones."""
+    make_room(hardware.device)
     transformers.logging.disable_progress_bar()
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it warns of an optional kernel that we never use
     options: dict[str, Any] = {"dtype": hardware.dtype, "device_map": {"": hardware.device}}
@@ -126,20 +140,14 @@ def load_model(name: str, hardware: Hardware, quantize: bool = False) -> ChatMod
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=hardware.dtype
         )
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         network = transformers.AutoModelForCausalLM.from_pretrained(name, **options)
     except (OSError, ValueError) as error:
         raise cannot_load(name, error) from error
-    if not tokenizer.chat_template:
-        raise ScoreFlowError(f"'{name}' has no chat template. Choose an instruction-tuned model.")
     for module in network.modules():
         # bitsandbytes repacks 4-bit weights at the first CPU forward pass in eval mode; later gradients are then wrong.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             setattr(module, "support_avx512bf16_for_cpu", False)  # noqa: B010
-    model = ChatModel(network.requires_grad_(False), tokenizer)
-    if hardware.device == "cpu" and model.packs:
-        model.config._attn_implementation = attention.NAME
-    return model
+    return network.requires_grad_(False)
 
 
 def cannot_load(name: str, error: Exception) -> ScoreFlowError:

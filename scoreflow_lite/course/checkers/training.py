@@ -15,7 +15,7 @@ from torch import Tensor, tensor
 from ...loss import score_dpo_loss
 from ...models.adapters import Weights, get_weights, set_weights
 from ...models.hardware import Hardware
-from ...models.loading import load_model
+from ...models.loading import load_network
 from ...models.memory import in_top_blocks, linear_layers
 from ...settings import Settings
 from .expecting import Answer, call, expect_form, same
@@ -31,7 +31,7 @@ ENTRIES = [
 
 
 def library_load_qlora(name: str, rank: int, lora_alpha: int, top_blocks: int, device: str, dtype: torch.dtype) -> Any:
-    network = load_model(name, Hardware(device, dtype), quantize=True).network
+    network = load_network(name, Hardware(device, dtype), quantize=True)
     config = network.config.get_text_config()
     layers = [
         each for each in linear_layers(network) if in_top_blocks(each, config, top_blocks / config.num_hidden_layers)
