@@ -50,8 +50,8 @@ def speed() -> Rows:
 
 def executor() -> Rows:
     record = read_record("speed")
-    row, peak, saved = record["executor_vs_generate"], record["executor_vs_peak"], record["calls_saved"]
-    plain = record["executor_without_bf16"]
+    row, peak = record["executor_vs_generate"], record["executor_vs_peak"]
+    plain, grammar = record["executor_without_bf16"], record["sampling_vs_every_token"]
     figures = {
         "Against `generate` in float32, one run": f"{row['float32']['ratio']:.2f}×",
         "`executor_without_bf16`: the same on an EPYC with AVX2 alone, median of three": (
@@ -60,32 +60,56 @@ def executor() -> Rows:
         "Replies that equal `generate`'s, in float32": f"{min(row['float32']['same_text'], plain['same_text']):.0%}",
         "The same, in bfloat16": f"{row['same_text']:.0%}",
         "Share of the matrix-multiply peak": f"{peak['ratio']:.0%} of {peak['peak_gflops']:.0f} GFLOP/s",
-        "`calls_saved`: calls that operators asked for, over calls made": (
-            f"{saved['operator_calls']:,} / {saved['executor_calls']:,} = {saved['ratio']:.1f}×"
+        "`sampling_vs_every_token`: under the grammar, a pass for each token against one for each choice": (
+            f"{grammar['theirs']['seconds']:.1f} s / {grammar['ours']['seconds']:.1f} s = {grammar['ratio']:.1f}×"
         ),
     }
-    return [{"The executor": name, "Measured": figure} for name, figure in figures.items()]
+    return [{"The decoder": name, "Measured": figure} for name, figure in figures.items()]
 
 
-def waiting() -> Rows:
+def llamacpp() -> Rows:
     record = read_record("speed")
-    llama, server = record["executor_vs_llamacpp"], record["server_vs_ideal"]
-    grammar = record["sampling_vs_every_token"]
-    ideal, capped = server["ours"]["ideal_seconds"], server["with_a_cap"]
-    for key, ours, other, ratio, aim in (
-        ("`executor_vs_llamacpp`", llama["ours"], seconds(llama["theirs"]), llama["ratio"], "1.5× as fast"),
-        ("`sampling_vs_every_token`", grammar["ours"], seconds(grammar["theirs"]), grammar["ratio"], "2× as fast"),
-        ("`server_vs_ideal`", server["ours"], f"{ideal:.1f}", server["ratio"], "1.3× as long"),
-        ("The same, with a dollar cap", capped, f"{ideal:.1f}", capped["seconds"] / ideal, "1.3× as long"),
-    ):
-        times = {"Ours, seconds": seconds(ours), "Compared with, seconds": other}
-        yield {"Key": key} | times | {"Ratio": f"{ratio:.2f}×", "Aim": aim}
+    for key, aim in {"executor_vs_llamacpp": "2×", "reasoning_vs_llamacpp": "1×"}.items():
+        row = record[key]
+        yield {
+            "Key": f"`{key}`",
+            "Ours, seconds": seconds(row["ours"]),
+            "Theirs, seconds": seconds(row["theirs"]),
+            "Tokens written, ours and theirs": f"{row['ours']['tokens']:,}; {row['theirs']['tokens']:,}",
+            "Ratio": f"{row['ratio']:.2f}×",
+            "Aim": aim,
+        }
+
+
+def busy_machine() -> Rows:
+    record = read_record("speed")["busy_machine"]
+    for key, title in {"ours": "Sleep (our default)", "spinning": "Spin (OpenMP's default)"}.items():
+        row = record[key]
+        times = {"Alone, seconds": seconds(row["idle"]), "Beside it, seconds": seconds(row["busy"])}
+        yield {"Waiting threads": title} | times | {"Ratio": f"{row['ratio']:.1f}×"}
+
+
+def server() -> Rows:
+    record = read_record("speed")["server_vs_ideal"]
+    for key, title in {"ours": "No cap", "with_a_cap": "A dollar cap that is never reached"}.items():
+        row = record[key]
+        times = {"Ours, seconds": seconds(row), "The least, seconds": f"{row['ideal_seconds']:.1f}"}
+        yield {"Spending": title} | times | {"Ratio": f"{row['seconds'] / row['ideal_seconds']:.2f}×"}
+
+
+def calls_saved() -> Rows:
+    row = read_record("speed")["calls_saved"]
+    yield {
+        "Calls asked for": row["operator_calls"],
+        "Calls made": row["executor_calls"],
+        "Ratio": f"{row['ratio']:.1f}×",
+    }
 
 
 def int8() -> Rows:
     row = read_record("speed")["executor_in_int8"]
     yield {
-        "32 prompts, SmolLM2-360M": "Seconds",
+        "32 prompts, granite": "Seconds",
         "float32": seconds(row["theirs"]),
         "int8": seconds(row["ours"]),
         "Ratio": f"{row['ratio']:.1f}×",
