@@ -24,7 +24,7 @@ from .parameters import course_settings
 from .trial import Trial
 
 PACKAGES = ("scoreflow-lite", "torch", "transformers", "peft", "bitsandbytes")
-RUNS_IN_THE_COURSE = 2  # lesson 08 is one whole run, and the other lessons together train about as much
+RUNS_IN_THE_COURSE = 1.5  # lesson 08 is one whole run, and the other lessons together train about half as much
 STARTING_SECONDS = 200  # of the lessons' kernels and models
 
 
