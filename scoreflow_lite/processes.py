@@ -26,6 +26,7 @@ def join() -> Any:
     from accelerate import PartialState
 
     group = PartialState(cpu=not torch.cuda.is_available(), timeout=LONGEST_WAIT)  # it also picks this process's card
+    atexit.register(group.destroy_process_group)  # or its threads may outlive the interpreter, and abort the process
     if group.is_main_process:
         atexit.register(broadcast, None)
         return group
