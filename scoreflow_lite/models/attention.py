@@ -1,13 +1,14 @@
-"""Attention over a prefix tree, on a CPU.
+"""Attention on a CPU, without the keys that the mask would hide.
 
-A node sees only its ancestors, but torch's kernel computes every pair and masks most of them afterwards. Taken a few
-nodes at a time, most keys can be left out. The result is the same, up to rounding.
+torch's kernel computes every pair and masks them afterwards. But a node of a prefix tree sees only its ancestors, and
+a row of a batch is often far shorter than the longest. The result is the same, up to rounding.
 """
 
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
@@ -18,8 +19,10 @@ BLOCK = 96
 
 def in_blocks(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any) -> Any:
     """query, key and value have the shape (rows, heads, tokens, size), and the mask (rows, 1, queries, keys)."""
-    is_tree = attention_mask is not None and attention_mask.dtype == torch.bool and len(query) == 1
-    if not is_tree or query.shape[2] < 2 * BLOCK:
+    is_masked = attention_mask is not None and attention_mask.dtype == torch.bool
+    if is_masked and len(query) > 1 and query.shape[2] == 1:
+        return row_by_row(query, key, value, attention_mask, options.get("scaling")), None
+    if not is_masked or len(query) > 1 or query.shape[2] < 2 * BLOCK:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     outputs = []
     for queries, mask in zip(query.split(BLOCK, dim=2), attention_mask.split(BLOCK, dim=2), strict=True):
@@ -27,6 +30,18 @@ def in_blocks(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_
         keys, values = key.index_select(2, seen), value.index_select(2, seen)
         outputs.append(sdpa_attention_forward(module, queries, keys, values, mask.index_select(3, seen), **options)[0])
     return torch.cat(outputs, dim=1), None
+
+
+def row_by_row(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
+    """One new token a row. The heads that share their keys go together, so that each key is fetched once."""
+    rows, heads, _, size = query.shape
+    grouped = query.reshape(rows, key.shape[1], -1, size)
+    widths = (mask.view(rows, -1) * torch.arange(1, mask.shape[3] + 1)).amax(1).tolist()
+    outputs = [
+        scaled_dot_product_attention(q, k[:, :, :width], v[:, :, :width], m[..., :width], scale=scale)
+        for q, k, v, m, width in zip(grouped.split(1), key.split(1), value.split(1), mask.split(1), widths)
+    ]
+    return torch.cat(outputs).reshape(rows, 1, heads, -1)
 
 
 AttentionInterface.register(NAME, in_blocks)
