@@ -21,7 +21,9 @@ def in_blocks(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_
     """query, key and value have the shape (rows, heads, tokens, size), and the mask (rows, 1, queries, keys)."""
     is_masked = attention_mask is not None and attention_mask.dtype == torch.bool
     if is_masked and len(query) > 1 and query.shape[2] == 1:
-        return row_by_row(query, key, value, attention_mask, options.get("scaling")), None
+        widths = attention_mask.flatten(1).sum(1, keepdim=True)
+        if torch.equal(attention_mask.flatten(1), torch.arange(key.shape[2]) < widths):  # each row sees a beginning
+            return row_by_row(query, key, value, widths[:, 0].tolist(), options.get("scaling")), None
     if not is_masked or len(query) > 1 or query.shape[2] < 2 * BLOCK:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     outputs = []
@@ -32,14 +34,13 @@ def in_blocks(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_
     return torch.cat(outputs, dim=1), None
 
 
-def row_by_row(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
+def row_by_row(query: Tensor, key: Tensor, value: Tensor, widths: list[int], scale: float | None) -> Tensor:
     """One new token a row. The heads that share their keys go together, so that each key is fetched once."""
     rows, heads, _, size = query.shape
     grouped = query.reshape(rows, key.shape[1], -1, size)
-    widths = (mask.view(rows, -1) * torch.arange(1, mask.shape[3] + 1)).amax(1).tolist()
     outputs = [
-        scaled_dot_product_attention(q, k[:, :, :width], v[:, :, :width], m[..., :width], scale=scale)
-        for q, k, v, m, width in zip(grouped.split(1), key.split(1), value.split(1), mask.split(1), widths)
+        scaled_dot_product_attention(q, k.narrow(2, 0, width), v.narrow(2, 0, width), scale=scale)
+        for q, k, v, width in zip(grouped.split(1), key.split(1), value.split(1), widths, strict=True)
     ]
     return torch.cat(outputs).reshape(rows, 1, heads, -1)
 
