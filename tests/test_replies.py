@@ -126,6 +126,13 @@ def test_thinking_tokens_that_only_the_total_shows_are_paid_for_and_capped(serve
     assert len(server.requests) == 12 + 2
 
 
+def test_one_reply_that_holds_only_reasoning_is_asked_for_again(server):
+    odd = [Response(200, {"choices": [{"finish_reason": "stop", "message": {"reasoning": "Answer: 1"}}]})]
+    server.intercept = lambda body: odd.pop() if odd else None
+    assert score(server, concurrency=1).summary["score"] == 1
+    assert server.requests[0]["seed"] != server.requests[1]["seed"]
+
+
 def test_replies_that_hold_only_reasoning_stop_the_run(server):
     follow(server, "only_reasoning.json")
     with pytest.raises(ScoreFlowError, match="only reasoning"):

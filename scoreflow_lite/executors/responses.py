@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ..errors import ScoreFlowError
 from .calls import Reply, Request
 
 REJECTED = re.compile(
@@ -109,9 +108,9 @@ def read_reply(text: str, request: Request) -> Reply:
         return Reply("", prompt_tokens, reply_tokens, error="the server's moderation withheld a reply")
     if not content.strip() and ending != "length":
         if message.get("reasoning_content") or message.get("reasoning"):
-            raise ScoreFlowError(
-                "The server's reply holds only reasoning, which is never taken for an answer. "
-                "Check that its reasoning parser suits the model, or turn thinking off with extra_body."
+            raise EmptyReply(
+                "its reply holds only reasoning, which is never taken for an answer. "
+                "Check that its reasoning parser suits the model, or turn thinking off with extra_body"
             )
         raise EmptyReply(f"its reply is empty: {text}")
     return Reply(encodable(content), prompt_tokens, reply_tokens, cut=ending == "length")
