@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -178,6 +179,18 @@ def test_a_batch_that_starts_with_one_job_takes_all_that_join_later_whatever_the
     for row in decoding.decode(model, jobs):
         jobs += [Job([5, 7 + n], 1024) for n in range(60) if row.index == 0]
     assert max(widths) == 60
+
+
+@pytest.mark.parametrize("hidden", [slice(0), slice(1, 3)], ids=["beginnings", "with a gap"])
+def test_attention_for_one_token_a_row_equals_whole_attention(hidden, monkeypatch):
+    monkeypatch.setattr(attention, "KEYS_A_CALL", 0)
+    query, key, value = torch.randn(3, 4, 1, 8), torch.randn(3, 2, 9, 8), torch.randn(3, 2, 9, 8)
+    mask = (torch.arange(9) < torch.tensor([[9], [1], [5]]))[:, None, None]
+    mask[..., hidden] = False
+    assert attention.ragged_widths(mask) == ([] if hidden.start else [9, 1, 5])
+    layer = SimpleNamespace(num_key_value_groups=2)
+    ours, _ = attention.in_blocks(layer, query, key, value, mask, scaling=0.1)
+    torch.testing.assert_close(ours, attention.sdpa_attention_forward(layer, query, key, value, mask, scaling=0.1)[0])
 
 
 def test_attention_in_blocks_gives_the_logits_and_gradients_of_whole_attention(tiny_qwen, monkeypatch):

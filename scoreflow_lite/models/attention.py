@@ -15,15 +15,14 @@ from transformers.masking_utils import sdpa_mask
 
 NAME = "sdpa_in_blocks"
 BLOCK = 96
+KEYS_A_CALL = 100  # one more call of the kernel costs one thread about as much as this many keys
 
 
 def in_blocks(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any) -> Any:
     """query, key and value have the shape (rows, heads, tokens, size), and the mask (rows, 1, queries, keys)."""
     is_masked = attention_mask is not None and attention_mask.dtype == torch.bool
-    if is_masked and len(query) > 1 and query.shape[2] == 1:
-        widths = attention_mask.flatten(1).sum(1, keepdim=True)
-        if torch.equal(attention_mask.flatten(1), torch.arange(key.shape[2]) < widths):  # each row sees a beginning
-            return row_by_row(query, key, value, widths[:, 0].tolist(), options.get("scaling")), None
+    if is_masked and len(query) > 1 and query.shape[2] == 1 and (widths := ragged_widths(attention_mask)):
+        return row_by_row(query, key, value, widths, options.get("scaling")), None
     if not is_masked or len(query) > 1 or query.shape[2] < 2 * BLOCK:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     outputs = []
@@ -32,6 +31,14 @@ def in_blocks(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_
         keys, values = key.index_select(2, seen), value.index_select(2, seen)
         outputs.append(sdpa_attention_forward(module, queries, keys, values, mask.index_select(3, seen), **options)[0])
     return torch.cat(outputs, dim=1), None
+
+
+def ragged_widths(mask: Tensor) -> list[int]:
+    """How many of the first keys each row sees, if it sees no others, and a call for each row is worth its cost."""
+    seen = mask.flatten(1)
+    widths = seen.sum(1)
+    is_worth_it = seen.shape[1] - widths.float().mean() > KEYS_A_CALL * torch.get_num_threads()
+    return widths.tolist() if is_worth_it and torch.equal(seen, torch.arange(seen.shape[1]) < widths[:, None]) else []
 
 
 def row_by_row(query: Tensor, key: Tensor, value: Tensor, widths: list[int], scale: float | None) -> Tensor:
