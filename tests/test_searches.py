@@ -172,6 +172,14 @@ def test_a_whole_workflow_is_taken_as_an_edit_only_if_it_keeps_to_the_target(sec
     assert pool.history[1]["author"] == author
 
 
+def test_the_judge_sees_only_a_sample_of_the_failures(tmp_path, monkeypatch):
+    monkeypatch.setattr("scoreflow_lite.rivals.search.template_for", lambda operators: assemble([DIRECT, REVIEW]))
+    monkeypatch.setattr(judgeflow, "MOST_JUDGED", 4)
+    scorer, _ = remover()
+    assert judgeflow.search(scorer, TRAIN, VALIDATION, tmp_path).history[1]["rank_sums"] == [8, 4]
+    assert sum(request.messages[0][1] == judgeflow.JUDGE for request in scorer.executor.backend.requests) == 4
+
+
 def test_random_blame_asks_no_judge():
     scorer, _ = remover(blame="random")
     pool = Search(scorer, TASKS, VALIDATION)

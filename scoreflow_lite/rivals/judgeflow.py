@@ -1,8 +1,8 @@
 """JudgeFlow (arXiv 2601.07477): a judge finds the block most to blame for the failures, and a model edits that block.
 
 The paper leaves three things open. Here the softmax over parents has the temperature 0.05, equal rank sums are split
-at random, and a reply that names no block is dropped. Ours too: the judge sees the blocks in shuffled order, and the
-true blame is measured.
+at random, and a reply that names no block is dropped. Ours too: the judge sees a sample of the failures, with the blocks
+in shuffled order, and the true blame is measured.
 """
 
 import itertools
@@ -43,6 +43,7 @@ JUDGE_EXAMPLES = (
         "Ranking: 1, 2",
     ),
 )
+MOST_JUDGED = 24  # of one workflow's failures. Each costs a call with a long prompt
 ORDINALS = {0: "first", 1: "second", 2: "third"}
 
 Ranking = list[int]  # the places of the blocks, from 0, the one most to blame first
@@ -62,7 +63,8 @@ def explore(pool: Search, verdicts: dict[int, list[tuple[Scored, Ranking]]]) -> 
     for _ in rounds(pool.scorer):
         parent = select(pool)
         if parent.step not in verdicts:
-            verdicts[parent.step] = judge(optimizer, parent.failures)
+            sample = pool.rng.sample(parent.failures, min(MOST_JUDGED, len(parent.failures)))
+            verdicts[parent.step] = judge(optimizer, sample)
         sums = rank_sums([ranking for _, ranking in verdicts[parent.step]], len(blocks_of(parent.workflow)))
         target = pool.rng.choice([place for place, total in enumerate(sums) if total == min(sums)])
         log = [failure for failure, ranking in verdicts[parent.step] if ranking[0] == target]

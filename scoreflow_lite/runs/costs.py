@@ -19,6 +19,7 @@ from ..errors import ScoreFlowError
 from ..executors.calls import Reply, Request
 from ..executors.exchange import GoOn
 from ..executors.executor import Executor
+from ..rivals.judgeflow import MOST_JUDGED
 from ..rivals.optimizer import ATTEMPTS
 from ..rivals.search import TOP
 from ..scoring import family_of
@@ -122,7 +123,7 @@ def estimate_method(method: str, s: Settings, splits: Splits, operators: Mapping
         total = cost(trained, len(splits.train) * (1 if method == "fixed" else s.repeats))
         total += cost(validated, len(splits.validation) * s.test_repeats)
         if method in WITH_AN_OPTIMIZER:
-            judged = len(splits.train) if method == "judgeflow" and case == "high" else 0
+            judged = min(len(splits.train), MOST_JUDGED) if method == "judgeflow" and case == "high" else 0
             calls = rounds * (judged + (ATTEMPTS if case == "high" else 1))
             served = s.optimizer_base_url or (None if s.optimizer else s.base_url)
             seconds = call_seconds("reasoning", s.optimizer or s.executor, served)
