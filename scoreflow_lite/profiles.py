@@ -59,6 +59,7 @@ OBJECTIVES: dict[str, dict[str, Any]] = {
 FREE_WRITING: dict[str, Any] = dict(blocks="plain", temperature=0.6, learning_rate=3e-4, winner_likelihood=1.0)
 # What a replay takes from the score table, in place of a profile's own executor and tasks.
 REPLAY: dict[str, Any] = dict(task_seed=0, executor=GRANITE, quantize_executor=False, base_url=None, tasks="starter")
+REAL_SIZES: dict[str, Any] = dict(n_train=120, n_validation=60, n_test=360)  # the table of real tasks has these
 MENU_OPERATORS = "custom,programmer"  # with the checks, they make the 21 workflows of the score table
 SERVER_REPLY_TOKENS = 16_384  # a server's model may think at length before it answers
 
@@ -74,7 +75,10 @@ def defaults_for(chosen: Mapping[str, Any], plain: Mapping[str, Any]) -> dict[st
     # An objective of your own starts from GRPO's values, since it too learns from fresh samples.
     defaults |= OBJECTIVES.get(value("objective"), OBJECTIVES["grpo"])
     defaults |= (FREE_WRITING if not value("grammar") else {}) | profile
-    defaults |= REPLAY if value("score_table") else {}
+    if value("score_table"):
+        defaults |= REPLAY
+        if value("tasks") != "starter":
+            defaults |= {name: profile.get(name) or size for name, size in REAL_SIZES.items()}
     if value("executor") != defaults["executor"]:  # the profile chose these two for its own executor
         defaults["quantize_executor"] = False
         defaults["base_url"] = None if is_local_model(value("executor")) else defaults["base_url"]

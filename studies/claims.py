@@ -5,6 +5,7 @@ python studies/claims.py
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 from scoreflow_lite import storage
@@ -86,11 +87,18 @@ def tokens_of(run: Run) -> int:
 
 
 def measured(
-    claim: str, paper: str, rivals: Mapping[str, str], lead: Callable[[str], Lead] = lead_over, needs: str = "scoreflow"
+    claim: str,
+    paper: str,
+    rivals: Mapping[str, str],
+    lead: Callable[[str], Lead] = lead_over,
+    needs: str = "scoreflow",
+    study: str = "starter",
 ) -> dict[str, str]:
     """`rivals` names each one's records. A claim with several is as weak as its weakest lead."""
     row = {"Claim": claim, "The paper": paper}
-    leads = {title: lead(name) for title, name in rivals.items() if is_recorded(needs) and is_recorded(name)}
+    leads = {
+        title: lead(name) for title, name in rivals.items() if is_recorded(needs, study) and is_recorded(name, study)
+    }
     if not leads:
         return row | {"Ours": "", "Seeds": "", "Verdict": "not measured"}
     missing = [title for title in rivals if title not in leads]
@@ -102,6 +110,11 @@ def measured(
     }
 
 
+def on_both_tables(claim: str, paper: str, rivals: Mapping[str, str]) -> list[dict[str, str]]:
+    on_real = measured("The same, on real tasks", "", rivals, partial(lead_over, study="combined"), study="combined")
+    return [measured(claim, paper, rivals), on_real]
+
+
 def weakest(verdicts: Sequence[str]) -> str:
     return min(verdicts, key=["not held", "level", "could not tell", "held"].index)
 
@@ -109,12 +122,12 @@ def weakest(verdicts: Sequence[str]) -> str:
 def claims() -> list[dict[str, str]]:
     """The paper's scores are out of 100, and ours out of 1."""
     return [
-        measured(
+        *on_both_tables(
             "ScoreFlow beats hand-written workflows",
             "85.3 against 77.3 for the best",
             {"chain of thought": "cot", "self-consistency": "self_consistency"},
         ),
-        measured("It beats AFlow", "85.3 against 80.6", {"AFlow": "aflow"}),
+        *on_both_tables("It beats AFlow", "85.3 against 80.6", {"AFlow": "aflow"}),
         measured(
             "It leads by more on mixed tasks",
             "88.1 on GSM8K + MBPP + DROP, its widest lead over AFlow",

@@ -22,9 +22,9 @@ MAIN = {
     "aflow": "AFlow",
     "fixed": "The best fixed workflow",
     "router": "The router",
+    "dpo": "ScoreFlow with plain DPO",
 }
 OTHERS = {
-    "dpo": "DPO",
     "sft": "SFT",
     "ppo": "PPO",
     "grpo": "GRPO",
@@ -86,7 +86,8 @@ def gain(found: Mapping[str, Any]) -> str:
 
 def room() -> Rows:
     record = read_record("room")
-    sets = {"Our starter set": record["starter"]} | {f"AFlow's {BENCHMARKS[b]}": r for b, r in record["aflow"].items()}
+    sets = {"Our starter set": record["starter"], "Our real tasks": record["combined"]}
+    sets |= {f"AFlow's {BENCHMARKS[name]}": found for name, found in record["aflow"].items()}
     for title, found in sets.items():
         yield {
             "Tasks": f"{title} ({found['tasks']})",
@@ -122,9 +123,9 @@ def live_and_replay() -> Rows:
 
 
 def headline_figure() -> Figure:
-    """For each task set: the template, AFlow, the best fixed workflow, ScoreFlow, and the ceiling where it is known."""
+    """For each task set: the template, AFlow, the best fixed workflow, ScoreFlow and the ceiling."""
     shown = {"cot": "The template", "aflow": "AFlow", "fixed": "Best fixed workflow", "scoreflow": "ScoreFlow"}
-    titles = {"starter": "Our starter set, built for teaching", "combined": "GSM8K + MBPP + DROP (an earlier release)"}
+    titles = {"starter": "Our starter set, built for teaching", "combined": "GSM8K + MBPP + DROP"}
     fig, axes = figure(9.5, 2.9, ncols=2, sharex=True, sharey=True)
     for ax, (study, title) in zip(axes, titles.items(), strict=True):
         for place, name in enumerate(shown):
@@ -133,9 +134,9 @@ def headline_figure() -> Figure:
             ax.hlines(place, low, high, color="black")
             ax.text(0.015, place, f"{score:.2f}", va="center", color="white", weight="bold")
         ax.set(title=title, xlabel="test score, with its 95% interval", xlim=(0, 1))
-    ceiling = read_record("room")["starter"]["by_kind"]["test"]["per_task"]
-    axes[0].axvline(ceiling, color="black", ls=":")
-    axes[0].text(ceiling + 0.015, -0.3, f"The best\nfor each\nkind:\n{ceiling:.2f}", va="top")
+        ceiling = read_record("room")[study]["by_kind"]["test"]["per_task"]
+        ax.axvline(ceiling, color="black", ls=":")
+        ax.text(ceiling + 0.015, -0.3, f"The best\nfor each\nkind:\n{ceiling:.2f}", va="top")
     axes[0].set_yticks(range(len(shown)), shown.values())
     axes[0].invert_yaxis()
     return fig

@@ -61,7 +61,7 @@ def test_the_study_records_a_run_without_paths_and_gives_a_search_scoreflows_bud
     shutil.copytree(ours.folder, tmp_path / "starter" / ours.folder.name)
     monkeypatch.setattr(study, "reference_folder", lambda: tmp_path)
     monkeypatch.setenv("SCOREFLOW_OUTPUTS", str(tmp_path / "outputs"))
-    study.main(["--only", "router", "--seeds", "1"])
+    study.main(["--on", "starter", "--only", "router", "--seeds", "1"])
     made = open_run(tmp_path / "starter" / "router-seed1")
     assert made.settings.budget == ours.summary["cost"]["optimization"]["calls"]
     assert made.results == recorded_runs("router")[1].results

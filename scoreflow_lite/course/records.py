@@ -30,12 +30,12 @@ def read_record(name: str) -> Any:
     return storage.read(reference_folder() / f"{name}.json")
 
 
-def table_scores(split: str = "train") -> list[list[Scored]]:
+def table_scores(split: str = "train", tasks: str = "starter") -> list[list[Scored]]:
     """The score table, with a row for each task of a split and a column for each workflow of the menu.
 
     A training task was run three times with each workflow, and the others once.
     """
-    settings = Settings.create(profile="cpu", score_table=True)
+    settings = Settings.create(profile="cpu", score_table=True, tasks=tasks)
     repeats = settings.repeats if split == "train" else settings.test_repeats
     scorer = open_scorer(settings)
     menu = scorer.grammar.expand("<workflow>")

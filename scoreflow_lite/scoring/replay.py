@@ -1,6 +1,7 @@
-"""Scores replayed from the score table: real grades and token counts of a menu of workflows, recorded once.
+"""Scores replayed from a score table: real grades and token counts of a menu of workflows, recorded once.
 
-No executor runs, but a generator still samples and trains for real.
+The starter set has one table, and the real tasks another. No executor runs, but a generator still
+samples and trains for real.
 """
 
 import gzip
@@ -8,7 +9,7 @@ import json
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 from ..errors import ScoreFlowError
@@ -17,12 +18,13 @@ from ..executors.executor import Executor
 from ..settings import Settings, reference_folder
 from ..storage import fingerprint
 from ..tasks import Task
+from ..tasks.listed import listing
 from ..workflows.quality import canonical
 from ..workflows.runner import Step, Trace
 from .scorer import Execution, Scorer
 
 FORMAT = 1
-FILE = "score_table.json.gz"
+FILE, REAL_FILE = "score_table.json.gz", "real_score_table.json.gz"
 NO_TEXT = "(replayed from the score table, which keeps no text)"
 REPLAYED = Request((("user", NO_TEXT),), 0, 0.0)
 
@@ -31,9 +33,9 @@ REPLAYED = Request((("user", NO_TEXT),), 0, 0.0)
 Table = dict[str, Any]
 
 
-@lru_cache(maxsize=1)
-def read_table() -> Table:
-    path = reference_folder() / FILE
+@cache
+def read_table(file: str = FILE) -> Table:
+    path = reference_folder() / file
     try:
         table: Table = json.loads(gzip.decompress(path.read_bytes()))
     except (OSError, EOFError, zlib.error, ValueError) as error:
@@ -45,7 +47,7 @@ def read_table() -> Table:
 
 def table_for(settings: Settings) -> Table:
     """The table, if it holds what a run with these settings would ask for."""
-    table = read_table()
+    table = read_table(FILE if settings.tasks == "starter" else REAL_FILE)
     for name, value in table.get("conditions", {}).items():
         if getattr(settings, name) != value:
             raise ScoreFlowError(f"The score table was recorded with {name} = {value}. Leave out one of the two.")
@@ -56,7 +58,8 @@ def table_for(settings: Settings) -> Table:
 
 
 def key_of(task: Task) -> str:
-    return fingerprint([task.problem, task.answer])
+    """A real task goes by its id, since copies of a benchmark differ in their spaces."""
+    return task.id if task.id in listing() else fingerprint([task.problem, task.answer])
 
 
 @dataclass(frozen=True)

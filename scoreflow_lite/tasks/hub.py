@@ -28,7 +28,7 @@ BENCHMARKS = {
 }
 
 
-def hub_rows(name: str) -> list[SourceRow]:
+def hub_rows(name: str, whole: bool = False) -> list[SourceRow]:
     benchmark = BENCHMARKS[name]
     records = [record for config in benchmark.configs for record in download(name, config)]
     rows = [
@@ -36,7 +36,9 @@ def hub_rows(name: str) -> list[SourceRow]:
         for number, record in enumerate(records, 1)
         if benchmark.level is None or record.get("level") == benchmark.level
     ]
-    return random.Random(0).sample(rows, min(benchmark.sample, len(rows))) if benchmark.sample else rows
+    if whole or not benchmark.sample:
+        return rows
+    return random.Random(0).sample(rows, min(benchmark.sample, len(rows)))
 
 
 def download(name: str, config: str | None) -> list[dict[str, Any]]:

@@ -17,6 +17,7 @@ from .benchmarks import Reader, recognize
 from .columns import named_column
 from .files import read_bytes, read_rows
 from .hub import BENCHMARKS, hub_rows
+from .listed import listed_among
 from .rows import MOST_CHARACTERS, Layout, SourceRow, column_name
 from .splits import Splits, named_sizes, split_tasks
 from .text import decode
@@ -38,10 +39,11 @@ def load_tasks(
     answer: str | None = None,
     metric: str | None = None,
     kind: str | None = None,
+    score_table: bool = False,
 ) -> list[Task]:
     """The tasks of "starter", a benchmark's name or a file; or of several, in a list or joined by commas.
 
-    The other arguments are the settings of the same names.
+    The other arguments are the settings of the same names. With `score_table`, only the table's tasks are kept.
     """
     if metric not in (None, *METRICS):
         raise ScoreFlowError(f"metric must be one of {', '.join(METRICS)}, not {metric!r}.")
@@ -56,13 +58,13 @@ def load_tasks(
     together = list(map(list, zip(names, test_names))) if paired else [[name] for name in names + test_names]
     tasks: list[Task] = []
     seen: Counter[str] = Counter()
-    for task in (task for each in together for task in load_sources(each, seed, difficulty, layout)):
+    for task in (task for each in together for task in load_sources(each, seed, difficulty, layout, score_table)):
         seen[task.id] += 1
         if seen[task.id] > 1:
             new_id = f"{task.id}#{seen[task.id]}"
             task = replace(task, id=new_id, group=new_id if task.group == task.id else task.group)
         tasks.append(replace(task, metric=metric_of(task), split="test" if task.source in test_names else task.split))
-    return tasks
+    return listed_among(tasks) if score_table and names != ["starter"] else tasks
 
 
 def source_names(source: Source | Sequence[Source]) -> list[str]:
@@ -74,7 +76,7 @@ def source_names(source: Source | Sequence[Source]) -> list[str]:
     return list(dict.fromkeys(map(str, parts)))
 
 
-def load_sources(names: list[str], seed: int, difficulty: int, layout: Layout) -> list[Task]:
+def load_sources(names: list[str], seed: int, difficulty: int, layout: Layout, whole: bool) -> list[Task]:
     tasks, own = [], {}
     for name in names:
         if name.lower() in STARTERS:
@@ -83,7 +85,8 @@ def load_sources(names: list[str], seed: int, difficulty: int, layout: Layout) -
             made = starter_tasks(seed, difficulty, name.lower().partition(":")[2] or None)
             tasks += [replace(task, source=name) for task in made]
             continue
-        rows = hub_rows(name.lower()) if name.lower() in BENCHMARKS else read_rows(existing_file(name), layout)
+        is_named = name.lower() in BENCHMARKS
+        rows = hub_rows(name.lower(), whole) if is_named else read_rows(existing_file(name), layout)
         if not rows:
             raise ScoreFlowError(f"{name} holds no tasks.")
         read = None if layout.question or layout.answer else recognize(rows[0])
@@ -175,7 +178,8 @@ def prepare(settings: Settings | None, options: dict[str, Any]) -> tuple[Setting
             raise ScoreFlowError(
                 "test_tasks, question, answer and kind are for files. In Python, set each task's `split` and `kind`."
             )
-        return settings, [replace(task, metric=settings.metric or task.metric) for task in given]
+        tasks = [replace(task, metric=settings.metric or task.metric) for task in given]
+        return settings, listed_among(tasks) if settings.score_table else tasks
     settings = make(**options)
     if settings.tasks == GIVEN_IN_PYTHON:
         raise ScoreFlowError("This run's tasks were given in Python. Pass them again, as `tasks`.")
@@ -183,7 +187,7 @@ def prepare(settings: Settings | None, options: dict[str, Any]) -> tuple[Setting
 
 
 def tasks_of(settings: Settings) -> list[Task]:
-    names = ("difficulty", "test_tasks", "question", "answer", "metric", "kind")
+    names = ("difficulty", "test_tasks", "question", "answer", "metric", "kind", "score_table")
     how = {name: getattr(settings, name) for name in names}
     return load_tasks(settings.tasks, seed=settings.shared_seed, **how)
 
