@@ -9,7 +9,7 @@ import json
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from ..errors import ScoreFlowError
@@ -93,11 +93,14 @@ class ReplayedScorer(Scorer):
     def explain(self, task: Task, trace: Trace, score: float) -> tuple[str | None, str]:
         return None, "Replayed from the score table."
 
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(map(canonical, self.table["workflows"]))
+
     def column_of(self, workflow: str) -> int:
-        columns = list(map(canonical, self.table["workflows"]))
-        if canonical(workflow) not in columns:
+        if (wanted := canonical(workflow)) not in self.columns:
             raise ScoreFlowError(f"The score table does not hold this workflow. Leave out score_table.\n{workflow}")
-        return columns.index(canonical(workflow))
+        return self.columns.index(wanted)
 
     def look_up(self, task: Task, column: int, repeat: int) -> tuple[float, list[int]]:
         try:
