@@ -40,7 +40,7 @@ class Settings:
     out: str | None = option(None, "the run folder; by default one under outputs/, named after the settings")
     cache: str | None = option(None, "the folder of the call cache; by default outputs/cache")
     recorded: bool = option(False, "take the executor's replies from our recorded ones, where they hold the same call")
-    score_table: bool = option(False, "replay scores from our recorded table, so that no executor runs")
+    score_table: bool = option(False, "replay scores from our recorded table, in place of running the executor")
     device: str = option("auto", "where local models run", choices=("auto", "cpu", "cuda", "mps"))
     dtype: str = option("auto", "the arithmetic of local models", choices=DTYPES)
 

@@ -46,7 +46,7 @@ class Trial:
         return self.options(score_table=True, **more)
 
     def on_replies(self, **more: Any) -> dict[str, Any]:
-        """The table's scores, with the text behind them. For real tasks that is in the cache of score_table.py."""
+        """The table's tasks, with the replies' text. For real tasks the executor runs, unless its cache has them."""
         if self.study == "starter":
             return self.options(recorded=True, **more)
         replay = Settings.create(**self.on_table())
@@ -74,9 +74,9 @@ def router(trial: Trial) -> Run:
 
 
 def searched(method: str, trial: Trial, **options: Any) -> Run:
-    """These show the replies' text to a model, which really runs."""
-    options = {"rounds": "none", "budget": trial.budget} | options
-    return optimize(method, **trial.on_replies(optimizer=LARGE, **options))
+    """The optimizer really runs. The table does not keep the text of each block, which JudgeFlow's judge reads."""
+    options = {"optimizer": LARGE, "rounds": "none", "budget": trial.budget} | options
+    return optimize(method, **(trial.on_replies(**options) if method == "judgeflow" else trial.on_table(**options)))
 
 
 def cot(trial: Trial) -> Run:

@@ -18,6 +18,7 @@ from scoreflow_lite.cli import main
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models import resident
 from scoreflow_lite.rivals.objectives import grpo
+from scoreflow_lite.rivals.optimizer import Optimizer
 from scoreflow_lite.runs import identity, open_run
 from scoreflow_lite.runs.methods import METHODS
 from scoreflow_lite.runs.own_code import load_function
@@ -72,10 +73,21 @@ def test_the_table_holds_what_the_recorded_replies_really_score():
     assert replayed.results == real.results and replayed.summary["cost"] == real.summary["cost"]
 
 
+def test_aflow_on_the_table_reads_the_same_failures_as_on_the_replies(tiny_llama, monkeypatch):
+    asked, prompt = [], Optimizer.prompt
+    monkeypatch.setattr(Optimizer, "prompt", lambda *given: asked.append(prompt(*given)) or asked[-1])
+    sizes = dict(profile="cpu", n_train=12, n_validation=4, n_test=4, rounds=2, optimizer=tiny_llama)
+    replayed, real = (optimize("aflow", **sizes, **how) for how in ({"score_table": True}, {"recorded": True}))
+    assert len(asked) == 4 and asked[:2] == asked[2:] and "Got: " in asked[0].messages()[-1][1]
+    assert replayed.results == real.results
+    assert replayed.summary["cost"]["optimization"] == real.summary["cost"]["optimization"]
+
+
 @pytest.mark.parametrize(
     ("method", "options", "message"),
     [
-        ("aflow", {}, "cannot replay"),
+        ("judgeflow", {}, "cannot replay"),
+        ("aflow", {"optimizer_base_url": "http://localhost:9/v1"}, "that the table lacks"),
         ("scoreflow", {"loss": lambda p: p.logp_w.mean()}, "one loss a pair"),
         ("scoreflow", {"loss": lambda p: p.logp_w.detach()}, "no gradient"),
         ("scoreflow", {"loss": lambda p: p.logp}, "raised AttributeError"),

@@ -72,7 +72,8 @@ class Optimizer:
         if self.keeps_to_menu and blocks and known == edits:
             return
         shown = self.search.rng.sample(list(failures), min(FAILURES_SHOWN, len(failures)))
-        self.propose(self.prompt(parent, shown, target), forms, known, read, parent, **more)
+        ask = self.prompt(parent, self.search.scorer.with_text(shown), target)
+        self.propose(ask, forms, known, read, parent, **more)
 
     def prompt(self, parent: Node, failures: Sequence[Scored], target: int | None = None) -> Ask:
         """The parent, the changes already tried on it with their scores, and some of its failures."""

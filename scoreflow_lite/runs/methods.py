@@ -46,8 +46,8 @@ def find_method(method: str | Function, settings: Settings, given: dict[str, Fun
         return Method(f"own_{name}" if name in METHODS else name, partial(run_own, function), [function])
     if method not in METHODS:
         raise ScoreFlowError(f"There is no method '{method}'. Choose from {', '.join(METHODS)}, or FILE.py:NAME.")
-    if settings.score_table and method in WITH_AN_OPTIMIZER:
-        raise ScoreFlowError(f"{method} needs a model to edit workflows, which the score table cannot replay.")
+    if settings.score_table and method == "judgeflow":
+        raise ScoreFlowError("The judge reads every block's reply, which the score table cannot replay. Use recorded.")
     if method == "scoreflow" and (own or settings.objective != "score_dpo"):
         return Method(method, partial(run_scoreflow_with, own), list(own.values()))
     return Method(method, partial(run_ours, METHODS[method]))

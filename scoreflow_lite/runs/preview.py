@@ -17,7 +17,7 @@ from ..workflows.operators import Operator, operators_for
 from ..workflows.runner import run_workflows
 from ..workflows.templates import template_for
 from .costs import Estimate, Rehearsal, estimate_method, estimate_workflows
-from .methods import METHODS, WITH_AN_OPTIMIZER
+from .methods import METHODS
 from .report import Table, dollars
 
 NOTE = (
@@ -30,7 +30,7 @@ def preview_optimize(method: str, settings: Settings, tasks: list[Task]) -> str:
     """The method that was asked for comes first, and the others follow for comparison."""
     splits, operators = split_tasks(tasks, settings), operators_for(family_of(tasks), settings.operators)
     names = sorted(METHODS, key=lambda name: name != method)
-    possible = [name for name in names if not (settings.score_table and name in WITH_AN_OPTIMIZER)]
+    possible = [name for name in names if not (settings.score_table and name == "judgeflow")]
     costs = Table([cost_row(name, estimate_method(name, settings, splits, operators)) for name in possible])
     unknown = [] if method in METHODS else [f"The cost of your own method, {method}, cannot be estimated."]
     return "\n\n".join([describe_splits(settings, tasks), repr(costs), *unknown, NOTE])

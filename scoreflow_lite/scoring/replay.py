@@ -1,27 +1,28 @@
 """Scores replayed from a score table: real grades and token counts of a menu of workflows, recorded once.
 
-The starter set has one table, and the real tasks another. No executor runs, but a generator still
-samples and trains for real.
+The starter set has one table, and the real tasks another. No score needs the executor, but a generator still
+samples and trains for real, and a search's optimizer really edits.
 """
 
 import gzip
 import json
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
 from ..errors import ScoreFlowError
 from ..executors.calls import Reply, Request
-from ..executors.executor import Executor
+from ..executors.executor import Executor, open_executor
 from ..settings import Settings, reference_folder
 from ..storage import fingerprint
 from ..tasks import Task
 from ..tasks.listed import listing
 from ..workflows.quality import canonical
 from ..workflows.runner import Step, Trace
-from .scorer import Execution, Scorer
+from .live import LiveScorer
+from .scorer import Execution, Scored, Scorer
 
 FORMAT = 1
 FILE, REAL_FILE = "score_table.json.gz", "real_score_table.json.gz"
@@ -85,10 +86,20 @@ class ReplayedScorer(Scorer):
         return traces, [grade for grade, _ in found]
 
     def open_optimizer(self) -> Executor:
-        raise ScoreFlowError(
-            "This method shows a model the replies' text, which the score table does not keep. "
-            "Leave out score_table; `recorded` replays our replies."
-        )
+        if self.settings.optimizer_base_url:
+            raise ScoreFlowError("A server's model may write a workflow that the table lacks. Leave out score_table.")
+        return self.live.open_optimizer()
+
+    def with_text(self, scored: Sequence[Scored]) -> Sequence[Scored]:
+        """The table keeps no text, so these run again. The budget has already paid for their calls."""
+        with self.meter.counting("diagnosis"):
+            return self.live.score([(each.workflow, each.task) for each in scored]) if scored else []
+
+    @cached_property
+    def live(self) -> LiveScorer:
+        """For the starter set it finds our recorded replies. For real tasks the executor really runs."""
+        executor = open_executor(replace(self.settings, recorded=True), self.meter)
+        return LiveScorer(self.settings, self.family, self.operators, self.meter, executor)
 
     def explain(self, task: Task, trace: Trace, score: float) -> tuple[str | None, str]:
         return None, "Replayed from the score table."

@@ -94,6 +94,10 @@ class Scorer(ABC):
             for i, (workflow, task) in enumerate(jobs)
         ]
 
+    def with_text(self, scored: Sequence[Scored]) -> Sequence[Scored]:
+        """The same jobs, with the replies in their traces, for a model to read."""
+        return scored
+
     def value(self, scored: Scored) -> float:
         """What methods maximize: the score less the price of its tokens, kept in [0, 1]."""
         if not self.settings.token_price:
