@@ -1,8 +1,8 @@
 """JudgeFlow (arXiv 2601.07477): a judge finds the block most to blame for the failures, and a model edits that block.
 
 The paper leaves three things open. Here the softmax over parents has the temperature 0.05, equal rank sums are split
-at random, and a reply that names no block is dropped. Ours too: the judge sees a sample of the failures, with the blocks
-in shuffled order, and the true blame is measured.
+at random, and a reply that names no block is dropped. Ours too: the judge sees a sample of the failures, with the
+blocks in shuffled order, and the true blame is measured.
 """
 
 import itertools
