@@ -10,6 +10,7 @@ from typing import Any, overload
 from .errors import ScoreFlowError
 from .executors.executor import Executor, open_executor
 from .grading import find_answer
+from .grading.verdict import graded_answer
 from .progress import say
 from .rivals.user_workflow import read_workflow
 from .runs.exporting import ADAPTER, held_by, open_result
@@ -105,8 +106,9 @@ def solution_of(trace: Trace) -> Solution:
 def bare_answer(task: Task, output: str) -> str:
     """As the grader reads it. Where the metric is unknown, the answer of "There are 408 pens" is still 408."""
     answer = find_answer(task, output) or find_answer(replace(task, metric="exact"), output) or output
-    if task.family == "math" and not task.metric and len(re.findall(r"(?<!\S)[a-zA-Z]{2,}\b", answer)) > 1:
-        return find_answer(replace(task, metric="number"), output) or answer
+    is_sentence = len(re.findall(r"(?<!\S)[a-zA-Z]{2,}\b", answer)) > 1
+    if task.metric == "number" or (task.family == "math" and not task.metric and is_sentence):
+        return graded_answer(replace(task, metric="number"), output).answer or answer
     return answer
 
 

@@ -12,6 +12,7 @@ from scoreflow_lite import ScoreFlowError, Task, evaluate, export, load, open_ru
 from scoreflow_lite.cli import main
 from scoreflow_lite.models import resident
 from scoreflow_lite.runs.upgrade.exports import grammar_in
+from scoreflow_lite.solver import bare_answer
 from scoreflow_lite.workflows import OPERATORS, grammar_for
 
 QUESTIONS = ["What is 24 times 17?", "What is 17 times 24?", "Twice 204?"]
@@ -228,3 +229,18 @@ def test_a_new_label_or_a_new_question_on_a_seen_passage_hides_nothing(server):
     assert evaluate(plain, split="all").summary["n_tasks"] == plain.summary["n_tasks"] < 12
     write(["good", "bad"], "How was it?")
     assert evaluate(stories, split="all").summary["n_tasks"] == stories.summary["n_tasks"] < 12
+
+
+@pytest.mark.parametrize("metric", ["", "number"])
+@pytest.mark.parametrize(
+    ("output", "answer"),
+    [
+        ("Answer: There are 408 pens in 17 boxes.", "408"),
+        ("24 times 17 equals 408.", "408"),
+        ("We multiply the two.\nSo the 17 boxes hold 408 pens.", "408"),
+        ("Answer: it is 408 or 418", "it is 408 or 418"),
+    ],
+)
+def test_the_bare_answer_is_the_number_that_the_grader_reads(metric, output, answer):
+    task = Task("", "math", "A box holds 24 pens. How many are in 17 boxes?", "", metric=metric)
+    assert bare_answer(task, output) == answer

@@ -45,7 +45,7 @@ def judge(task: Task, output: str) -> Verdict:
     if metric in ("choice", "label") and not task.options:
         raise ScoreFlowError(f"Task {task.id} has the metric {metric}, but no `options` to choose from.")
     task = replace(task, metric=metric)
-    reading = read_answer(task, output) or last_resort(without_thinking(output), metric, task.problem)
+    reading = graded_answer(task, output)
     if reading.answer is None:
         return Verdict(0.0, None, f"No credit: {reading.refusal or 'it states no answer'}.")
     if metric == "code":
@@ -59,6 +59,10 @@ def judge(task: Task, output: str) -> Verdict:
     outcome = {0.0: "differs from", 1.0: "matches"}.get(score, "shares some words with")
     found = f"{reading.answer} {reading.unit}".strip()
     return Verdict(score, found, f"By the metric {metric}, it {outcome} the expected answer.")
+
+
+def graded_answer(task: Task, output: str) -> Reading:
+    return read_answer(task, output) or last_resort(without_thinking(output), task.metric, task.problem)
 
 
 def compare(task: Task, found: Reading, reference: str) -> float:
