@@ -51,7 +51,7 @@ PROFILES: dict[str, dict[str, Any]] = {
 OBJECTIVES: dict[str, dict[str, Any]] = {
     "score_dpo": dict(),
     "dpo": dict(learning_rate=1e-3, beta=0.2),
-    "sft": dict(learning_rate=3e-3),
+    "sft": dict(learning_rate=1e-3),
     "ppo": dict(learning_rate=3e-4, beta=0.1),
     "grpo": dict(learning_rate=3e-4, beta=0.1),
 }
