@@ -237,3 +237,23 @@ def test_equal_fractions_are_equal(top, bottom, factor):
     reference = task(f"\\frac{{{top}}}{{{bottom}}}", "math")
     assert grade(reference, f"\\boxed{{\\dfrac{{{top * factor}}}{{{bottom * factor}}}}}") == 1
     assert grade(reference, f"\\boxed{{\\dfrac{{{top + 1}}}{{{bottom}}}}}") == 0
+
+
+@pytest.mark.parametrize(
+    ("statement", "right"),
+    [
+        ("412 times 37 equals 15,244.", True),
+        ("412 multiplied by 37 is 15244", True),
+        ("412 x 37 is equal to $15,244", True),
+        ("15,250 minus 10 plus 4 is 15244", True),
+        ("The product of 412 and 37 is 15244.", True),
+        ("50% of 30,488 is 15244", True),
+        ("15244 is 412 times 37", True),
+        ("15244 divided by 37 is 412", False),
+        ("412 times 37 is not 15244", False),
+        ("412 times 37 is 15244 or 15245", False),
+        ("412 times 37 is more than 15244", False),
+    ],
+)
+def test_an_answer_may_repeat_the_sum_in_words(statement, right):
+    assert grade(Task("", "math", "What is 412 times 37?", "15244"), f"Answer: {statement}") == right

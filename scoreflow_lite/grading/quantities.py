@@ -31,6 +31,13 @@ VARIABLE = re.compile(r"[abd-fijnq-ru-z]\b|[a-z](?=[-+*])| [xyz]\b(?![-'])|:\d|\
 BOUND = re.compile(r"(?i)\b(?:(?:more|less|fewer|greater) than|at (?:least|most)|up to|between|over|under) $")
 LISTED = re.compile(r"(?:,|;| and| to| ?[–-])? ?-?\d")
 EXPLANATION = re.compile(r"\.? \(|[.!] [A-Z]|[;:,] [a-zA-Z]| [-–—] [a-zA-Z]|—[a-zA-Z]| (?!x )[a-zA-Z]")
+# A statement that first repeats the sum, as in "412 times 37 is 15,244", answers with what follows.
+TERM = r"\$?-?\d[\d,./]{0,30}"
+REPEATED_SUM = re.compile(
+    rf"(?i)^[ *]*(?:the (?:product|sum|difference|quotient) (?:of|between) {TERM} and {TERM}"
+    rf"|{TERM}(?:(?: (?:times|multiplied by|divided by|plus|minus|[-+*/x×÷]) |(?:%| percent) of ){TERM}){{1,9}})"
+    r" (?:equals|is equal to|is|gives|makes) (?=.*\d)"
+)
 
 
 @dataclass(frozen=True)
@@ -99,7 +106,7 @@ def is_formula(text: str, number: re.Match[str]) -> bool:
 
 def stated_number(statement: str) -> Reading:
     """The number in "18 eggs in 2 days", "she has $18" or "9 * 2 = 18"."""
-    text = in_digits(statement).strip(" *`\\([")
+    text = in_digits(REPEATED_SUM.sub("", statement)).strip(" *`\\([")
     if not leads(text):
         text = re.split(r"[=≈]", text)[-1].strip(" *`\\([")
     numbers = numbers_in(EXPONENT.sub("", text))
