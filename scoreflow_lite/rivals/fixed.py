@@ -71,4 +71,4 @@ def confirm(beam: Search, finalists: Sequence[str]) -> None:
     for workflow in filter(beam.is_new, finalists):
         shorter = assemble(blocks_of(workflow)[:-1])
         parent = next((node for node in beam.nodes if node.workflow == shorter), None)
-        beam.validate([beam.add(workflow, parent)])
+        beam.validate_finalist(beam.add(workflow, parent))

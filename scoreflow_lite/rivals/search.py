@@ -3,7 +3,7 @@
 import difflib
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 from statistics import fmean
@@ -64,7 +64,8 @@ class Search:
         """`explore` adds nodes and says why it stopped. The result is the best of those that were validated."""
         try:
             stopped = explore(self)
-            self.validate(self.top())
+            for node in self.top():
+                self.validate_finalist(node)
         except BudgetSpent:
             stopped = "the budget was spent"
         validated = [row for row in self.history if row["validation_score"] is not None]
@@ -86,17 +87,18 @@ class Search:
         self.nodes.append(node)
         row = {"step": node.step, "parent": origin, "change": change, "workflow": workflow, "train_score": score}
         self.history.append(row | {"validation_score": None, "calls": calls_spent(self.scorer)} | more)
-        if leads:
-            self.validate([node])
         line = f"workflow {node.step}: train {score:.3f}"
-        line += f", validation {self.history[-1]['validation_score']:.3f}" if leads else ""
+        line += f", validation {self.validate(node):.3f}" if leads else ""
         say(f"{line}; {f'from {origin}, ' if parent else ''}{change if len(change) <= 70 else change[:67] + '...'}")
         return node
 
-    def validate(self, nodes: Iterable[Node]) -> None:
-        for node in nodes:
-            if (row := self.history[node.step])["validation_score"] is None:
-                row |= validate(self.scorer, always(node.workflow), self.validation)
+    def validate(self, node: Node) -> float:
+        self.history[node.step] |= validate(self.scorer, always(node.workflow), self.validation)
+        return float(self.history[node.step]["validation_score"])
+
+    def validate_finalist(self, node: Node) -> None:
+        if self.history[node.step]["validation_score"] is None:
+            say(f"workflow {node.step} is a finalist: validation {self.validate(node):.3f}")
 
     def top(self) -> list[Node]:
         return sorted(self.nodes, key=lambda node: -node.score)[:TOP]
