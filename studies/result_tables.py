@@ -136,7 +136,7 @@ def headline_figure() -> Figure:
         ax.set(title=title, xlabel="test score, with its 95% interval", xlim=(0, 1))
         ceiling = read_record("room")[study]["by_kind"]["test"]["per_task"]
         ax.axvline(ceiling, color="black", ls=":")
-        ax.text(ceiling + 0.015, -0.3, f"The best\nfor each\nkind:\n{ceiling:.2f}", va="top")
+        ax.text(ceiling + 0.015, -0.3, f"Best per\nkind:\n{ceiling:.2f}", va="top")
     axes[0].set_yticks(range(len(shown)), shown.values())
     axes[0].invert_yaxis()
     return fig

@@ -74,7 +74,7 @@ def test_a_part_of_a_benchmark_or_another_wording_is_refused(tmp_path):
 
 
 @needs_data
-def test_a_replay_gives_the_scores_that_aflow_got_from_the_replies():
+def test_aflows_records_hold_the_scores_of_todays_table():
     for record in recorded_runs("aflow", study="combined"):
         run = evaluate(record.summary["workflow"], profile="cpu", score_table=True, tasks=FILES, split="test")
         assert run.results == record.results

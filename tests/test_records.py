@@ -79,9 +79,12 @@ def test_the_shipped_adapter_writes_the_workflows_of_its_record():
     assert len(set(first_lines)) > 1
 
 
-def test_the_adapter_for_real_benchmarks_solves_on_a_processor_without_int8(monkeypatch):
+def test_a_run_in_int8_solves_on_a_processor_without_it(monkeypatch, tmp_path):
     monkeypatch.setattr("scoreflow_lite.models.hardware.has_int8", lambda: False)
-    record = recorded_runs("scoreflow", study="combined")[0]
+    record = shutil.copytree(recorded_runs("scoreflow", study="combined")[0].folder, tmp_path / "run")
+    summary = json.loads((record / "summary.json").read_text("utf-8"))
+    summary["settings"]["dtype"] = "int8"
+    (record / "summary.json").write_text(json.dumps(summary), "utf-8")
     with ScriptedServer(lambda messages: "```python\nprint(408)\n```\nAnswer: 408") as server:
         assert solve(record, "What is 24 times 17?", base_url=server.url).answer == "408"
 
