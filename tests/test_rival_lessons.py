@@ -146,4 +146,4 @@ def verdicts_against_scoreflow(*names, study):
 
 
 def test_the_records_say_what_lesson_09_reads_in_them():
-    assert verdicts_against_scoreflow("aflow", "fixed", "cot", study="combined") == ["inconclusive"] * 2 + ["worse"]
+    assert verdicts_against_scoreflow("aflow", "fixed", "cot", study="combined") == ["inconclusive"] + ["worse"] * 2
