@@ -26,10 +26,11 @@ def as_if(run, **options):
 
 def test_the_table_names_what_follows_from_the_swept_setting():
     ours, theirs = (sweep(method, seed=[0, 1], score_table=True) for method in ("fixed", "random"))
+    table = summary_table([*map(as_if, ours), *(as_if(run, objective="ppo") for run in theirs)])
+    rates = [as_if(ours[0], objective=name).settings.learning_rate for name in ("score_dpo", "ppo")]
+    assert [row["method"] for row in table.rows] == ["Score-DPO", "PPO"]
+    assert f"learning_rate differs too: it is {rates[0]} for Score-DPO, {rates[1]} for PPO" in repr(table)
     table = summary_table([*map(as_if, ours), *(as_if(run, objective="sft") for run in theirs)])
-    rates = [as_if(ours[0], objective=name).settings.learning_rate for name in ("score_dpo", "sft")]
-    assert [row["method"] for row in table.rows] == ["Score-DPO", "SFT"]
-    assert f"learning_rate differs too: it is {rates[0]} for Score-DPO, {rates[1]} for SFT" in repr(table)
     assert "fresh samples" not in repr(table)
     table = summary_table([*map(as_if, ours), *(as_if(run, objective="grpo") for run in theirs)])
     assert "Only fresh samples train GRPO" in repr(table)
