@@ -28,7 +28,7 @@ from .solver import reopen, settings_to_reuse
 from .stats import paired_interval
 from .tasks import Task, split_tasks
 from .tasks.loading import GIVEN_IN_PYTHON, is_task_list, prepare, tasks_to_evaluate
-from .workflows.operators import Operator
+from .workflows.operators import Operator, operators_for
 
 NOT_SETTINGS = ("grader", "extra_operators", "again")
 CHOOSING_TASKS = {"tasks", "test_tasks", "n_train", "n_validation", "n_test"}
@@ -47,11 +47,9 @@ def optimize(
 
     `options` are settings; `loss`, `f` and `d` may be functions. `method` is a name, or a search of your own.
     """
-    search, settings, tasks = plan(method, settings, options, again)
+    search, settings, tasks = plan(method, settings, options, again, extra_operators)
     splits = split_tasks(tasks, settings)
     scorer = open_scorer(settings, family_of(tasks), grader, extra_operators)
-    if search.name in METHODS:
-        check_operators_are_used(scorer)
     used = splits.train + splits.validation + splits.test
     with recording(search.name, scorer, used, functions=search.own, again=again) as recorder:
         if not recorder.finished:
@@ -75,7 +73,11 @@ def optimize(
 
 
 def plan(
-    method: str | Function, settings: Settings | None, options: dict[str, Any], again: bool = False
+    method: str | Function,
+    settings: Settings | None,
+    options: dict[str, Any],
+    again: bool = False,
+    extra_operators: Sequence[Operator] = (),
 ) -> tuple[Method, Settings, list[Task]]:
     processes.join()
     given = {name: options[name] for name in OWN_FUNCTIONS if callable(options.get(name))}
@@ -83,7 +85,10 @@ def plan(
     if "objective" in given:  # marked, so that it is never taken for one of ours
         options["objective"] = f"own:{options['objective']}"
     settings, tasks = prepare_run(settings, options, again)
-    return find_method(method, settings, given), settings, tasks
+    search = find_method(method, settings, given)
+    if search.name in METHODS:
+        check_operators_are_used(operators_for(family_of(tasks), settings.operators, extra_operators), settings)
+    return search, settings, tasks
 
 
 def prepare_run(settings: Settings | None, options: dict[str, Any], again: bool) -> tuple[Settings, list[Task]]:
@@ -101,7 +106,7 @@ def sweep(method: Any, settings: Settings | None = None, **options: Any) -> list
     planned = grid(method, options)
     for each, chosen in planned:  # a mistake in the last run shows before the first is paid for
         its_settings = {name: value for name, value in chosen.items() if name not in NOT_SETTINGS}
-        plan(each, settings, its_settings, chosen.get("again", False))
+        plan(each, settings, its_settings, chosen.get("again", False), chosen.get("extra_operators", ()))
     runs = []
     for number, (each, chosen) in enumerate(planned, start=1):
         swept = [

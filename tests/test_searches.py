@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 from scripted import scripted_scorer
 
-from scoreflow_lite import Settings, Task, load_tasks, optimize
+from scoreflow_lite import Settings, Task, load_tasks, optimize, sweep
+from scoreflow_lite.cli import main
 from scoreflow_lite.errors import RunStopped, ScoreFlowError
 from scoreflow_lite.rivals import adas, aflow, fixed, judgeflow, random_search, router
 from scoreflow_lite.rivals.blocks import apply_edit, blocks_of, is_edit_at, steps_by_block
@@ -340,6 +341,13 @@ def test_an_operator_that_no_workflow_could_call_is_refused():
             optimize("random", max_calls=0, **options)
         with pytest.raises(RunStopped, match="max_calls"):
             optimize("random", max_calls=0, blocks="all", **options)
+
+
+def test_a_dry_run_and_a_sweep_refuse_such_an_operator_before_any_call(capsys):
+    assert main(["optimize", "random", "--operators", "custom,review", "--dry-run"]) != 0
+    assert "no workflow calls the operator review" in capsys.readouterr().err
+    with pytest.raises(ScoreFlowError, match="no workflow calls the operator review"):
+        sweep("random", max_calls=0, operators="custom,review", blocks=["all", "checks"])
 
 
 @pytest.mark.parametrize("operators", ["custom", "custom,programmer,review,sc_ensemble"])

@@ -3,7 +3,7 @@
 import importlib
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,8 @@ from ..scoring import Scorer
 from ..scoring.validation import Outcome, always
 from ..settings import Settings
 from ..tasks import Task
+from ..workflows.grammar import grammar_for
+from ..workflows.operators import Operator
 from ..workflows.templates import template_for
 from .own_code import Checked, Function, load_function, name_of, own_functions
 
@@ -53,12 +55,12 @@ def find_method(method: str | Function, settings: Settings, given: dict[str, Fun
     return Method(method, partial(run_ours, METHODS[method]))
 
 
-def check_operators_are_used(scorer: Scorer) -> None:
+def check_operators_are_used(operators: Mapping[str, Operator], settings: Settings) -> None:
     """The checks call only operators that give a first answer, so a run would silently leave out any other."""
-    called = re.findall(r"(\w+)\(", repr(scorer.grammar.rules))
-    if unused := [name for name in scorer.operators if name not in called]:
+    called = re.findall(r"(\w+)\(", repr(grammar_for(operators, blocks=settings.blocks).rules))
+    if unused := [name for name in operators if name not in called]:
         raise ScoreFlowError(
-            f"With blocks = {scorer.settings.blocks}, no workflow calls the operator {unused[0]}. "
+            f"With blocks = {settings.blocks}, no workflow calls the operator {unused[0]}. "
             "Set blocks to all or plain, or leave the operator out."
         )
 
