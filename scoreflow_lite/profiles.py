@@ -52,8 +52,8 @@ OBJECTIVES: dict[str, dict[str, Any]] = {
     "score_dpo": dict(),
     "dpo": dict(learning_rate=1e-3, beta=0.2),
     "sft": dict(learning_rate=1e-3),
-    "ppo": dict(learning_rate=3e-4, beta=0.1),
-    "grpo": dict(learning_rate=3e-4, beta=0.1),
+    "ppo": dict(learning_rate=3e-4, beta=0.02),
+    "grpo": dict(learning_rate=3e-4, beta=0.02),
 }
 # Without the grammar, a small model must keep the form by itself. These were chosen on training tasks.
 FREE_WRITING: dict[str, Any] = dict(blocks="plain", temperature=0.6, learning_rate=3e-4, winner_likelihood=1.0)

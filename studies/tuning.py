@@ -32,8 +32,9 @@ def trial(options: dict[str, Any]) -> dict[str, Any]:
     started = time.process_time()
     scores = [validate(scorer, generator.write, splits.validation)["validation_score"]]
     for done in iterate(generator, scorer, splits.train, splits.validation, scores, objective=make_terms):
-        scores.append(done.validation["validation_score"])
-        say(f"iteration {done.number}: validation {scores[-1]:.3f}")
+        if done.updates:  # a generator that has collapsed writes only copies, which leave nothing to learn from
+            scores.append(done.validation["validation_score"])
+            say(f"iteration {done.number}: validation {scores[-1]:.3f}")
     seconds = round(time.process_time() - started)
     return {"settings": settings.values([*RECIPE, *options]), "validation_scores": scores, "cpu_seconds": seconds}
 
