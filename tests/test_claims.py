@@ -33,4 +33,4 @@ def test_a_lead_is_scoreflows_score_less_the_rivals_and_a_lone_run_meets_every_s
         fmean(run.summary["score"] for run in recorded_runs(name, study="combined")) for name in ("scoreflow", rival)
     )
     lead = lead_over(rival, study="combined")
-    assert (lead.mean, lead.seeds) == (pytest.approx(ours - theirs), 3)
+    assert (lead.mean, lead.seeds) == (pytest.approx(ours - theirs), 5)
