@@ -38,10 +38,6 @@ class Lead:
         return "level" if low > -LEVEL and high < LEVEL else "could not tell"
 
 
-def is_recorded(name: str, study: str = "starter") -> bool:
-    return any((reference_folder() / study).glob(f"{name}-seed*/summary.json"))
-
-
 def by_seed(name: str, study: str = "starter") -> dict[int, Run]:
     return {run.settings.seed: run for run in recorded_runs(name, study=study)}
 
@@ -87,31 +83,21 @@ def tokens_of(run: Run) -> int:
 
 
 def measured(
-    claim: str,
-    paper: str,
-    rivals: Mapping[str, str],
-    lead: Callable[[str], Lead] = lead_over,
-    needs: str = "scoreflow",
-    study: str = "starter",
+    claim: str, paper: str, rivals: Mapping[str, str], lead: Callable[[str], Lead] = lead_over
 ) -> dict[str, str]:
     """`rivals` names each one's records. A claim with several is as weak as its weakest lead."""
-    row = {"Claim": claim, "The paper": paper}
-    leads = {
-        title: lead(name) for title, name in rivals.items() if is_recorded(needs, study) and is_recorded(name, study)
-    }
-    if not leads:
-        return row | {"Ours": "", "Seeds": "", "Verdict": "not measured"}
-    missing = [title for title in rivals if title not in leads]
-    verdict = weakest([each.verdict for each in leads.values()])
-    return row | {
+    leads = {title: lead(name) for title, name in rivals.items()}
+    return {
+        "Claim": claim,
+        "The paper": paper,
         "Ours": "; ".join(f"{each} over {title}" for title, each in leads.items()),
         "Seeds": str(min(each.seeds for each in leads.values())),
-        "Verdict": f"{verdict} so far; not measured against {' or '.join(missing)}" if missing else verdict,
+        "Verdict": weakest([each.verdict for each in leads.values()]),
     }
 
 
 def on_both_tables(claim: str, paper: str, rivals: Mapping[str, str]) -> list[dict[str, str]]:
-    on_real = measured("The same, on real tasks", "", rivals, partial(lead_over, study="combined"), study="combined")
+    on_real = measured("The same, on real tasks", "", rivals, partial(lead_over, study="combined"))
     return [measured(claim, paper, rivals), on_real]
 
 
@@ -158,14 +144,12 @@ def claims() -> list[dict[str, str]]:
             "Its Table 3; we quote no figure",
             {"its template": "cot"},
             lambda rival: lead_over(rival, of="larger_generator"),
-            needs="larger_generator",
         ),
         measured(
             "JudgeFlow's judge beats random blame",
             "83.8 against 80.6 without the judge, on MBPP (JudgeFlow's paper)",
             {"random blame": "random_blame"},
             lambda rival: lead_over(rival, of="judgeflow"),
-            needs="judgeflow",
         ),
     ]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from claims import is_recorded, lead_over
+from claims import lead_over
 from matplotlib.figure import Figure
 from speed_tables import Rows
 from tuning import FILE as TRIALS
@@ -52,10 +52,10 @@ def calls_to_optimize(run: Run) -> int:
 
 
 def methods(titles: Mapping[str, str], study: str = "starter") -> Iterator[dict[str, Any]]:
-    for name in (name for name in titles if is_recorded(name, study)):
+    for name, title in titles.items():
         runs = recorded_runs(name, study=study)
         yield {
-            "Method": titles[name],
+            "Method": title,
             "Seeds": len(runs),
             "Test score": with_interval(*score_of(runs)),
             "ScoreFlow's lead": "" if name == "scoreflow" else str(lead_over(name, study=study)),

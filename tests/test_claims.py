@@ -3,9 +3,10 @@
 from statistics import fmean
 
 import pytest
-from claims import Lead, lead_over, measured, weakest
+from claims import Lead, claims, lead_over, weakest
+from study import STUDIES
 
-from scoreflow_lite.course import recorded_runs
+from scoreflow_lite.course import read_record, recorded_runs
 
 
 @pytest.mark.parametrize(
@@ -21,10 +22,14 @@ def test_a_claim_is_as_weak_as_its_weakest_lead(bounds, wanted):
     assert weakest([Lead(fmean(each), each, 3).verdict for each in bounds]) == wanted
 
 
-def test_a_claim_without_its_record_is_not_measured():
-    assert measured("", "", {"a rival": "never_run"})["Verdict"] == "not measured"
-    partly = measured("", "", {"the template": "cot", "a rival": "never_run"})
-    assert partly["Verdict"] == "held so far; not measured against a rival"
+@pytest.mark.parametrize("study", STUDIES)
+def test_every_run_of_the_study_has_a_record_for_each_of_its_seeds(study):
+    recorded = {name: [run.settings.seed for run in recorded_runs(name, study=study)] for name in STUDIES[study]}
+    assert recorded == {name: list(range(seeds)) for name, (_, seeds) in STUDIES[study].items()}
+
+
+def test_the_published_claims_are_what_the_records_give():
+    assert read_record("claims")["claims"] == claims()
 
 
 @pytest.mark.parametrize("rival", ["aflow", "cot"])
