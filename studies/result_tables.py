@@ -112,13 +112,20 @@ def tuning() -> Rows:
 
 
 def live_and_replay() -> Rows:
-    for name, title in {"small_replay": "Replayed", "small_live": "Live, from an empty cache"}.items():
-        [run] = recorded_runs(name)
+    titles = {
+        "scoreflow": "Full size, replayed",
+        "live": "Full size, live",
+        "small_replay": "Small, replayed",
+        "small_live": "Small, live",
+    }
+    for name, title in titles.items():
+        run = recorded_runs(name)[0]
         yield {
             "Run": title,
             "The template": run.summary["start_score"],
             "ScoreFlow": with_interval(*score_of([run])),
             "Calls to optimize": calls_to_optimize(run),
+            "Tokens per task": round(fmean(row["tokens"] for row in run.results)),
         }
 
 

@@ -91,9 +91,9 @@ def larger_executor(trial: Trial) -> Run:
     return evaluate("cot", **trial.options(split="test", executor=LARGE, n_test=104))
 
 
-def live(trial: Trial) -> Run:
-    """The executor really runs, with a cache that holds nothing."""
-    return optimize("scoreflow", **trial.options(cache=outputs_folder() / "live-cache", **SMALL))
+def live(cache: str, trial: Trial, **options: Any) -> Run:
+    """The executor really runs, with a cache of its own, which holds nothing at the start."""
+    return optimize("scoreflow", **trial.options(cache=outputs_folder() / cache, **options))
 
 
 def each_family_alone(method: str, trial: Trial) -> Run:
@@ -146,7 +146,8 @@ ON_STARTER: Runs = {
     "larger_executor": (larger_executor, 1),
     "larger_generator": (partial(replayed, "scoreflow", profile="gpu", **HALF), 1),
     "small_replay": (partial(replayed, "scoreflow", **SMALL), 1),
-    "small_live": (live, 1),
+    "small_live": (partial(live, "small-live-cache", **SMALL), 1),
+    "live": (partial(live, "live-cache"), 1),
 }
 STUDIES = {"starter": ON_BOTH | ON_STARTER, "combined": ON_BOTH}
 
