@@ -60,7 +60,7 @@ def train_vs_trl(repeats: int) -> Json:
 
 
 def executor_vs_generate(repeats: int) -> Json:
-    variants = [{"batch": size, "static": False} for size in (16, 32, 64)] + [{"batch": 32, "static": True}]
+    variants = [{"batch": size, "static": False} for size in (2, 4, 8, 16, 32)] + [{"batch": 8, "static": True}]
     row = against("executor_ours", "executor_generate", variants, repeats)
     best = [{name: row["theirs"][name] for name in ("batch", "static")}]
     row["float32"] = against("executor_ours", "executor_generate", best, 1, dtype="float32", prompts=32)
