@@ -9,6 +9,7 @@ from typing import Any
 from . import processes, storage
 from .errors import ScoreFlowError
 from .progress import say
+from .reports.sweeps import grid, label
 from .rivals.baselines import BASELINES
 from .rivals.user_workflow import read_workflow
 from .runs.folder import Run, open_run
@@ -16,9 +17,8 @@ from .runs.identity import settings_to_resume
 from .runs.methods import METHODS, Method, check_operators_are_used, find_method
 from .runs.own_code import OWN_FUNCTIONS, Function, name_of
 from .runs.questions import form_of
-from .runs.record import recording
+from .runs.saving import recording
 from .runs.seen import keys_of, seen_in, tested_among
-from .runs.sweeps import grid, label
 from .runs.upgrade.results import earlier_seen
 from .runs.upgrade.resuming import as_begun
 from .scoring import Grader, Scored, Scorer, family_of, open_scorer
@@ -26,8 +26,9 @@ from .scoring.validation import Policy, always
 from .settings import Settings
 from .solver import reopen, settings_to_reuse
 from .stats import paired_interval
-from .tasks import Task, split_tasks
+from .tasks import Task
 from .tasks.loading import GIVEN_IN_PYTHON, is_task_list, prepare, tasks_to_evaluate
+from .tasks.splits import split_tasks
 from .workflows.operators import Operator, operators_for
 
 NOT_SETTINGS = ("grader", "extra_operators", "again")

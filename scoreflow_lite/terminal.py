@@ -8,9 +8,9 @@ from typing import Any
 from . import commands, runs, solver, storage
 from .errors import ScoreFlowError
 from .progress import say
-from .runs import preview, sweeps
-from .runs.inspection import describe_task, part
-from .runs.report import Table, describe_run
+from .reports import comparison, dry_run, inspection, sweeps
+from .reports.tables import Table, describe_run
+from .runs import exporting
 from .settings import Settings, outputs_folder
 from .tasks.files import SUFFIXES
 from .tasks.loading import load_questions, prepare, tasks_to_evaluate
@@ -29,27 +29,27 @@ def course(args: Namespace, options: Options) -> None:
 
 
 def grade(args: Namespace, options: Options) -> None:
-    from .course.marking import mark_folder
+    from .course.homework import mark_folder
 
     say(f"The points are in {mark_folder(args.folder, args.out).as_posix()}.")
 
 
 def doctor(args: Namespace, options: Options) -> int:
-    from .course.doctor import doctor
+    from .doctor.report import doctor
 
     return 0 if doctor(Settings.create(**options), args.full) else 1
 
 
 def room(args: Namespace, options: Options) -> None:
-    from .advice import room
+    from .reports.advice import room
 
-    say(preview.preview_room(*prepare(None, options)) if args.dry_run else repr(room(**options)))
+    say(dry_run.preview_room(*prepare(None, options)) if args.dry_run else repr(room(**options)))
 
 
 def optimize(args: Namespace, options: Options) -> None:
     if args.dry_run:
         method, settings, tasks = commands.plan(args.method, None, options, args.again)
-        say(preview.preview_optimize(method.name, settings, tasks))
+        say(dry_run.preview_optimize(method.name, settings, tasks))
         return
     run = commands.optimize(args.method, again=args.again, **options)
     say(describe_run(run))
@@ -58,7 +58,7 @@ def optimize(args: Namespace, options: Options) -> None:
 def sweep(args: Namespace, options: Options) -> None:
     if args.dry_run:
         planned = [commands.plan(each, None, chosen, args.again) for each, chosen in sweeps.grid(args.method, options)]
-        say(preview.preview_sweep([(method.name, settings, tasks) for method, settings, tasks in planned]))
+        say(dry_run.preview_sweep([(method.name, settings, tasks) for method, settings, tasks in planned]))
         return
     from .course.plots.comparisons import sweep_figures
 
@@ -79,17 +79,19 @@ def evaluate(args: Namespace, options: Options) -> None:
     elif commands.is_run_folder(args.workflow):  # its commonest workflow stands for all that it writes
         run = runs.open_run(args.workflow)
         workflows = [row["workflow"] for row in run.results]
-        say(preview.preview_evaluate(max(workflows, key=workflows.count), *commands.plan_transfer(run, options)))
+        say(dry_run.preview_evaluate(max(workflows, key=workflows.count), *commands.plan_transfer(run, options)))
     else:
         settings, tasks = commands.prepare_run(None, options, args.again)
-        say(preview.preview_evaluate(args.workflow, settings, tasks_to_evaluate(tasks, settings)))
+        say(dry_run.preview_evaluate(args.workflow, settings, tasks_to_evaluate(tasks, settings)))
 
 
 def solve(args: Namespace, options: Options) -> None:
     names_a_file = args.asked.lower().removesuffix(".gz").endswith(SUFFIXES)
     if not (names_a_file and (" " not in args.asked or os.path.isfile(args.asked))):
         solution = solver.solve(args.run, args.asked, family=args.family, **options)
-        steps = [part(step.operator, step.result) for step in solution.trace.steps if step.line or step.calls]
+        steps = [
+            inspection.part(step.operator, step.result) for step in solution.trace.steps if step.line or step.calls
+        ]
         say("\n\n".join([solution.workflow, *steps, f"Answer: {solution.answer}"]))
         return
     out = options.pop("out", None)
@@ -114,14 +116,17 @@ def solve(args: Namespace, options: Options) -> None:
 
 
 def compare(args: Namespace, options: Options) -> None:
-    say(repr(runs.compare([runs.open_run(folder) for folder in args.runs], common=args.common)))
+    say(repr(comparison.compare([runs.open_run(folder) for folder in args.runs], common=args.common)))
 
 
 def inspect(args: Namespace, options: Options) -> None:
     run = runs.open_run(args.run)
-    say(describe_task(run, args.task_id) if args.task_id else f"Open {runs.inspect(run).path.as_posix()} in a browser.")
+    if args.task_id:
+        say(inspection.describe_task(run, args.task_id))
+    else:
+        say(f"Open {inspection.inspect(run).path.as_posix()} in a browser.")
 
 
 def export(args: Namespace, options: Options) -> None:
-    say(f"Wrote {', '.join(path.name for path in runs.export(args.run, args.folder))} to {args.folder}.")
+    say(f"Wrote {', '.join(path.name for path in exporting.export(args.run, args.folder))} to {args.folder}.")
     say(f"To use it in Python: scoreflow_lite.load({args.folder!r})(question).answer")

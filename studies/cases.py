@@ -29,7 +29,7 @@ from scoreflow_lite.rivals import baseline
 from scoreflow_lite.sandbox import run_program
 from scoreflow_lite.scoring import open_scorer
 from scoreflow_lite.scoring.validation import calls_spent
-from scoreflow_lite.tasks import split_tasks
+from scoreflow_lite.tasks.splits import split_tasks
 from scoreflow_lite.workflows.grammar import grammar_for
 from scoreflow_lite.workflows.operators import OPERATORS
 

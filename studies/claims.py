@@ -10,7 +10,8 @@ from statistics import fmean
 
 from scoreflow_lite import storage
 from scoreflow_lite.course import recorded_runs
-from scoreflow_lite.runs import Run, with_interval
+from scoreflow_lite.reports.tables import with_interval
+from scoreflow_lite.runs import Run
 from scoreflow_lite.settings import reference_folder
 from scoreflow_lite.stats import interval, margin_over_seeds
 

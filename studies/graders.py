@@ -13,7 +13,8 @@ from typing import Any
 
 from scoreflow_lite.grading import find_answer, grade, run_tests
 from scoreflow_lite.grading.answers import last_boxed
-from scoreflow_lite.tasks import Task, load_tasks
+from scoreflow_lite.tasks import Task
+from scoreflow_lite.tasks.loading import load_tasks
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 RECORD = Path(__file__).resolve().parents[1] / "outputs" / "reference" / "graders.json"

@@ -12,7 +12,8 @@ from tuning import FILE as TRIALS
 from scoreflow_lite import storage
 from scoreflow_lite.course import read_record, recorded_runs
 from scoreflow_lite.course.plots.style import BLUE, GREY, figure
-from scoreflow_lite.runs import Run, with_interval
+from scoreflow_lite.reports.tables import with_interval
+from scoreflow_lite.runs import Run
 from scoreflow_lite.stats import interval
 
 MAIN = {

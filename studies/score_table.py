@@ -25,9 +25,9 @@ from scoreflow_lite.rivals.blocks import blocks_of
 from scoreflow_lite.scoring import Scored, open_scorer, replay
 from scoreflow_lite.scoring.live import LiveScorer
 from scoreflow_lite.settings import outputs_folder, reference_folder
-from scoreflow_lite.tasks import Splits, listed, split_tasks
+from scoreflow_lite.tasks import listed
 from scoreflow_lite.tasks.loading import source_names, splits_of
-from scoreflow_lite.tasks.splits import interleave
+from scoreflow_lite.tasks.splits import Splits, interleave, split_tasks
 
 # A replay cannot change these.
 CONDITIONS = (

@@ -21,7 +21,7 @@ from scoreflow_lite.commands import score_policy
 from scoreflow_lite.profiles import LARGE
 from scoreflow_lite.runs import Run
 from scoreflow_lite.runs.checkpoints import adapter_path
-from scoreflow_lite.runs.record import recording
+from scoreflow_lite.runs.saving import recording
 from scoreflow_lite.scoring import open_scorer
 from scoreflow_lite.settings import outputs_folder, reference_folder
 from scoreflow_lite.tasks.loading import splits_of, tasks_of

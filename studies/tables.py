@@ -14,7 +14,7 @@ from speed_tables import Rows
 
 from scoreflow_lite.cli import MAIN_SETTINGS
 from scoreflow_lite.profiles import PROFILES
-from scoreflow_lite.runs.report import Table
+from scoreflow_lite.reports.tables import Table
 from scoreflow_lite.settings import SPECS
 
 ROOT = Path(__file__).parents[1]

@@ -7,7 +7,8 @@ from graders import DATA, labelled, problem_files, references
 
 from scoreflow_lite.grading import grade, run_tests
 from scoreflow_lite.settings import Settings
-from scoreflow_lite.tasks import load_tasks, split_tasks
+from scoreflow_lite.tasks.loading import load_tasks
+from scoreflow_lite.tasks.splits import split_tasks
 
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the benchmark files in ../shared/data are absent")
 

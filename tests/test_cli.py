@@ -17,8 +17,8 @@ from scoreflow_lite.cli import COMMANDS, EXAMPLES, SHOWN, build_parser, main
 PACKAGE = Path(scoreflow_lite.__file__).parent
 # A module imports from its own line and from those below.
 LAYERS = [
-    "__init__ __main__ cli terminal course",
-    "commands advice",
+    "__init__ __main__ cli terminal course doctor",
+    "commands reports",
     "solver",
     "runs",
     "rivals trl_trainer",
@@ -27,9 +27,9 @@ LAYERS = [
     "processes",
     "scoring stats",
     "workflows",
-    "tasks executors",
-    "grading models",
-    "task sandbox settings profiles storage progress errors",
+    "tasks grading executors",
+    "models",
+    "sandbox settings profiles storage progress errors",
 ]
 
 

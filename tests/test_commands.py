@@ -20,9 +20,9 @@ from scoreflow_lite import ScoreFlowError, Settings, Task, cli, evaluate, open_r
 from scoreflow_lite.commands import transfer
 from scoreflow_lite.errors import RunStopped
 from scoreflow_lite.executors import server as server_module
+from scoreflow_lite.reports.tables import describe_run
 from scoreflow_lite.runs.identity import claim
 from scoreflow_lite.runs.questions import guess_family
-from scoreflow_lite.runs.report import describe_run
 
 STORED = Path(__file__).parent / "data" / "format-1-run"
 TASKS = [Task(f"t{n}", "math", f"What is {n} + {n}?", str(2 * n)) for n in range(12)]
@@ -299,7 +299,7 @@ def test_bad_tasks_from_python_are_refused(bad, score):
 
 
 def test_a_package_that_is_not_installed_does_not_cost_the_results(score, monkeypatch):
-    monkeypatch.setattr("scoreflow_lite.runs.record.PACKAGES", ("openai", "not-installed"))
+    monkeypatch.setattr("scoreflow_lite.runs.saving.PACKAGES", ("openai", "not-installed"))
     assert score().summary["versions"] == {"openai": importlib.metadata.version("openai"), "not-installed": None}
 
 

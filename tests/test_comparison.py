@@ -12,9 +12,9 @@ from scoreflow_lite import ScoreFlowError, Settings, Task, evaluate, load_tasks,
 from scoreflow_lite.cli import main
 from scoreflow_lite.commands import transfer
 from scoreflow_lite.course.plots import comparisons, searches
+from scoreflow_lite.reports.comparison import compare, labels, pareto_front
+from scoreflow_lite.reports.tables import describe_run
 from scoreflow_lite.rivals.baselines import BASELINES, baseline
-from scoreflow_lite.runs.comparison import compare, labels, pareto_front
-from scoreflow_lite.runs.report import describe_run
 from scoreflow_lite.workflows import prompts
 
 TASKS = [Task(f"t{n}", "math", f"What is twice {n}?", str(2 * n)) for n in range(10, 40)]

@@ -4,7 +4,7 @@ import pytest
 from scripted_server import ScriptedServer
 
 from scoreflow_lite import Settings, Task, optimize
-from scoreflow_lite.runs.costs import REHEARSED_TASKS, estimate
+from scoreflow_lite.reports.costs import REHEARSED_TASKS, estimate
 from scoreflow_lite.settings import outputs_folder
 
 

@@ -8,7 +8,8 @@ from scripted import plant_table, pretend, programs_win
 
 from scoreflow_lite import Settings
 from scoreflow_lite.cli import main
-from scoreflow_lite.course import doctor, trial
+from scoreflow_lite.doctor import report as doctor
+from scoreflow_lite.doctor import trial
 from scoreflow_lite.models import resident
 from scoreflow_lite.models.hardware import Hardware
 from scoreflow_lite.settings import outputs_folder

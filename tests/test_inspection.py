@@ -8,7 +8,7 @@ from scripted_server import Response, ScriptedServer
 
 from scoreflow_lite import Task, evaluate, inspect, optimize
 from scoreflow_lite.cli import main
-from scoreflow_lite.runs import Table
+from scoreflow_lite.reports.tables import Table
 from scoreflow_lite.workflows import prompts
 
 MARKUP = "</script><b>bold</b> [a](b) \x1b[2J"

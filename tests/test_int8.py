@@ -12,7 +12,7 @@ from scripted import pretend
 from test_models import CPU, make_jobs, replies
 
 from scoreflow_lite import ScoreFlowError, evaluate
-from scoreflow_lite.course import doctor
+from scoreflow_lite.doctor import report as doctor
 from scoreflow_lite.models import batch, hardware, int8, loading
 from scoreflow_lite.models.resident import frozen_model
 

@@ -12,7 +12,8 @@ import pytest
 
 from scoreflow_lite.errors import ScoreFlowError
 from scoreflow_lite.grading import grade, run_tests
-from scoreflow_lite.tasks import files, hub, load_tasks
+from scoreflow_lite.tasks import files, hub
+from scoreflow_lite.tasks.loading import load_tasks
 
 CLEAN = 'question,answer\n"Café, or tea?",Café\nHalf of 5?,2.5\n'
 PAIRS = [("Café, or tea?", "Café"), ("Half of 5?", "2.5")]

@@ -8,7 +8,8 @@ import pytest
 from solved import tagged, with_solutions
 
 from scoreflow_lite.cli import main
-from scoreflow_lite.course import lesson_settings, marking
+from scoreflow_lite.course import homework as marking
+from scoreflow_lite.course import lesson_settings
 from scoreflow_lite.course.gradebook import gradebook, points_in, student_of
 from scoreflow_lite.course.handed_in import IMPORTED, code_cells, statements_of, verdict
 from scoreflow_lite.course.notebooks import find_lessons, read_lesson

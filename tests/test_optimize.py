@@ -17,7 +17,7 @@ from scripted_server import DROPPED, ScriptedServer
 from scoreflow_lite import Settings, load_tasks, open_run, optimize, solve, storage
 from scoreflow_lite.commands import transfer
 from scoreflow_lite.generator import Generator
-from scoreflow_lite.tasks import split_tasks
+from scoreflow_lite.tasks.splits import split_tasks
 
 OPTIONS = dict(
     profile="smoke", tasks="starter:math", operators="custom,review", blocks="plain", dtype="float32", device="cpu",

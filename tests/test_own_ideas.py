@@ -17,12 +17,12 @@ from scoreflow_lite import ScoreDPOTrainer, ScoreFlowError, Settings, compare, e
 from scoreflow_lite.cli import main
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models import resident
+from scoreflow_lite.reports.tables import describe_run
 from scoreflow_lite.rivals.objectives import grpo
 from scoreflow_lite.rivals.optimizer import Optimizer
 from scoreflow_lite.runs import identity, open_run
 from scoreflow_lite.runs.methods import METHODS
 from scoreflow_lite.runs.own_code import load_function
-from scoreflow_lite.runs.report import describe_run
 from scoreflow_lite.settings import outputs_folder
 from scoreflow_lite.workflows.operators import operators_for
 

@@ -10,7 +10,9 @@ from scripted import scripted_scorer
 from scoreflow_lite import ScoreFlowError, Settings, Task, grade, load_tasks
 from scoreflow_lite.grading import quantities
 from scoreflow_lite.scoring import family_of
-from scoreflow_lite.tasks import files, shared_labels, split_tasks, with_labels
+from scoreflow_lite.tasks import files
+from scoreflow_lite.tasks.labels import shared_labels, with_labels
+from scoreflow_lite.tasks.splits import split_tasks
 from scoreflow_lite.workflows import prompts
 from scoreflow_lite.workflows.operators import operators_for
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from scoreflow_lite import progress as progress_module
 from scoreflow_lite.progress import progress
-from scoreflow_lite.runs.report import Table
+from scoreflow_lite.reports.tables import Table
 
 
 class Page(HTMLParser):

@@ -13,7 +13,7 @@ from scoreflow_lite.rivals import adas, aflow, fixed, judgeflow, random_search, 
 from scoreflow_lite.rivals.blocks import apply_edit, blocks_of, is_edit_at, steps_by_block
 from scoreflow_lite.rivals.optimizer import ATTEMPTS, ROLE, Optimizer
 from scoreflow_lite.rivals.search import Node, Search, selection_probabilities
-from scoreflow_lite.tasks import split_tasks
+from scoreflow_lite.tasks.splits import split_tasks
 from scoreflow_lite.workflows import prompts
 from scoreflow_lite.workflows.grammar import assemble
 from scoreflow_lite.workflows.operators import OPERATORS

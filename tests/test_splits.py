@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from scoreflow_lite.errors import ScoreFlowError
 from scoreflow_lite.settings import Settings
-from scoreflow_lite.tasks import Task, load_tasks, split_tasks
-from scoreflow_lite.tasks.loading import tasks_to_evaluate
+from scoreflow_lite.tasks import Task
+from scoreflow_lite.tasks.loading import load_tasks, tasks_to_evaluate
+from scoreflow_lite.tasks.splits import split_tasks
 
 ALL = Settings(n_train=None, n_validation=None, n_test=None)
 

@@ -8,7 +8,7 @@ from itertools import permutations
 import pytest
 
 from scoreflow_lite import Settings, grade, load_tasks
-from scoreflow_lite.tasks import split_tasks
+from scoreflow_lite.tasks.splits import split_tasks
 from scoreflow_lite.tasks.starter import KINDS, THINGS, starter_tasks
 
 DIFFICULTIES = pytest.mark.parametrize("difficulty", [1, 2, 3])

@@ -9,8 +9,8 @@ from scripted_server import ScriptedServer
 from scoreflow_lite import Settings, sweep
 from scoreflow_lite.cli import main
 from scoreflow_lite.course.plots.comparisons import plot_curves, plot_differences
-from scoreflow_lite.runs.comparison import pooled, variants
-from scoreflow_lite.runs.sweeps import summary_table
+from scoreflow_lite.reports.comparison import pooled, variants
+from scoreflow_lite.reports.sweeps import summary_table
 
 
 @pytest.fixture(autouse=True)

@@ -3,19 +3,19 @@
 from typing import Any
 
 from ..grading import find_answer
-from ..runs import Table, with_interval
-from ..runs.preview import preview_optimize
+from ..reports.dry_run import preview_optimize
+from ..reports.tables import Table, with_interval
 from ..scoring import family_of, open_scorer
 from ..settings import outputs_folder
 from ..stats import interval, paired_interval, verdict
-from ..tasks import split_tasks
 from ..tasks.loading import splits_of
+from ..tasks.splits import split_tasks
 from .exercises import check, yours
 from .handout import export_lessons
 from .own_runs import keep_own_run, own_run
 from .parameters import lesson_settings
-from .records import followed_samples, followed_scores, followed_task, read_record, recorded_runs, table_scores
 from .runner import run_course
+from .shipped import followed_samples, followed_scores, followed_task, read_record, recorded_runs, table_scores
 from .workflow_source import as_workflow
 
 __all__ = [

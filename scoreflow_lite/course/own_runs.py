@@ -9,13 +9,13 @@ from typing import Any
 from .. import storage
 from ..runs.folder import Run, open_run
 from ..runs.questions import form_of
-from ..runs.record import recording
+from ..runs.saving import recording
 from ..runs.seen import seen_in
 from ..scoring import Scored, Scorer
 from ..settings import Settings, outputs_folder
 from ..stats import paired_interval
-from ..tasks import Splits
 from ..tasks.loading import splits_of
+from ..tasks.splits import Splits
 
 
 def own_folder(settings: Settings) -> Path:

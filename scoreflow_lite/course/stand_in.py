@@ -19,7 +19,7 @@ from ..scoring import Scored, open_scorer
 from ..settings import Settings
 from ..tasks.loading import splits_of
 from ..workflows import grammar_for, operators_for
-from .records import table_scores
+from .shipped import table_scores
 
 K, BETA, STEPS, REPEATS = 8, 0.1, 20, 3
 RATES = (30, 100, 300, 1000, 3000, 10000)

@@ -9,12 +9,12 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ..task import Task
+from ..tasks import Task
 from .code import find_code
 from .numbers import NUMBER, as_number, numbers_in
 from .options import stated_choice, stated_label
 from .quantities import as_quantity, in_asked_scale, in_digits, stated_number
-from .reading import MAYBE, NOTHING, SEVERAL, Reading, denies, offers_another
+from .statement import MAYBE, NOTHING, SEVERAL, Reading, denies, offers_another
 from .symbolic import same_math
 from .thinking import without_thinking
 

@@ -6,7 +6,7 @@ import re
 import textwrap
 import warnings
 
-from ..task import Task
+from ..tasks import Task
 
 MOST_STATEMENTS = 60
 FENCE = re.compile(r"(?:```|~~~)[`~]*(?:[\w+]*[ \t]*$|python3? )?", re.M)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from .phrases import same_phrase
-from .reading import MAYBE, NOTHING, SEVERAL, Reading, denies, without_markup
+from .statement import MAYBE, NOTHING, SEVERAL, Reading, denies, without_markup
 
 YES_NO = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 # What follows an answer and only explains it.

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from .numbers import as_number, plain
 from .overlap import f1
-from .reading import NOT, offers_another, without_markup
+from .statement import NOT, offers_another, without_markup
 
 TOKEN = re.compile(r"(?<![\w)])-?\d+(?:[.:/]\d+)*(?!\w)|[\w\u0300-\u036f]+|[^\w\s,'\"‘’“”«»]")
 CLOCK = re.compile(r"(?i)(?:at )?(\d\d?)(?::(\d\d)(?::00)?)? ?(?:([ap])\.?m\.?|o'clock)?\.?")

@@ -10,7 +10,7 @@ from typing import Any
 from text_to_num import alpha2digit
 
 from .numbers import NUMBER, SUPERSCRIPTS, as_number, close, numbers_in, plain
-from .reading import NOTHING, SEVERAL, Reading, denies, offers_another, without_markup
+from .statement import NOTHING, SEVERAL, Reading, denies, offers_another, without_markup
 
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 SCALED = re.compile(

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from ..errors import ScoreFlowError
 from ..sandbox import run_program
 from ..settings import METRICS
-from ..task import Task
+from ..tasks import Task
 from .answers import last_sentence, metric_of, read_answer, read_statement
 from .code import is_body, runnable
 from .numbers import NUMBER, numbers_in
 from .overlap import drop_f1, hotpotqa_f1
 from .phrases import same_answer, same_prose
 from .quantities import in_asked_scale, in_digits, is_formula, same_quantity, unit_after
-from .reading import NOTHING, Reading
+from .statement import NOTHING, Reading
 from .symbolic import same_math
 from .thinking import without_thinking
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from ..storage import fingerprint
-from ..tasks import Splits, Task
+from ..tasks import Task
+from ..tasks.splits import Splits
 from .folder import Run
 
 LABELS_LINE = re.compile(r"\nLabels: (.*)\Z")

@@ -7,8 +7,8 @@ from string import ascii_uppercase
 from typing import Any
 
 from ..grading.numbers import as_number
-from ..task import Task
 from .rows import SourceRow
+from .task import Task
 
 ASKS_FOR_SEVERAL = re.compile(r"(?i)\b(?:list|all|both|each|every|sort|order|pair|two|three|are|were)\b")
 

@@ -8,10 +8,10 @@ from typing import Any
 from ..grading.answers import last_boxed
 from ..grading.numbers import as_number
 from ..grading.overlap import SPAN_SEPARATOR
-from ..task import Task
 from .columns import TRUTH
 from .examples import docstring_tests
 from .rows import SourceRow
+from .task import Task
 
 Reader = Callable[[SourceRow], Iterator[Task]]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from ..grading.phrases import same_phrase
-from ..task import Task
 from .multiple_choice import Options, places_named
 from .rows import ANSWER, QUESTION, WANTED_COLUMNS, Layout, SourceRow
+from .task import Task
 
 TOPICS = ("class", "category", "sentiment", "intent")  # the answer to a text, but often only the topic of a question
 BOOKKEEPING = re.compile(r"|id|.*_id|index|idx|no|nr|number|split|unnamed_\d+")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..task import Task
+from .task import Task
 
 
 def with_labels(question: str | Task, labels: Sequence[str]) -> Task:

@@ -8,8 +8,8 @@ from functools import cache
 from .. import storage
 from ..errors import ScoreFlowError
 from ..settings import reference_folder
-from ..task import Task
 from .benchmarks import digest
+from .task import Task
 
 FORMAT = 1
 FILE = "real_tasks.json"

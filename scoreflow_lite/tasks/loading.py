@@ -12,7 +12,6 @@ from ..errors import ScoreFlowError
 from ..grading.answers import metric_of
 from ..progress import say
 from ..settings import METRICS, Settings, suggest
-from ..task import FAMILIES, Task
 from .benchmarks import Reader, recognize
 from .columns import named_column
 from .files import read_bytes, read_rows
@@ -20,6 +19,7 @@ from .hub import BENCHMARKS, hub_rows
 from .listed import listed_among
 from .rows import MOST_CHARACTERS, Layout, SourceRow, column_name
 from .splits import Splits, named_sizes, split_tasks
+from .task import FAMILIES, Task
 from .text import decode
 from .user_tasks import own_tasks, questions_in, split_of
 

@@ -13,7 +13,7 @@ from itertools import chain, zip_longest
 
 from ..errors import ScoreFlowError
 from ..settings import Settings
-from ..task import Task
+from .task import Task
 
 SHARES = {"train": 2 / 15, "validation": 1 / 15, "test": 4 / 5}
 OWN_SHARES = {"train": 1 / 2, "validation": 1 / 5, "test": 3 / 10}

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
-from ..task import Task
 from . import wordings
+from .task import Task
 
 TASKS_PER_WORDING = 8
 NAMES = "Mara Theo Lena Omar Ravi Nina Hugo Zoe Kenji Sofia Ivan Amy".split()

@@ -8,7 +8,6 @@ from itertools import islice
 from ..grading.options import YES_NO
 from ..grading.phrases import ASKS_FOR_A_FORM, dates_meant, is_prose
 from ..grading.quantities import as_quantity
-from ..task import Task
 from . import columns
 from .answer_lists import as_one_answer, refuse_unclear_list, with_all_options
 from .benchmarks import digest
@@ -17,6 +16,7 @@ from .decimals import tidied, uses_decimal_comma, with_point
 from .labels import with_labels
 from .multiple_choice import LISTS, Options, letters_of, options_of, place_of
 from .rows import PLACEHOLDER, QUESTION, Layout, SourceRow, column_name, is_chat
+from .task import Task
 
 SPLITS = {"": "", "train": "train", "test": "test"} | dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
 SHEET_ERROR = re.compile(r"#(?:N/A|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|ERROR)!|NAME\?)")

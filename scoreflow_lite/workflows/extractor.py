@@ -4,7 +4,7 @@ import re
 
 from ..grading.answers import SHORT, metric_of, read_answer
 from ..grading.phrases import SMALL_WORDS, takes_back, tokens
-from ..task import Task
+from ..tasks import Task
 from . import prompts
 from .operators import Steps
 from .prompts import Ask

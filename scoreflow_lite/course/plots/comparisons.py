@@ -11,10 +11,10 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ...runs.comparison import Entry, labels, pareto_front, pooled, variants
+from ...reports.comparison import Entry, labels, pareto_front, pooled, variants
+from ...reports.sweeps import named_variants
 from ...runs.damage import history_of
 from ...runs.folder import Run
-from ...runs.sweeps import named_variants
 from .style import BLUE, COLOURS, GREY, ORANGE, figure, plain
 
 MARKERS = "osD^vP"

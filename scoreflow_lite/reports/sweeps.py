@@ -13,12 +13,12 @@ from typing import Any
 
 from .. import storage
 from ..errors import ScoreFlowError
+from ..runs.damage import history_of
+from ..runs.folder import FORMAT, Run, read_versioned
+from ..runs.own_code import name_of
 from ..stats import verdict
 from .comparison import UNLABELLED, Entry, describe, mean_if_known, notes_on, pooled, variants
-from .damage import history_of
-from .folder import FORMAT, Run, read_versioned
-from .own_code import name_of
-from .report import Report, Table
+from .tables import Report, Table
 
 MOST_RUNS = 1000
 # A comma belongs to the value of these, so they are never swept.

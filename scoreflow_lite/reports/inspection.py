@@ -11,10 +11,10 @@ from typing import Any
 from .. import storage
 from ..errors import ScoreFlowError
 from ..progress import printable
+from ..runs.damage import Damaged, results_of, traces_of
+from ..runs.folder import Run, open_run
 from ..settings import suggest
-from .damage import Damaged, results_of, traces_of
-from .folder import Run, open_run
-from .report import summary_lines, what_cut_means
+from .tables import summary_lines, what_cut_means
 
 FILE = "inspect.html"
 TEMPLATE = Path(__file__).with_name("inspect_page.html")

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .damage import Row, results_of
-from .folder import Run
-from .upgrade import results_version, uses_starter
-from .upgrade.results import earlier_grader, earlier_hashes, ids_agree
+from ..runs.damage import Row, results_of
+from ..runs.folder import Run
+from ..runs.upgrade import results_version, uses_starter
+from ..runs.upgrade.results import earlier_grader, earlier_hashes, ids_agree
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ from ..runs.checkpoints import adapter_path
 from ..runs.training import search
 from ..scoring import Scorer, open_scorer
 from ..settings import Settings
-from ..tasks import Task, load_tasks
-from ..tasks.loading import splits_of
+from ..tasks import Task
+from ..tasks.loading import load_tasks, splits_of
 from ..train import pair_terms, train
 from ..workflows.operators import operators_for
 from ..workflows.runner import run_workflows

@@ -10,17 +10,17 @@ import psutil
 import torch
 
 from .. import storage
+from ..course.parameters import course_settings
 from ..errors import ScoreFlowError
 from ..models.hardware import Hardware, detect, for_training, free_bytes, has_cuda, has_int8, is_out_of_memory
 from ..models.loading import nf4_problem
 from ..models.memory import estimate, rows_at_once
 from ..progress import say
-from ..runs import costs
-from ..runs.report import Table
+from ..reports import costs
+from ..reports.tables import Table
 from ..sandbox import run_program
 from ..settings import Settings, outputs_folder
 from ..tasks.loading import splits_of
-from .parameters import course_settings
 from .trial import Trial
 
 PACKAGES = ("scoreflow-lite", "torch", "transformers", "peft", "bitsandbytes")

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .rivals.blocks import blocks_of
-from .rivals.room import Gain, room_by_reading, room_by_trying, verdict
-from .rivals.router import features_of, first_answers
-from .runs.report import Table, with_interval
-from .scoring import Grader, family_of, open_scorer
-from .settings import Settings
-from .stats import FEWEST_GROUPS
-from .tasks import Task, split_tasks
-from .tasks.loading import prepare
-from .workflows.operators import Operator
+from ..rivals.blocks import blocks_of
+from ..rivals.room import Gain, room_by_reading, room_by_trying, verdict
+from ..rivals.router import features_of, first_answers
+from ..scoring import Grader, family_of, open_scorer
+from ..settings import Settings
+from ..stats import FEWEST_GROUPS
+from ..tasks import Task
+from ..tasks.loading import prepare
+from ..tasks.splits import split_tasks
+from ..workflows.operators import Operator
+from .tables import Table, with_interval
 
 SENTENCES = {
     "train": "Train a generator: a task's text tells which workflow suits it.",

@@ -22,15 +22,16 @@ from ..executors.executor import Executor
 from ..rivals.judgeflow import MOST_JUDGED
 from ..rivals.optimizer import ATTEMPTS
 from ..rivals.search import TOP
+from ..runs.methods import METHODS, WITH_AN_OPTIMIZER
 from ..scoring import family_of
 from ..settings import Settings
-from ..tasks import Splits, Task, split_tasks
+from ..tasks import Task
 from ..tasks.loading import prepare
+from ..tasks.splits import Splits, split_tasks
 from ..workflows.grammar import Grammar, grammar_for
 from ..workflows.operators import Operator, operators_for
 from ..workflows.prompts import DIRECT
 from ..workflows.runner import run_workflows
-from .methods import METHODS, WITH_AN_OPTIMIZER
 
 REHEARSED_TASKS = 12
 CHARACTERS_PER_TOKEN = 4

@@ -19,7 +19,7 @@ import psutil
 from .. import storage
 from ..errors import ScoreFlowError
 from ..progress import say
-from ..runs.report import Table
+from ..reports.tables import Table
 from ..sandbox.process import environment, usage
 from .gradebook import gradebook, points_in
 from .handed_in import CHECKED, code_cells

@@ -8,8 +8,8 @@ from ..pairs import Sample
 from ..runs.folder import Run, open_run
 from ..scoring import Scored, open_scorer
 from ..settings import Settings, reference_folder
-from ..tasks import Task, load_tasks
-from ..tasks.loading import splits_of
+from ..tasks import Task
+from ..tasks.loading import load_tasks, splits_of
 
 FOLLOWED = "categories-8-0"  # a training task on which the workflows' scores differ clearly
 

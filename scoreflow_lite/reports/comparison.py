@@ -7,15 +7,15 @@ from typing import Any
 
 from ..errors import ScoreFlowError
 from ..executors.meter import RECORDED
+from ..runs.damage import Row
+from ..runs.folder import Run
+from ..runs.identity import FREE_SETTINGS
+from ..runs.own_code import OWN_FUNCTIONS
+from ..runs.upgrade import results_version
 from ..settings import Settings
 from ..stats import interval, paired_interval, verdict
-from .damage import Row
-from .folder import Run
-from .identity import FREE_SETTINGS
-from .own_code import OWN_FUNCTIONS
 from .pairing import Graded, graded, grading_differences, shared_tasks
-from .report import Report, dollars, what_cut_means, with_interval
-from .upgrade import results_version
+from .tables import Report, dollars, what_cut_means, with_interval
 
 UNLABELLED = (*FREE_SETTINGS, "seed", "base_url", "optimizer_base_url", "split", "score_table")
 # A difference in one of these is worth naming between methods too.

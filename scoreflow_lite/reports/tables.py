@@ -11,11 +11,11 @@ from html import escape
 from typing import Any
 
 from ..progress import printable
+from ..runs.damage import results_of
+from ..runs.folder import Run
+from ..runs.upgrade import fate_of_cut_replies
 from ..stats import verdict
 from ..tasks.loading import STARTERS
-from .damage import results_of
-from .folder import Run
-from .upgrade import fate_of_cut_replies
 
 WIDTH = 100  # of a terminal
 LONGEST_NAME = 19  # what the widest table of scores leaves for a method

@@ -9,16 +9,17 @@ from ..executors.executor import Executor
 from ..grading.answers import metric_of
 from ..rivals.router import first_answers
 from ..rivals.user_workflow import read_workflow
+from ..runs.methods import METHODS
 from ..scoring import family_of
 from ..settings import Settings
-from ..tasks import Task, split_tasks
+from ..tasks import Task
+from ..tasks.splits import split_tasks
 from ..workflows.grammar import grammar_for
 from ..workflows.operators import Operator, operators_for
 from ..workflows.runner import run_workflows
 from ..workflows.templates import template_for
 from .costs import Estimate, Rehearsal, estimate_method, estimate_workflows
-from .methods import METHODS
-from .report import Table, dollars
+from .tables import Table, dollars
 
 NOTE = (
     "A dry run: nothing was sent. The low and high cases are estimates from an empty cache, and not bounds.\n"
