@@ -34,7 +34,7 @@ def results_of(run: Run, prefix: str = "") -> list[Row]:
 def traces_of(run: Run, prefix: str = "") -> list[Row]:
     """Traces hold task text, so a folder may well be passed on without them."""
     name = f"{prefix}traces"
-    if not (run.folder / f"{name}.jsonl").exists():
+    if not run.file(name).exists():
         return []
     rows = rows_of(run, name, TRACE)
     if {row["task_id"] for row in rows} != {row["task_id"] for row in results_of(run, prefix)}:

@@ -65,8 +65,18 @@ class Run:
 
     def rows(self, name: str) -> list[dict[str, Any]]:
         """The lines of NAME.jsonl: results, start_results, history, samples, training, traces or start_traces."""
-        path = self.folder / f"{name}.jsonl"
+        path = self.file(name)
         return read(path) if path.exists() else []
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """The steps that were validated."""
+        return [row for row in self.rows("history") if row.get("validation_score") is not None]
+
+    def file(self, name: str) -> Path:
+        """NAME.jsonl, or NAME.jsonl.gz where only that is there, as in our recorded runs."""
+        plain, compressed = self.folder / f"{name}.jsonl", self.folder / f"{name}.jsonl.gz"
+        return compressed if compressed.exists() and not plain.exists() else plain
 
 
 def open_run(folder: str | os.PathLike[str]) -> Run:
