@@ -4,18 +4,15 @@ The starter set has one table, and the real tasks another. No score needs the ex
 samples and trains for real, and a search's optimizer really edits.
 """
 
-import gzip
-import json
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
 
 from ..errors import ScoreFlowError
 from ..executors.calls import Reply, Request
 from ..executors.executor import Executor, open_executor
-from ..settings import Settings, reference_folder
+from ..score_tables import FILE, FORMAT, REAL_FILE, Table, file_for, read_table  # noqa: F401
+from ..settings import Settings
 from ..storage import fingerprint
 from ..tasks import Task
 from ..tasks.listed import listing
@@ -24,31 +21,13 @@ from ..workflows.runner import Step, Trace
 from .live import LiveScorer
 from .scorer import Execution, Scored, Scorer
 
-FORMAT = 1
-FILE, REAL_FILE = "score_table.json.gz", "real_score_table.json.gz"
 NO_TEXT = "(replayed from the score table, which keeps no text)"
 REPLAYED = Request((("user", NO_TEXT),), 0, 0.0)
-
-# `runs[task][workflow][repeat]` is a grade and the run's places in `calls`, which holds token counts.
-# `conditions` holds the settings that it was recorded with, and `sizes` how much it holds.
-Table = dict[str, Any]
-
-
-@cache
-def read_table(file: str = FILE) -> Table:
-    path = reference_folder() / file
-    try:
-        table: Table = json.loads(gzip.decompress(path.read_bytes()))
-    except (OSError, EOFError, zlib.error, ValueError) as error:
-        raise ScoreFlowError(f"Cannot read the score table {path}: {error}") from error
-    if table["format"] > FORMAT:
-        raise ScoreFlowError(f"{path} has format {table['format']}, from a newer scoreflow-lite. Upgrade to use it.")
-    return table
 
 
 def table_for(settings: Settings) -> Table:
     """The table, if it holds what a run with these settings would ask for."""
-    table = read_table(FILE if settings.tasks == "starter" else REAL_FILE)
+    table = read_table(file_for(settings.tasks, settings.executor))
     for name, value in table.get("conditions", {}).items():
         if getattr(settings, name) != value:
             raise ScoreFlowError(f"The score table was recorded with {name} = {value}. Leave out one of the two.")
