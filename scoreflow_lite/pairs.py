@@ -4,6 +4,8 @@ The paper draws pairs with probability proportional to d(s_w, s_l). By default w
 probability, which gives the same expected loss and reads each task's prompt once.
 """
 
+import ast
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +13,6 @@ from functools import partial
 from itertools import permutations
 from random import Random
 from statistics import fmean
-
-from .workflows.quality import canonical
 
 TIE = 1e-9  # means of the same grades in another order can differ by rounding
 Weigh = Callable[[float, float], float]
@@ -49,6 +49,15 @@ class Group:
 def d(s_w: float, s_l: float, alpha: float = 3.0) -> float:
     """How strongly a pair is favoured: (s_w - s_l)^alpha."""
     return float((s_w - s_l) ** alpha)
+
+
+def canonical(workflow: str) -> str:
+    """Equal for workflows that differ only in layout, quotes or comments."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # such as one about a stray backslash
+            return ast.unparse(ast.parse(workflow))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # a model can write anything
+        return workflow
 
 
 def merge(samples: Sequence[Sample]) -> list[Group]:

@@ -1,6 +1,6 @@
 """Training on several GPUs, under `accelerate launch`. Nothing else in the library knows of other processes.
 
-The first process runs the command as if it were alone. The others only help with its gradients: each takes a share of
+The first process runs the command as if it were alone. The others only join in its training: each takes a share of
 every batch, on a copy of the generator.
 """
 
@@ -8,18 +8,19 @@ import atexit
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from datetime import timedelta
-from functools import cache, partial
-from typing import Any
+from functools import cache
+from io import StringIO
+from typing import Any, NoReturn, TypeVar
 
 LONGEST_WAIT = timedelta(days=2)  # scoring on a slow server can take far longer than torch's ten minutes
-
-Backward = Callable[[Any, Any], Any]  # adds a term's gradient to a generator's, and returns its log-probabilities
+T = TypeVar("T")
 
 
 @cache
-def join() -> Any:
-    """The state of this group of processes, or None for one alone. In all but the first, it helps and then exits."""
+def process_group() -> Any:
+    """The state of this group of processes, or None for one alone."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return None
     import torch
@@ -29,51 +30,51 @@ def join() -> Any:
     atexit.register(group.destroy_process_group)  # or its threads may outlive the interpreter, and abort the process
     if group.is_main_process:
         atexit.register(broadcast, None)
-        return group
-    help_the_first(group)
-    sys.exit(0)
+    return group
 
 
-def share_out(backward: Backward, generator: Any, batch: Sequence[Any]) -> list[Any]:
-    """Call `backward` for each term of the batch, and leave the sum of the gradients in this generator."""
-    if not (group := join()):
-        return [backward(generator, term) for term in batch]
-    trained = [parameter.requires_grad for parameter in generator.network.parameters()]
-    recipe = type(generator), generator.settings, generator.operators
-    broadcast((recipe, generator.weights(), trained, backward, batch))
-    return pool(generator, [backward(generator, term) for term in batch[:: group.num_processes]], len(batch))
+def join() -> None:
+    """The first process returns. Any other helps it for as long as it runs, and then exits."""
+    if (group := process_group()) and not group.is_main_process:
+        help_the_first()
 
 
-def help_the_first(group: Any) -> None:
-    from .models.checkpointing import within_memory
+def call_helpers(train: Callable[..., object], generator: Any, *arguments: Any) -> None:
+    """Have the other processes call `train` too, each on a copy of the generator."""
+    if (group := process_group()) and group.is_main_process:
+        trained = [parameter.requires_grad for parameter in generator.network.parameters()]
+        recipe = type(generator), generator.settings, generator.operators
+        broadcast((recipe, generator.weights(), trained, train, arguments))
 
+
+def help_the_first() -> NoReturn:
     generator = None
     while order := broadcast(None):
-        (make, settings, operators), weights, trained, backward, batch = order
+        (make, settings, operators), weights, trained, train, arguments = order
         if generator is None or generator.settings != settings:
             generator = make(settings, operators)
         generator.set_weights(weights)
         for parameter, trains in zip(generator.network.parameters(), trained):
             parameter.requires_grad_(trains)
-        share = batch[group.process_index :: group.num_processes]
-        work = partial(do_share, backward, generator, share, len(batch))
-        within_memory(generator.model, [term.inputs.size for term in batch], settings.lora_depth, work)
+        with redirect_stdout(StringIO()):  # the first process shows the progress
+            train(generator, *arguments)
+    sys.exit(0)
 
 
-def do_share(backward: Backward, generator: Any, share: Sequence[Any], size: int) -> None:
-    pool(generator, [backward(generator, term) for term in share], size)
+def share_of(batch: Sequence[T]) -> Sequence[T]:
+    return batch[group.process_index :: group.num_processes] if (group := process_group()) else batch
 
 
-def pool(generator: Any, results: list[Any], size: int) -> list[Any]:
+def pool(parameters: Sequence[Any], results: list[T]) -> list[T]:
     """Add up the gradients of all processes, and gather their results in the order of the batch."""
-    import torch
+    if not process_group():
+        return results
     from accelerate.utils import gather_object, reduce
 
-    for parameter in generator.network.parameters():
-        if parameter.requires_grad:
-            parameter.grad = reduce(torch.zeros_like(parameter) if parameter.grad is None else parameter.grad, "sum")
+    for weight in parameters:
+        weight.grad = reduce(weight.new_zeros(weight.shape) if weight.grad is None else weight.grad, "sum")
     shares = gather_object([results])
-    return [shares[place % len(shares)][place // len(shares)] for place in range(size)]
+    return [shares[place % len(shares)][place // len(shares)] for place in range(sum(map(len, shares)))]
 
 
 def broadcast(message: Any) -> Any:

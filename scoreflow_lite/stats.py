@@ -41,7 +41,8 @@ def over_tasks(values: Sequence[float], groups: Sequence[str], low: float) -> tu
     if min(values) == max(values):  # the bootstrap would claim certainty; by the rule of three, 3 / n could differ
         return values[0] + (low - values[0]) * 3 / n, values[0] + (1 - values[0]) * 3 / n
     rng = np.random.default_rng(0)
-    means = [sums[drawn].sum() / sizes[drawn].sum() for drawn in (rng.integers(n, size=n) for _ in range(RESAMPLES))]
+    draws = (rng.integers(n, size=(100, n)) for _ in range(RESAMPLES // 100))  # 100 resamples at a time fit in memory
+    means = np.concatenate([sums[drawn].sum(1) / sizes[drawn].sum(1) for drawn in draws])
     # Plain 2.5% tails cover under 90% with few groups. These are widened as Student's t widens a normal interval.
     tail = ndtr(stdtrit(n - 1, 0.025) * np.sqrt(n / (n - 1)))
     lower, upper = np.quantile(means, [tail, 1 - tail])

@@ -18,7 +18,7 @@ from .loss import PairBatch, PairLoss, dpo, score_dpo, sft_loss
 from .models.checkpointing import within_memory
 from .models.packing import pack
 from .pairs import Group, Sample, Weigh, draw_pairs, make_groups
-from .processes import share_out
+from .processes import call_helpers, pool, share_of
 from .progress import progress
 from .settings import Settings
 from .tasks import Task
@@ -139,6 +139,7 @@ class Update:
 
 def train(generator: Generator, terms: Sequence[Term], settings: Settings) -> list[Update]:
     """Update the adapter, in `epochs` passes over the terms."""
+    call_helpers(train, generator, terms, settings)
     sizes = [term.inputs.size for term in terms]
     return within_memory(generator.model, sizes, settings.lora_depth, partial(descend, generator, terms, settings))
 
@@ -156,7 +157,12 @@ def descend(generator: Generator, terms: Sequence[Term], settings: Settings) -> 
     updates = []
     with progress("training", len(batches)) as done:
         for step, batch in enumerate(batches):
-            logps = share_out(partial(backward, scale=scale), generator, batch)  # one term after another, on one GPU
+            logps = []
+            for term in share_of(batch):  # all of them, unless several GPUs share the work
+                logp = term.inputs.logp(generator)
+                (scale * term.loss(logp)).backward()
+                logps.append(logp.detach())
+            logps = pool(adapter, logps)
             norm = torch.nn.utils.get_total_norm([parameter.grad for parameter in adapter])
             if not norm.isfinite():
                 raise ScoreFlowError("The loss is not finite. Lower learning_rate, or set dtype to float32.")
@@ -166,10 +172,3 @@ def descend(generator: Generator, terms: Sequence[Term], settings: Settings) -> 
             updates += [Update(step, term, logp, norm.item()) for term, logp in zip(batch, logps)]
             done()
     return updates
-
-
-def backward(generator: Generator, term: Term, scale: float) -> Tensor:
-    """Add the gradient of a term's loss to the adapter's, and return the term's log-probabilities."""
-    logp = term.inputs.logp(generator)
-    (scale * term.loss(logp)).backward()
-    return logp.detach()

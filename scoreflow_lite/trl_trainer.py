@@ -17,6 +17,11 @@ from .errors import ScoreFlowError
 from .loss import PairBatch, PairLoss, score_dpo
 
 SCORES = ("score_chosen", "score_rejected")
+# The options that change TRL's own loss, which ours replaces, each with the value that turns it off.
+TRL_LOSSES = dict(
+    loss_type=["sigmoid"], loss_weights=None, ld_alpha=None, f_divergence_type="reverse_kl", label_smoothing=0,
+    use_weighting=False,
+)  # fmt: skip
 STREAM_ROWS = 1000  # a stream may have no end, so its mean weight is taken from this many rows
 
 
@@ -42,6 +47,8 @@ class ScoreDPOTrainer(DPOTrainer):
         self, *args: Any, alpha: float = 3.0, d: pairs.Weigh | None = None, loss: PairLoss = score_dpo, **kwargs: Any
     ) -> None:
         super().__init__(*args, **kwargs)
+        if changed := [name for name, off in TRL_LOSSES.items() if getattr(self.args, name) != off]:
+            raise ScoreFlowError(f"Score-DPO has no {changed[0]}. Leave it out, or pass a pair loss as `loss`.")
         self.args.remove_unused_columns = False
         self.data_collator: Any = ScoreCollator(self.data_collator)
         self.d, self.pair_loss = d or partial(pairs.d, alpha=alpha), loss

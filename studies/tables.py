@@ -12,12 +12,12 @@ import result_tables
 import speed_tables
 from speed_tables import Rows
 
-from scoreflow_lite.cli import MAIN_SETTINGS
 from scoreflow_lite.profiles import PROFILES
 from scoreflow_lite.reports.tables import Table
 from scoreflow_lite.settings import SPECS
 
 ROOT = Path(__file__).parents[1]
+MAIN_SETTINGS = "profile tasks seed out executor base_url score_table objective loss k iterations budget".split()
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

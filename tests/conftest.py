@@ -1,6 +1,7 @@
 """What the tests share: an outputs folder each, and tiny random models of real architectures."""
 
 import signal
+import sys
 
 import pytest
 from scripted import build_tiny_model
@@ -8,6 +9,26 @@ from scripted import build_tiny_model
 MODEL_FIXTURES = {"tiny_llama", "tiny_qwen"}
 # These load their models in another process, or install the package.
 SLOW_FILES = {"test_real_server", "test_released", "test_wheel"}
+SLOW_LIBRARIES = ("torch", "transformers", "trl", "peft", "jupyter_client", "papermill", "nbclient")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out whatever imports torch or starts a kernel")
+
+
+class SlowImports:
+    """In the quick tier, a file or a test is left out at the moment that it imports one of the slow libraries."""
+
+    @staticmethod
+    def find_spec(name, *_):
+        if name in SLOW_LIBRARIES:
+            pytest.skip(f"it needs {name}, and this is the quick tier", allow_module_level=True)
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        config.option.markexpr = "not slow"
+        sys.meta_path.insert(0, SlowImports)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -18,21 +39,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("own_tasks" if "own_tasks" in item.path.name else "lessons"))
         if item.path.suffix == ".ipynb" or item.path.stem in SLOW_FILES or MODEL_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def quick_tier(request):
-    """`run.py test --quick` leaves out the slow tests, and skips any other one that starts a model or a kernel."""
-
-    def skip(*args, **kwargs):
-        pytest.skip("it needs a model or a kernel, and this is the quick tier")
-
-    with pytest.MonkeyPatch.context() as patch:
-        if request.config.getoption("markexpr") == "not slow":
-            patch.setattr("transformers.AutoTokenizer.from_pretrained", skip)
-            patch.setattr("jupyter_client.manager.AsyncKernelManager.__init__", skip)
-            patch.setattr("jupyter_client.manager.KernelManager.__init__", skip)
-        yield
 
 
 @pytest.fixture

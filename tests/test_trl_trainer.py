@@ -1,5 +1,7 @@
 """`ScoreDPOTrainer` as TRL's users meet it. test_training.py holds its gradient equal to ours."""
 
+from dataclasses import replace
+
 import pytest
 from datasets import Dataset
 from trl import DPOConfig, DPOTrainer
@@ -27,6 +29,12 @@ def test_it_trains_on_a_stream_without_an_end_and_checks_its_later_rows(tiny_lla
     monkeypatch.setattr(trl_trainer, "STREAM_ROWS", 1)
     with pytest.raises(ScoreFlowError, match="A row has score_chosen = 7"):
         trainer([ROWS[0], ROWS[1] | {"score_chosen": 7.0}]).train()
+
+
+@pytest.mark.parametrize("option", [{"ld_alpha": 0.5}, {"loss_type": ["ipo"]}, {"label_smoothing": 0.1}])
+def test_it_refuses_the_options_of_trls_own_losses(tiny_llama, config, option):
+    with pytest.raises(ScoreFlowError, match=f"no {min(option)}"):
+        ScoreDPOTrainer(tiny_llama, args=replace(config, **option), train_dataset=Dataset.from_list(ROWS))
 
 
 def test_it_logs_the_rewards_that_trl_logs(tiny_llama, config):
