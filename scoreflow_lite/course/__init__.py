@@ -3,7 +3,6 @@
 from typing import Any
 
 from ..grading import find_answer
-from ..reports.dry_run import preview_optimize
 from ..reports.tables import Table, with_interval
 from ..scoring import family_of, open_scorer
 from ..settings import outputs_folder
@@ -16,7 +15,7 @@ from .own_runs import keep_own_run, own_run
 from .parameters import lesson_settings
 from .runner import run_course
 from .shipped import followed_samples, followed_scores, followed_task, read_record, recorded_runs, table_scores
-from .workflow_source import as_workflow
+from .sources import as_workflow
 
 __all__ = [
     "Table",
@@ -35,7 +34,6 @@ __all__ = [
     "outputs_folder",
     "own_run",
     "paired_interval",
-    "preview_optimize",
     "read_record",
     "recorded_runs",
     "run_course",
