@@ -4,11 +4,13 @@ import ast
 import keyword
 import re
 import textwrap
+import threading
 import warnings
 
 from ..tasks import Task
 
 MOST_STATEMENTS = 60
+PARSING = threading.Lock()  # all threads share the warning filters
 FENCE = re.compile(r"(?:```|~~~)[`~]*(?:[\w+]*[ \t]*$|python3? )?", re.M)
 CODE_START = re.compile(r"^(?:(?:async )?def \w+ *\(|class \w+[:(]|import \w|from [\w.]+ import |@\w|\w+ = )", re.M)
 PROSE = re.compile(rf"^(?!(?:{'|'.join(keyword.kwlist)})\b)(?:[A-Za-z']+,? [A-Za-z`]|[A-Z]\w*[:.!]$|\*\*)", re.M)
@@ -81,7 +83,10 @@ def without_prose(text: str) -> str:
 
 def parse(source: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):  # a model's stray backslash is nothing for the user to fix
+        with (
+            PARSING,
+            warnings.catch_warnings(action="ignore"),
+        ):  # a model's stray backslash is nothing for the user to fix
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

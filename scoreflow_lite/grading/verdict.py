@@ -13,7 +13,7 @@ from .code import is_body, runnable
 from .numbers import NUMBER, numbers_in
 from .overlap import drop_f1, hotpotqa_f1
 from .phrases import same_answer, same_prose
-from .quantities import in_asked_scale, in_digits, is_formula, same_quantity, unit_after
+from .quantities import in_asked_scale, in_digits, is_formula, known_unit, same_quantity, unit_after
 from .statement import NOTHING, Reading
 from .symbolic import same_math
 from .thinking import without_thinking
@@ -59,6 +59,27 @@ def judge(task: Task, output: str) -> Verdict:
     outcome = {0.0: "differs from", 1.0: "matches"}.get(score, "shares some words with")
     found = f"{reading.answer} {reading.unit}".strip()
     return Verdict(score, found, f"By the metric {metric}, it {outcome} the expected answer.")
+
+
+def final_answer(task: Task, output: str) -> Reading:
+    """The answer to hand to a user, with its unit, or else the reason why there is none. Nothing is guessed."""
+    text = without_thinking(output).strip()
+    if not task.metric and task.family != "code":  # "There are 408 pens" is a number, and "x + 1" is not
+        task = replace(task, metric="number" if task.family == "math" and is_wordy(text) else "f1")
+    reading = read_answer(task, text)
+    if not reading and (task.metric == "f1" or (task.metric != "code" and last_sentence(text) == text)):
+        reading = read_statement(text, task, task.metric)
+    if reading.answer is None:
+        wanted = "none of the options" if task.options else "no answer"
+        return Reading(refusal=reading.refusal or f"it states {wanted}")
+    is_counted = reading.unit in task.problem and not known_unit(reading.unit)  # as in "408 pens"
+    return Reading(
+        f"{reading.answer} {reading.unit}".replace(" %", "%") if reading.unit and not is_counted else reading.answer
+    )
+
+
+def is_wordy(text: str) -> bool:
+    return len(re.findall(r"(?<!\S)[a-zA-Z]{2,}\b", last_sentence(text).rpartition(":")[2])) > 1
 
 
 def graded_answer(task: Task, output: str) -> Reading:

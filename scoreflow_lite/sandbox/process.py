@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -18,6 +19,8 @@ MEMORY_LIMIT = 512 * MEGABYTE
 # The time limit counts processor time, so that a busy machine does not fail a correct program. A program that
 # waits instead of computing gets this many times as long by the clock.
 PATIENCE = 3
+TOO_LONG = "TimeoutError: the program ran for too long"
+TOO_LARGE = "MemoryError: the program used too much memory"
 # These open files through Python alone, so the child's audit hook sees it.
 CHECKED_PACKAGES = ("numpy", "sympy", "mpmath")
 
@@ -70,7 +73,11 @@ def send(child: subprocess.Popen[bytes], data: bytes) -> None:
 def stop(child: subprocess.Popen[bytes]) -> None:
     child.kill()
     child.wait()
-    for pipe in filter(None, (child.stdin, child.stdout, child.stderr)):
+    close(child.stdin, child.stdout, child.stderr)
+
+
+def close(*pipes: IO[bytes] | None) -> None:
+    for pipe in filter(None, pipes):
         with contextlib.suppress(OSError):
             pipe.close()
 
@@ -84,11 +91,17 @@ def usage(child: subprocess.Popen[bytes]) -> tuple[float, int]:
         return 0.0, 0
 
 
-def broken_limit(child: subprocess.Popen[bytes], timeout: float, started: float, spent: float = 0) -> str | None:
-    """The limit that the child has passed since the time `started`, when it had `spent` processor seconds."""
-    seconds, memory = usage(child)
-    if memory > MEMORY_LIMIT:
-        return "MemoryError: the program used too much memory"
-    if seconds - spent > timeout or time.monotonic() - started > PATIENCE * timeout:
-        return "TimeoutError: the program ran for too long"
+def watch(pid: int, done: Callable[[], object], seconds: float, memory: int = MEMORY_LIMIT) -> str | None:
+    """Wait until `done()` holds or the process is gone. If it passes a limit first, say which; the caller ends it."""
+    started = time.monotonic()
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        spent = sum(process.cpu_times()[:2])
+        while not done():
+            waited = time.monotonic() - started
+            if process.memory_info().rss > memory:
+                return TOO_LARGE
+            if sum(process.cpu_times()[:2]) - spent > seconds or waited > PATIENCE * seconds:
+                return TOO_LONG
+            time.sleep(0.002 if waited < 0.05 else 0.01)
     return None

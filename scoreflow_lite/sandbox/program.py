@@ -7,12 +7,11 @@ import shutil
 import subprocess
 import tempfile
 import threading
-import time
 from dataclasses import dataclass, field
 from typing import IO
 
 from ..errors import RunStopped
-from .process import MEGABYTE, broken_limit, start, stop
+from .process import MEGABYTE, close, start, stop, watch
 
 OUTPUT_KEPT = 10_000
 OUTPUT_LIMIT = MEGABYTE
@@ -42,7 +41,9 @@ def run_program(source: str, timeout: float = 10.0) -> ProgramResult:
         ):
             child = start(source, folder, stdout, timeout)
             try:
-                ending = watch(child, folder, stdout, timeout) or report(child)
+                close(child.stdin)
+                broken = watch(child.pid, lambda: child.poll() is not None or overflow(folder, stdout), timeout)
+                ending = broken or overflow(folder, stdout) or report(child)
             finally:
                 stop(child)
             if shutil.disk_usage(folder).free < OUTPUT_LIMIT:
@@ -55,23 +56,10 @@ def run_program(source: str, timeout: float = 10.0) -> ProgramResult:
         raise RunStopped(f"Could not run a program: {problem}") from None
 
 
-def watch(child: subprocess.Popen[bytes], folder: str, stdout: IO[bytes], timeout: float) -> str | None:
-    """Wait for the child to end, or to pass a limit, which is returned."""
-    assert child.stdin
-    with contextlib.suppress(OSError):
-        child.stdin.close()
-    started = time.monotonic()
-    while True:
-        time.sleep(0.002 if time.monotonic() - started < 0.05 else 0.01)
-        ended = child.poll() is not None
-        if os.fstat(stdout.fileno()).st_size > OUTPUT_LIMIT:
-            return "OutputError: the program printed too much"
-        if folder_size(folder) > DISK_LIMIT:
-            return "DiskError: the program wrote too much to disk"
-        if ended:
-            return None
-        if reason := broken_limit(child, timeout, started):
-            return reason
+def overflow(folder: str, stdout: IO[bytes]) -> str | None:
+    if os.fstat(stdout.fileno()).st_size > OUTPUT_LIMIT:
+        return "OutputError: the program printed too much"
+    return "DiskError: the program wrote too much to disk" if folder_size(folder) > DISK_LIMIT else None
 
 
 def folder_size(folder: str) -> int:

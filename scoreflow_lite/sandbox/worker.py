@@ -6,11 +6,11 @@ import shutil
 import subprocess
 import tempfile
 import threading
-import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..errors import RunStopped
-from .process import PATIENCE, broken_limit, send, start, stop, usage
+from .process import PATIENCE, send, start, stop, watch
 
 START_SECONDS = 60.0
 LOOP = """
@@ -74,16 +74,12 @@ class Worker:
 
 def read_line(child: subprocess.Popen[bytes], timeout: float) -> bytes:
     """The child's next line, or nothing if it ended or had to be killed."""
-    done, started, spent = threading.Event(), time.monotonic(), usage(child)[0]
-
-    def watch() -> None:
-        while not done.wait(0.02):
-            if broken_limit(child, timeout, started, spent):
-                child.kill()
-
     assert child.stdout
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        return child.stdout.readline()
-    finally:
-        done.set()
+    with ThreadPoolExecutor(1) as reader:
+        line = reader.submit(child.stdout.readline)
+        try:
+            watch(child.pid, line.done, timeout)
+        finally:
+            if not line.done():
+                child.kill()
+        return line.result()

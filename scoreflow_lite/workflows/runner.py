@@ -62,9 +62,16 @@ class Trace:
 
 
 def run_workflows(
-    jobs: Sequence[tuple[str, Task, int]], executor: Executor, operators: Mapping[str, Operator], settings: Settings
+    jobs: Sequence[tuple[str, Task, int]],
+    executor: Executor,
+    operators: Mapping[str, Operator],
+    settings: Settings,
+    keep_going: bool = False,
 ) -> list[Trace]:
-    """Run each (workflow, task, repeat). An execution runs up to its next call, and goes on when that is answered."""
+    """Run each (workflow, task, repeat). An execution runs up to its next call, and goes on when that is answered.
+
+    An exception in an operator is a bug, and so no score. With `keep_going` it fails its own execution alone.
+    """
     traces = [Trace(workflow, as_asked(task), repeat) for workflow, task, repeat in jobs]
     operators = {**OPERATORS, **BUILT_IN, **operators}  # `dry_run` holds a model to those on offer
     with open_pool() as pool, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
@@ -72,7 +79,7 @@ def run_workflows(
         for start in range(0, len(traces), WAVE):
             wave = zip(traces[start : start + WAVE], jobs[start : start + WAVE])
             live = [
-                execute(trace, interpreter, operators, settings, wants_short_answer(task))
+                execute(trace, interpreter, operators, settings, wants_short_answer(task), keep_going)
                 for trace, (_, task, _) in wave
             ]
             waiting = Waiting(threads)
@@ -127,7 +134,12 @@ def run_sandboxed(want: Program | Tests) -> Any:
 
 
 def execute(
-    trace: Trace, interpreter: Interpreter, operators: Mapping[str, Operator], settings: Settings, short: bool
+    trace: Trace,
+    interpreter: Interpreter,
+    operators: Mapping[str, Operator],
+    settings: Settings,
+    short: bool,
+    keep_going: bool,
 ) -> Generator[Any, Any, None]:
     """One execution. It yields what it needs from outside, and fills in its trace."""
     asked: Counter[Ask] = Counter()
@@ -174,6 +186,10 @@ def execute(
             raise WorkflowError(f"the reply was cut at reply_tokens = {settings.reply_tokens}, so it earns nothing")
     except WorkflowError as error:
         trace.error = str(error)
+    except Exception as error:
+        if not keep_going:
+            raise
+        trace.error = f"the operator {trace.steps[-1].operator} raised {type(error).__name__}: {error}"
 
 
 def begin_step(call: Paused, source: str, operators: Mapping[str, Operator], calls_so_far: int) -> Step:
