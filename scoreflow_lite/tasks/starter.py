@@ -66,10 +66,10 @@ def records(rng: Random, wording: tuple[str, str], difficulty: int) -> Fields:
     return {"problem": f"{text} {wording[1].format(name=name)}", "answer": str(answer)}
 
 
-def shares(rng: Random, wording: tuple[str, str], difficulty: int) -> Fields:
+def shares(rng: Random, wording: str, difficulty: int) -> Fields:
     smaller, n = rng.randint(3, {1: 8, 2: 15, 3: 199}[difficulty]), rng.randint(2, 5)
-    total = smaller + (smaller + n if wording[0] == "more" else smaller * n)
-    return {"problem": wording[1].format(total=total, n=n, name=rng.choice(NAMES)), "answer": str(smaller)}
+    total = smaller + (smaller * n if "times" in wording else smaller + n)
+    return {"problem": wording.format(total=total, n=n, name=rng.choice(NAMES)), "answer": str(smaller)}
 
 
 def letters(rng: Random, wording: tuple[str, str], difficulty: int) -> Fields:
@@ -142,6 +142,7 @@ def starter_tasks(seed: int = 0, difficulty: int = 2, family: str | None = None)
             pass
         seen.add(made["problem"])
         if family in (None, its_family):
-            group = f"{kind}-{place}"
-            tasks.append(Task(f"{group}-{number}", its_family, group=group, kind=kind, split=split, **made))
+            group, metric = f"{kind}-{place}", "f1" if made["answer"].isalpha() else ""
+            fields = dict(made, group=group, kind=kind, metric=metric, split=split)
+            tasks.append(Task(f"{group}-{number}", its_family, **fields))
     return tasks

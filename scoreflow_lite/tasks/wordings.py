@@ -62,86 +62,38 @@ RECORDS = (
     ("{name} found {a} shells.", "How many shells did {name} find?"),
 )
 
-# The answer needs a fact that the text does not give, such as a spider's eight legs.
-# The larger share is n more than the smaller, or n times as much. The answer is the smaller.
+# The larger share is n "times" as much as the smaller, or else n more. The answer is the smaller.
 SHARES = (
-    ("more", "Two numbers add up to {total} and differ by {n}. What is the smaller one?"),
-    ("times", "A tree is {n} times as tall as a bush, and their heights add up to {total} feet. How tall is the bush?"),
-    (
-        "times",
-        "{name} has {n} times as many books as a friend. Together they have {total}. How many does the friend have?",
-    ),
-    ("more", "A class of {total} has {n} more girls than boys. How many boys are there?"),
-    (
-        "more",
-        "A bat and a ball cost {total} dollars together. The bat costs {n} dollars more than the ball. "
-        "What does the ball cost?",
-    ),
-    ("more", "The sum of two numbers is {total}, and their difference is {n}. Find the smaller number."),
-    ("times", "One number is {n} times another, and their sum is {total}. What is the smaller number?"),
-    (
-        "times",
-        "A farm has {total} animals, all hens or goats, with {n} times as many hens as goats. "
-        "How many goats are there?",
-    ),
-    ("more", "{name} has {n} more stamps than a cousin. Together they have {total}. How many does the cousin have?"),
-    (
-        "times",
-        "A pen costs {n} times as much as a pencil, and both together cost {total} cents. What does the pencil cost?",
-    ),
-    (
-        "times",
-        "A rope of {total} m is cut in two, so that one piece is {n} times as long as the other. "
-        "How long is the short piece?",
-    ),
-    (
-        "more",
-        "Two teams scored {total} goals between them, and one won by {n}. How many goals did the losing team score?",
-    ),
-    ("more", "{name} is {n} years older than a sister, and their ages add up to {total}. How old is the sister?"),
-    (
-        "times",
-        "Two jars hold {total} marbles in all. The big jar holds {n} times as many as the small one. "
-        "How many are in the small jar?",
-    ),
-    ("times", "Split {total} into two parts, so that one part is {n} times the other. What is the smaller part?"),
-    (
-        "times",
-        "A dog weighs {n} times as much as a cat, and the two weigh {total} kg together. What does the cat weigh?",
-    ),
-    (
-        "more",
-        "Two shelves hold {total} cups. The top shelf holds {n} more than the bottom shelf. "
-        "How many are on the bottom shelf?",
-    ),
-    (
-        "times",
-        "{name} walked {total} km in two days, {n} times as far on Sunday as on Saturday. How far was it on Saturday?",
-    ),
-    (
-        "more",
-        "A board of {total} cm is sawn into two pieces, one {n} cm longer than the other. "
-        "How long is the shorter piece?",
-    ),
-    (
-        "times",
-        "A bag has {total} beads, red or blue. There are {n} times as many red ones as blue ones. How many are blue?",
-    ),
-    ("more", "One number is {n} larger than another, and together they make {total}. What is the smaller of the two?"),
-    (
-        "times",
-        "Two friends share {total} euros, and one gets {n} times as much as the other. How much is the smaller share?",
-    ),
-    (
-        "more",
-        "{name} read {total} pages in two evenings, {n} more on the second than on the first. "
-        "How many were read on the first?",
-    ),
-    (
-        "more",
-        "A meal and a drink cost {total} pounds, and the meal costs {n} pounds more than the drink. "
-        "What is the price of the drink?",
-    ),
+    "Two numbers add up to {total} and differ by {n}. What is the smaller one?",
+    "A tree is {n} times as tall as a bush, and their heights add up to {total} feet. How tall is the bush?",
+    "{name} has {n} times as many books as a friend. Together they have {total}. How many does the friend have?",
+    "A class of {total} has {n} more girls than boys. How many boys are there?",
+    "A bat and a ball cost {total} dollars together. The bat costs {n} dollars more than the ball. "
+    "What does the ball cost?",
+    "The sum of two numbers is {total}, and their difference is {n}. Find the smaller number.",
+    "One number is {n} times another, and their sum is {total}. What is the smaller number?",
+    "A farm has {total} animals, all hens or goats, with {n} times as many hens as goats. How many goats are there?",
+    "{name} has {n} more stamps than a cousin. Together they have {total}. How many does the cousin have?",
+    "A pen costs {n} times as much as a pencil, and both together cost {total} cents. What does the pencil cost?",
+    "A rope of {total} m is cut in two, so that one piece is {n} times as long as the other. "
+    "How long is the short piece?",
+    "Two teams scored {total} goals between them, and one won by {n}. How many goals did the losing team score?",
+    "{name} is {n} years older than a sister, and their ages add up to {total}. How old is the sister?",
+    "Two jars hold {total} marbles in all. The big jar holds {n} times as many as the small one. "
+    "How many are in the small jar?",
+    "Split {total} into two parts, so that one part is {n} times the other. What is the smaller part?",
+    "A dog weighs {n} times as much as a cat, and the two weigh {total} kg together. What does the cat weigh?",
+    "Two shelves hold {total} cups. The top shelf holds {n} more than the bottom shelf. "
+    "How many are on the bottom shelf?",
+    "{name} walked {total} km in two days, {n} times as far on Sunday as on Saturday. How far was it on Saturday?",
+    "A board of {total} cm is sawn into two pieces, one {n} cm longer than the other. How long is the shorter piece?",
+    "A bag has {total} beads, red or blue. There are {n} times as many red ones as blue ones. How many are blue?",
+    "One number is {n} larger than another, and together they make {total}. What is the smaller of the two?",
+    "Two friends share {total} euros, and one gets {n} times as much as the other. How much is the smaller share?",
+    "{name} read {total} pages in two evenings, {n} more on the second than on the first. "
+    "How many were read on the first?",
+    "A meal and a drink cost {total} pounds, and the meal costs {n} pounds more than the drink. "
+    "What is the price of the drink?",
 )
 
 LETTERS = (
