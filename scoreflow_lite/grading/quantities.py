@@ -10,7 +10,7 @@ from typing import Any
 from text_to_num import alpha2digit
 
 from .numbers import NUMBER, SUPERSCRIPTS, as_number, close, numbers_in, plain
-from .statement import NOT, NOTHING, SEVERAL, Reading, denies, offers_another, without_markup
+from .statement import NOTHING, SEVERAL, Reading, denies, offers_another, without_markup
 
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 SCALED = re.compile(
@@ -122,9 +122,7 @@ def stated_number(statement: str) -> Reading:
         if not leads(text):
             only_numbers = not re.search("[a-zA-Z]{3}", re.sub(r"\\[a-z]+", "", text))
             return Reading(refusal="it gives a formula, not a number") if only_numbers else NOTHING
-    if denies(text[: number.start()], rest) or re.search(
-        rf"(?i)(?:\b(?:{NOT})|n['’]t)\b[^.,;:]*$", text[: number.start()]
-    ):
+    if denies(text[: number.start()], rest):
         return Reading(refusal="it says what the answer is not")
     if is_formula(text, number) or BOUND.search(text[: number.start()]) or re.match(r" or (more|less|fewer)", rest):
         return Reading(refusal="its number is part of a formula or a bound")

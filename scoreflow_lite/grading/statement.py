@@ -28,8 +28,8 @@ def offers_another(text: str) -> bool:
 
 def denies(before: str, after: str = "") -> bool:
     """Whether the words around an answer deny it, as in "it is not 7" and "7 is wrong"."""
-    clause = re.split(r"(?i)[.,;:!]|\b(?:but|so|because)\b", before[-60:])[-1]
-    denied_before = re.search(rf"(?i)(?:\b(?:{NOT})\b|n['’]t\b|≠|!=|\\neq?\b)(?:\W+\w+){{0,3}}\W*$", clause)
+    clause = re.split(r"(?i)[.,;:!]|\b(?:but|so|because|and|is|are|was|were)\b(?!n['’]t)", before[-200:])[-1]
+    denied_before = re.search(rf"(?i)(?:\b(?:{NOT})\b|n['’]t\b|≠|!=|\\neq?\b)", clause)
     denied_after = re.match(r"(?i)\W{0,3}(?:is|would be) ?(?:wrong|incorrect|n['’]t|not)\b", after)
     return bool(denied_before or denied_after)
 

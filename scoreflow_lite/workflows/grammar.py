@@ -16,6 +16,8 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from ..errors import ScoreFlowError
+from ..score_tables import table_menu
+from ..settings import Settings
 from . import prompts
 from .checks import CHECKS
 from .instructions import VARIED_INSTRUCTIONS
@@ -45,6 +47,7 @@ class Grammar:
     rules: Mapping[str, Sequence[str]]
     free_text: bool = False
     most_blocks: int = MOST_BLOCKS
+    given: tuple[str, ...] = ()  # whole workflows among the alternatives of <workflow>, which need not have blocks
 
     @property
     def has_checks(self) -> bool:
@@ -54,6 +57,22 @@ class Grammar:
     def has_only_checks(self) -> bool:
         """If so, the workflows are few enough to try them all."""
         return set(self.rules.get("block", ())) == {"<check>"}
+
+    @property
+    def is_menu(self) -> bool:
+        """Whether the workflows are few enough to try them all, as long as their instructions are the menu's."""
+        return set(self.rules.get("block", ())) <= {"<check>"}
+
+    @property
+    def template(self) -> str:
+        """One call of the first operator that can solve a task, or the first workflow of a list."""
+        return assemble(self.expand("<first>")[:1]) if "first" in self.rules else self.given[0]
+
+    def samples(self, rng: Random, k: int) -> list[str]:
+        """k random workflows. A given list is used up before any of it comes twice."""
+        if "first" in self.rules:
+            return [self.sample(rng) for _ in range(k)]
+        return list(itertools.islice(itertools.cycle(rng.sample(self.given, len(self.given))), k))
 
     def sample(self, rng: Random, text: str = "<workflow>") -> str:
         """Fill in each rule at random."""
@@ -90,6 +109,23 @@ class Grammar:
                 f"{name.upper()}: " + (FREE_TEXT if free else " | ".join(map(sequence, dict.fromkeys(alternatives))))
             )
         return "\n".join(lines)
+
+
+def grammar_of(settings: Settings, operators: Mapping[str, Operator]) -> Grammar:
+    """The grammar that every method of a run gets."""
+    if settings.score_table and (menu := table_menu(settings.tasks)):
+        return only(menu)
+    return grammar_for(operators, settings.free_text, settings.blocks)
+
+
+def only(workflows: Sequence[str]) -> Grammar:
+    """The grammar that is just this list."""
+    return Grammar({"workflow": [literal(source) for source in workflows], "lt": ["<"]}, given=tuple(workflows))
+
+
+def literal(text: str) -> str:
+    """An alternative in which nothing is taken for a rule's name."""
+    return text.replace("<", "<lt>")
 
 
 def grammar_for(operators: Mapping[str, Operator], free_text: bool = False, blocks: str = "plain") -> Grammar:
