@@ -5,12 +5,13 @@ import json
 import pytest
 import torch
 from scripted import plant_table, pretend, programs_win
+from scripted_server import ScriptedServer
 
 from scoreflow_lite import Settings
 from scoreflow_lite.cli import main
 from scoreflow_lite.doctor import report as doctor
 from scoreflow_lite.doctor import trial
-from scoreflow_lite.models import resident
+from scoreflow_lite.models import hardware, resident
 from scoreflow_lite.models.hardware import Hardware
 from scoreflow_lite.settings import outputs_folder
 
@@ -35,38 +36,52 @@ def test_it_explains_the_recorded_replies_on_a_slow_laptop_only(monkeypatch):
     assert "--recorded" in doctor.advice(CPU)[0] and not doctor.advice(Hardware("cpu", torch.bfloat16))
 
 
-def test_the_report_is_one_block_with_speeds_memory_and_times(settings, capsys):
-    assert doctor.doctor(settings)
+@pytest.fixture
+def server():
+    with ScriptedServer(lambda messages: "Answer: 4") as running:
+        yield running
+
+
+def test_the_report_is_one_block_of_measurements_even_without_the_packages_metadata(
+    settings, server, monkeypatch, capsys
+):
+    monkeypatch.setattr(doctor, "distributions", list)
+    assert doctor.doctor(settings.changed(base_url=server.url))
     block = capsys.readouterr().out.split("```")[1]
-    for wanted in ("tokens a second", "the loss fell", "peak memory:", "the course:", settings.executor):
+    for wanted in ("4 of 4 finished", "tokens a second", "the loss fell", "memory:", "scoreflow-lite not installed"):
         assert wanted in block
 
 
-def test_the_expected_times_follow_the_settings():
-    def course(**options):
-        seconds = {"sampling": 6, "reference": 12, "update": 30, "call": 1000}
-        settings = Settings.create(n_train=4, n_validation=5, n_test=6, warm_start_steps=2, epochs=2, **options)
-        return doctor.expected_times(seconds, settings)["the course"]
+def test_it_fails_when_no_reply_finishes(settings, capsys):
+    assert not doctor.doctor(settings)
+    said = capsys.readouterr().out
+    assert "Fix: None of the executor's 4 replies finished" in said and "Nothing to fix" not in said
 
-    def of_a_run(seconds):
-        return f"roughly {doctor.duration(doctor.STARTING_SECONDS + doctor.RUNS_IN_THE_COURSE * seconds)}"
 
-    assert course(iterations=1) == course(iterations=1, profile="gpu") == of_a_run(20 * 6 + 4 * 12 + 10 * 30)
-    assert course(iterations=3) == of_a_run(38 * 6 + 12 * 12 + 26 * 30)
-    assert "hours" in course(iterations=1, recorded=False)  # only now do the calls count
+def test_a_full_card_is_not_taken_for_a_broken_driver(monkeypatch, capsys):
+    def full(*args, **kwargs):
+        raise RuntimeError("CUDA error: out of memory")
+
+    settings = Settings.create(profile="cpu")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", full)
+    monkeypatch.setattr(doctor.shutil, "which", lambda name: name)
+    hardware.multiplies_on.cache_clear()
+    assert not doctor.doctor(settings)
+    said = capsys.readouterr().out
+    assert "kernel or program" in said and ".venv" not in said and "driver" not in said
 
 
 @pytest.mark.parametrize("learns", [True, False])
-def test_full_takes_local_models_through_every_path(settings, learns, monkeypatch):
+def test_full_takes_the_generator_through_every_path(settings, server, learns, monkeypatch):
     plant_table(monkeypatch, programs_win)
     monkeypatch.setattr(trial, "SHORT_RUN", trial.SHORT_RUN | dict(n_train=4, n_validation=2, warm_start_steps=1))
     if not learns:
         monkeypatch.setitem(trial.SHORT_RUN, "learning_rate", 1e-12)
-    models = ["--generator", settings.generator, "--executor", settings.executor]
-    assert main(["doctor", "--full", "--device", "cpu", "--reply-tokens", "8", *models]) == (0 if learns else 1)
+    models = ["--generator", settings.generator, "--base-url", server.url]
+    assert main(["doctor", "--full", "--device", "cpu", *models]) == (0 if learns else 1)
     saved = json.loads((outputs_folder() / "doctor.json").read_text())
-    assert "checkpointing" in saved["report"]["largest pass"] and "GB" in saved["report"]["pass memory"]
-    assert ("resumed once" in saved["report"].get("short run", "")) == learns
+    assert "checkpointing" in saved["report"]["largest pass"] and ("short run" in saved["report"]) == learns
     assert any("does not learn" in remark for remark in saved["remarks"]) != learns
 
 
