@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -22,6 +23,8 @@ from .processes import call_helpers, pool, share_of
 from .progress import progress
 from .settings import Settings
 from .tasks import Task
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -140,17 +143,26 @@ class Update:
 def train(generator: Generator, terms: Sequence[Term], settings: Settings) -> list[Update]:
     """Update the adapter, in `epochs` passes over the terms."""
     call_helpers(train, generator, terms, settings)
-    sizes = [term.inputs.size for term in terms]
-    return within_memory(generator.model, sizes, settings.lora_depth, partial(descend, generator, terms, settings))
+    work = partial(
+        descend, generator.network, shuffled(terms, settings), lambda inputs: inputs.logp(generator), settings
+    )
+    return within_memory(generator.model, [term.inputs.size for term in terms], settings.lora_depth, work)
 
 
-def descend(generator: Generator, terms: Sequence[Term], settings: Settings) -> list[Update]:
+def shuffled(items: Sequence[T], settings: Settings) -> list[T]:
+    """Each item once in every epoch."""
     rng = Random(settings.seed)
-    order = [term for _ in range(settings.epochs) for term in rng.sample(terms, len(terms))]
-    batches = [order[start : start + settings.batch_size] for start in range(0, len(order), settings.batch_size)]
-    scale = len(terms) / settings.batch_size  # so that a batch's loss estimates the sum of all terms
+    return [item for _ in range(settings.epochs) for item in rng.sample(items, len(items))]
 
-    adapter = [parameter for parameter in generator.network.parameters() if parameter.requires_grad]
+
+def descend(
+    network: torch.nn.Module, order: Sequence[Term], log_probs: Callable[[Inputs], Tensor], settings: Settings
+) -> list[Update]:
+    """Gradient descent on the terms, in this order."""
+    batches = [order[start : start + settings.batch_size] for start in range(0, len(order), settings.batch_size)]
+    scale = len(order) / settings.epochs / settings.batch_size  # so that a batch's loss estimates the sum of all terms
+
+    adapter = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(adapter, lr=settings.learning_rate, weight_decay=0, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, start_factor=1, end_factor=0, total_iters=len(batches))
 
@@ -159,7 +171,7 @@ def descend(generator: Generator, terms: Sequence[Term], settings: Settings) -> 
         for step, batch in enumerate(batches):
             logps = []
             for term in share_of(batch):  # all of them, unless several GPUs share the work
-                logp = term.inputs.logp(generator)
+                logp = log_probs(term.inputs)
                 (scale * term.loss(logp)).backward()
                 logps.append(logp.detach())
             logps = pool(adapter, logps)

@@ -1,17 +1,19 @@
 """The cells of lessons 07 and 08, run on a tiny model: the student's pieces must train as the library does."""
 
 import linecache
+from functools import partial
 from pathlib import Path
 
 import nbformat
 import pytest
 import torch
+from answers.training import train as train_adapter
 from solved import solutions_in, with_solutions
 from tensor_memory import TensorMemory
 from test_training import gradient, nudge
 
 from scoreflow_lite import Settings, load, load_tasks, scoreflow, storage
-from scoreflow_lite.course import open_scorer, own_run, reading, splits_of, yours
+from scoreflow_lite.course import check, open_scorer, own_run, reading, splits_of, yours
 from scoreflow_lite.course.exercises import answer_path
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models.checkpointing import training_mode
@@ -153,3 +155,18 @@ def test_lesson_08_stops_early_with_its_own_parameters_when_an_iteration_does_no
 def test_lesson_08_runs_to_its_end_when_no_task_gives_a_pair(tiny_llama):
     lesson = run_cells("08", on_table(tiny_llama, temperature=0, explore=0), until='show("log_probs")')
     assert lesson["chosen"] == 0 and lesson["trainings"] == [] and lesson["run"].summary["n_tasks"] == 6
+
+
+@pytest.mark.parametrize(
+    ("flaw", "hint"),
+    [
+        ("decay", "weight_decay=0"),
+        ("constant rate", "learning rates"),
+        ("no step", r"optimizer.step\(\) once"),
+        ("no zeroing", "Zero them"),
+        ("new optimizers", "one optimizer"),
+    ],
+)
+def test_each_bug_of_the_training_loop_gets_its_own_hint(flaw, hint):
+    with pytest.raises(AssertionError, match=hint):
+        check("train_adapter", partial(train_adapter, flaw=flaw))

@@ -263,7 +263,7 @@ def test_out_of_memory_starts_again_with_checkpointing_and_ends_the_same(tiny_ll
     expected, real, tried = trained(), trainer.descend, []
 
     def short_of_memory(*args):
-        tried.append(args[0].network.is_activation_checkpointing)
+        tried.append(args[0].is_activation_checkpointing)
         result = real(*args)
         if not tried[-1]:
             raise torch.OutOfMemoryError

@@ -40,7 +40,7 @@ def read(generator: Generator, task: Task, workflows: Sequence[str]) -> list[Log
     logits, rows = logits_before(generator.model, [prompt] * len(replies), replies, places, mask=mask)
 
     vocabulary = torch.tensor(sorted({prompt[-1], *mask.tokens}) if isinstance(mask, Menu) else range(logits.shape[1]))
-    logits = logits[:, vocabulary]
+    logits = logits[:, vocabulary].cpu()  # so that no answer to an exercise has to mind the device
     readings = []
     for workflow, its_places, its_rows in zip(replies, places, rows):
         ids = torch.searchsorted(vocabulary, torch.tensor([prompt[-1], *workflow]))
@@ -50,8 +50,7 @@ def read(generator: Generator, task: Task, workflows: Sequence[str]) -> list[Log
             allowed = allowed_along(generator, workflow)[:, vocabulary]
         else:
             allowed = torch.ones(its_logits.shape, dtype=torch.bool)
-        counted = torch.arange(len(ids)) > 0
-        readings.append(LogProbInputs(its_logits, *(each.to(logits.device) for each in (ids, counted, allowed))))
+        readings.append(LogProbInputs(its_logits, ids, torch.arange(len(ids)) > 0, allowed))
     return readings
 
 

@@ -74,7 +74,7 @@ ANSWERS = {
     },
     "scoreflow_loop": {"right": [loop, while_loop, algorithm_1], "wrong": [partial(loop, flaw=flaw) for flaw in FLAWS]},
     "score_once": {
-        "right": [remembering(tuple), cached],
+        "right": [remembering(tuple), cached, remembering(lambda job: (job[0], job[1].id))],
         "wrong": [
             remembering(lambda job: job[0]),
             remembering(lambda job: job[1]),

@@ -44,6 +44,8 @@ def train(network, dataset, references, log_probs, pair_loss, settings, flaw="",
     rng, log, steps = Random(7), [], settings.epochs * len(dataset)
     for _ in range(settings.epochs):
         places = list(range(len(dataset)))
+        if flaw == "new optimizers":
+            optimizer = torch.optim.AdamW(adapter, weight_decay=0)
         if flaw != "no shuffle":
             rng.shuffle(places)
         for place in places:
@@ -53,6 +55,8 @@ def train(network, dataset, references, log_probs, pair_loss, settings, flaw="",
             for (w, lo), weight in zip(entry["pairs"], entry["weights"]):
                 term += (1 if flaw == "no weights" else weight) * loss(r[w], r[lo], s[w], s[lo])
             (scale * term).backward()
+            if flaw == "clipping":
+                torch.nn.utils.clip_grad_norm_(adapter, 0.01)
             left = 1 if flaw == "constant rate" else 1 - len(log) / steps
             optimizer.param_groups[0]["lr"] = settings.learning_rate * left
             if flaw != "no step":
@@ -64,6 +68,7 @@ def train(network, dataset, references, log_probs, pair_loss, settings, flaw="",
 
 
 FLAWS = "decay,no shuffle,no beta,own loss,no weights,constant rate,no step,no zeroing,logs tensors".split(",")
+FLAWS += ["clipping", "new optimizers"]
 ANSWERS = {
     "load_qlora": {
         "right": [load, partial(load, by_name=True)],

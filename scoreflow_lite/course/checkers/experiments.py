@@ -1,6 +1,8 @@
 """The checkers of lessons 11 and 12."""
 
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from statistics import fmean
 from typing import cast
 
@@ -14,6 +16,7 @@ from ...tasks import Task
 from ...workflows.operators import Steps, custom
 from ...workflows.prompts import DIRECT, Ask
 from .expecting import Answer, call, expect, expect_form, same
+from .loss import expect_function
 
 
 def library_lead_over_seeds(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float, float]:
@@ -44,17 +47,7 @@ def check_clipped_loss(answer: Answer) -> None:
         ([0.5, 1.5, 3.0], [1.0, -1.0, -0.5], "A move in the wrong direction is not clipped: take the minimum."),
     ]
     for ratios, advantages, hint in cases:
-        logp, advantage = old + torch.tensor(ratios).log(), torch.tensor(advantages)
-        expect(answer, [logp, old, advantage], ppo_loss(logp, old, advantage), hint)
-        logp.requires_grad_()
-        expect_slopes(answer(logp, old, advantage), ppo_loss(logp, old, advantage), [logp])
-
-
-def expect_slopes(got: Tensor, wanted: Tensor, inputs: list[Tensor]) -> None:
-    advice = "Use tensor operations throughout, without detach() or item()."
-    assert getattr(got, "requires_grad", False), f"The loss has no gradient. {advice}"
-    found, right = (torch.autograd.grad(each.sum(), inputs, materialize_grads=True) for each in (got, wanted))
-    assert same(found, right), f"The loss is right, but its gradient is {found}, not {right}. {advice}"
+        expect_function(answer, ppo_loss, (old + torch.tensor(ratios).log(), old, torch.tensor(advantages)), 1, hint)
 
 
 library_grpo_loss = grpo
@@ -71,14 +64,15 @@ def check_grpo_loss(answer: Answer) -> None:
     ]
     for scores, copies, since_sampling, from_reference, hint in cases:
         start = -torch.arange(1.0, len(scores) + 1)
-        logp, lengths = start.clone().requires_grad_(), torch.full_like(start, 12)
+        lengths = torch.full_like(start, 12)
         old, reference = start - torch.tensor(since_sampling), start - torch.tensor(from_reference)
-        g = GroupBatch(logp, old, reference, torch.tensor(scores), lengths, torch.tensor(copies), 0.3)
-        got, wanted = call(answer, [g], hint), grpo(g)
-        case = f"For the scores {scores}, sampled {copies} times, it should give {wanted.item():.5f}"
-        assert same(got, wanted), f"{hint}\n{case}, and gave {got!r}."
-        expect_form(got, wanted)
-        expect_slopes(got, wanted, [logp])
+        g = GroupBatch(start, old, reference, torch.tensor(scores), lengths, torch.tensor(copies), 0.3)
+        case = f"{hint}\nThe scores are {scores}, sampled {copies} times."
+        expect_function(partial(at, answer, g), partial(at, grpo, g), [start], 1, case)
+
+
+def at(group_loss: Answer, g: GroupBatch, logp: Tensor) -> Tensor:
+    return group_loss(replace(g, logp=logp))
 
 
 def library_close_enough(task: Task, output: str) -> float:

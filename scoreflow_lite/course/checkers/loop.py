@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 from ...settings import Settings
-from .expecting import Answer, expect, expect_form, same
+from ...tasks import Task
+from .expecting import Answer, call, expect, expect_form, same
 
-Job = tuple[str, Any]  # a workflow and a task
+Job = tuple[str, Task]  # a workflow and its task
 
 
 def library_should_stop(scores: Sequence[float], patience: int) -> bool:
@@ -28,30 +29,18 @@ def check_should_stop(answer: Answer) -> None:
 
 
 def library_scoreflow_loop(
-    sample: Answer, score: Answer, make_dataset: Answer, train: Answer, validate: Answer, iterations: int, stop: Answer
-) -> list[float]:
-    """`scoreflow.iterate`, with the validation that `runs.training.search` puts around it."""
+    sample: Answer, score: Answer, make_dataset: Answer, train: Answer, validate: Answer, iterations: int, stop: Answer,
+    as_in_the_paper: bool = False,
+) -> list[float]:  # fmt: skip
+    """`scoreflow.iterate`. In the paper an iteration trains on its own samples alone, and ties do not end the loop."""
     samples: list[Any] = []
     history = [validate()]
     for iteration in range(1, iterations + 1):
-        samples = samples + score(sample(iteration))
+        samples = ([] if as_in_the_paper else samples) + score(sample(iteration))
         dataset = make_dataset(samples)
-        if not dataset:
+        if not dataset and not as_in_the_paper:
             break
         train(dataset)
-        history.append(validate())
-        if stop(history):
-            break
-    return history
-
-
-def papers_loop(
-    sample: Answer, score: Answer, make_dataset: Answer, train: Answer, validate: Answer, iterations: int, stop: Answer
-) -> list[float]:
-    """Algorithm 1 as the paper has it: an iteration trains on its own samples alone, and ties do not end the loop."""
-    history = [validate()]
-    for iteration in range(1, iterations + 1):
-        train(make_dataset(score(sample(iteration))))
         history.append(validate())
         if stop(history):
             break
@@ -68,12 +57,12 @@ def check_scoreflow_loop(answer: Answer) -> None:
     for iterations, stop_after, has_pairs, hint in cases:
         run = partial(calls_of, iterations=iterations, stop_after=stop_after, has_pairs=has_pairs)
         calls, got = run(answer)
-        wanted_calls, wanted = run(papers_loop)
+        wanted_calls, wanted = run(partial(library_scoreflow_loop, as_in_the_paper=True))
         if calls != wanted_calls:
             wanted_calls, wanted = run(library_scoreflow_loop)
-        for place, (call, wanted_call) in enumerate(zip([*calls, "the end"], [*wanted_calls, "the end"])):
+        for place, (made, wanted_call) in enumerate(zip([*calls, "the end"], [*wanted_calls, "the end"])):
             after = f"After {calls[place - 1]}" if place else "First"
-            assert call == wanted_call, f"{hint}\n{after} should come {wanted_call}, and there came {call}."
+            assert made == wanted_call, f"{hint}\n{after} should come {wanted_call}, and there came {made}."
         assert same(got, wanted), f"It should return every validation score, {wanted}, and gave {got!r}."
         expect_form(got, wanted)
 
@@ -114,19 +103,23 @@ def library_score_once(jobs: Sequence[Job], score_of: Answer) -> list[float]:
 
 
 def check_score_once(answer: Answer) -> None:
-    scores = {("A", "x"): 1.0, ("B", "x"): 0.0, ("A", "y"): 0.25, ("B", "y"): 0.5}
+    x, y = Task("x", "math", "What is 6 times 7?", "42"), Task("y", "qa", "Is a plum a fruit?", "yes")
+    scores = {("A", x): 1.0, ("B", x): 0.0, ("A", y): 0.25, ("B", y): 0.5}
     runs: list[Job] = []
 
-    def score_of(workflow: str, task: str) -> float:
+    def score_of(workflow: str, task: Task) -> float:
         runs.append((workflow, task))
         return scores[workflow, task]
 
     cases = [
-        ([("A", "x"), ("B", "x")], "Return the score of each job, in the jobs' order."),
-        ([("A", "x"), ("A", "y"), ("B", "y")], "What does a score depend on, besides the workflow?"),
-        ([("B", "x"), ("A", "y"), ("B", "x"), ("A", "y")], "A copy needs its score too."),
+        ([("A", x), ("B", x)], "Return the score of each job, in the jobs' order."),
+        ([("A", x), ("A", y), ("B", y)], "What does a score depend on, besides the workflow?"),
+        ([("B", x), ("A", y), ("B", x), ("A", y)], "A copy needs its score too."),
     ]
     for jobs, hint in cases:
         runs.clear()
-        expect(lambda jobs: answer(jobs, score_of), (jobs,), [scores[job] for job in jobs], hint)
-        assert len(runs) == len(set(jobs)), f"Keep the saving: {jobs} needs {len(set(jobs))} runs, not {len(runs)}."
+        got, wanted = call(answer, (list(jobs), score_of), hint), [scores[job] for job in jobs]
+        shown = [(workflow, task.id) for workflow, task in jobs]
+        assert same(got, wanted), f"{hint}\nFor the jobs {shown} it should give {wanted}, and gave {got!r}."
+        expect_form(got, wanted)
+        assert len(runs) == len(set(jobs)), f"Keep the saving: {shown} needs {len(set(jobs))} runs, not {len(runs)}."

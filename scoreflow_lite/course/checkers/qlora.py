@@ -3,14 +3,15 @@
 import copy
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from random import Random
-from typing import Any
+from typing import Any, cast
 
 import peft
 import torch
 import transformers
 from torch import Tensor, tensor
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ...loss import score_dpo_loss
 from ...models.adapters import Weights, get_weights, set_weights
@@ -18,6 +19,7 @@ from ...models.hardware import Hardware
 from ...models.loading import load_network
 from ...models.memory import in_top_blocks, linear_layers
 from ...settings import Settings
+from ...train import Term, descend, shuffled
 from .expecting import Answer, call, expect_form, same
 from .pairs import Entry
 
@@ -117,37 +119,20 @@ def library_train_adapter(
     log_probs: Answer,
     pair_loss: Answer,
     settings: Settings,
+    order: Sequence[int] = (),
 ) -> Log:
-    """`train.descend`, on the lessons' data set."""
-    rng = Random(settings.seed)
-    order = [place for _ in range(settings.epochs) for place in rng.sample(range(len(dataset)), len(dataset))]
-    return descend(order, network, dataset, references, log_probs, pair_loss, settings)
+    """The library's own training loop, on the lessons' data set."""
 
-
-def descend(
-    order: Sequence[int],
-    network: Any,
-    dataset: Sequence[Entry],
-    references: Sequence[Tensor],
-    log_probs: Answer,
-    pair_loss: Answer,
-    settings: Settings,
-) -> Log:
-    adapter = [weight for weight in network.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(adapter, lr=settings.learning_rate, weight_decay=0)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, start_factor=1, end_factor=0, total_iters=len(order))
-    log = []
-    for place in order:
+    def term_of(place: int, logp: Tensor) -> Tensor:
         entry = dataset[place]
-        rewards, scores = settings.beta * (log_probs(entry) - references[place]), tensor(entry["scores"])
+        rewards, scores = settings.beta * (logp - references[place]), tensor(entry["scores"])
         won, lost = tensor(entry["pairs"]).T
-        term = tensor(entry["weights"]) @ pair_loss(rewards[won], rewards[lost], scores[won], scores[lost])
-        optimizer.zero_grad()
-        (len(dataset) * term).backward()
-        optimizer.step()
-        schedule.step()
-        log.append((place, term.item()))
-    return log
+        return tensor(entry["weights"]) @ pair_loss(rewards[won], rewards[lost], scores[won], scores[lost])
+
+    order = order or shuffled(range(len(dataset)), settings)
+    terms = [Term(cast(Any, dataset[place]), partial(term_of, place)) for place in order]
+    updates = descend(network, terms, log_probs, replace(settings, batch_size=1))
+    return [(place, term_of(place, update.logp).item()) for place, update in zip(order, updates)]
 
 
 @torch.enable_grad()
@@ -157,30 +142,33 @@ def check_train_adapter(answer: Answer) -> None:
     def another_loss(r_w: Tensor, r_l: Tensor, s_w: Tensor, s_l: Tensor) -> Tensor:
         return (s_w - s_l - r_w + r_l) ** 2
 
-    def run(loop: Answer, pair_loss: Answer, dataset: list[Entry] = ENTRIES) -> tuple[Any, Weights]:
+    def run(loop: Answer, pair_loss: Answer, dataset: list[Entry] = ENTRIES) -> tuple[Any, Weights, list[Any]]:
+        """The log, the trained adapter, and each step's optimizer with its options at that time."""
         network, log_probs = toy_policy()
         references = [tensor([-1.0, -2.0, -0.7]).roll(place) for place in range(len(dataset))]
-        settings = Settings(epochs=5, learning_rate=0.05, beta=0.7)
-        return loop(network, copy.deepcopy(dataset), references, log_probs, pair_loss, settings), get_weights(network)
+        settings, steps = Settings(epochs=5, learning_rate=0.05, beta=0.7), []
+        with register_optimizer_step_pre_hook(lambda by, *_: steps.append({"by": by, **by.param_groups[0]})):
+            log = loop(network, copy.deepcopy(dataset), references, log_probs, pair_loss, settings)
+        return log, get_weights(network), steps
 
     for pair_loss, hint in (
         (score_dpo_loss, "A term is the sum of each pair's weight times its loss, from rewards that include beta."),
         (another_loss, "Use the pair_loss that you are given."),
     ):
-        log, weights = run(answer, pair_loss)
-        order = order_in(log)
-        wanted, wanted_weights = run(partial(descend, order), pair_loss)
+        log, weights, steps = run(answer, pair_loss)
+        wanted, wanted_weights, wanted_steps = run(partial(library_train_adapter, order=order_in(log)), pair_loss)
         assert same(log[0], wanted[0]), (
             f"{hint} Log the term itself, before it is scaled.\nThe log should open with {wanted[0]}, not {log[0]}."
         )
         expect_form(log, wanted)
-        assert same(log[1], wanted[1]), (
-            "The first term is right, but the first update is not. Go backward, step AdamW at settings.learning_rate "
-            "with weight_decay=0, and only then step the schedule."
-        )
+        assert len(steps) == len(log), f"Call optimizer.step() once for each update, and not {len(steps)} times."
+        assert len({step["by"] for step in steps}) == 1, "Make one optimizer for all epochs: it remembers gradients."
+        assert not steps[0]["weight_decay"], "AdamW decays the weights unless you pass weight_decay=0."
+        rates, wanted_rates = ([round(step["lr"], 6) for step in each] for each in (steps, wanted_steps))
+        assert rates == wanted_rates, f"The updates should have the learning rates\n{wanted_rates}, and had\n{rates}."
         assert same(log, wanted) and same(weights, wanted_weights), (
-            "The first update is right, but later ones are not. Is the gradient zeroed for each? Is there one "
-            "optimizer for all epochs, and does its rate fall in a line from the full rate to 0 over all updates?"
+            "The optimizer is right, but its gradients are not. Zero them for each update, and go backward on the term "
+            "before you step. Do not clip them, and do not divide by the entry's own weight."
         )
     nothing = call(run, (answer, score_dpo_loss, []), "If all workflows tie, the data set is empty.")[0]
     assert same(nothing, []), "An empty data set gives an empty log."
