@@ -1,6 +1,7 @@
 """A LoRA adapter: putting one on a model, and keeping it in a file."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,8 +17,8 @@ from ..storage import encode, write_bytes
 from .frozen import FrozenBlocks
 from .hardware import for_training
 from .loading import ChatModel
-from .memory import adapted_layers, has_short_menu, is_unpacked, shares_weights, top_blocks
-from .resident import Layout, Recipe, frozen_model, keep_only, resident, twin
+from .memory import has_short_menu, is_unpacked, shares_weights
+from .resident import Layout, Recipe, frozen_model, release_models, resident, twin
 
 ADAPTER_FORMAT = 2
 Weights = dict[str, torch.Tensor]
@@ -34,7 +35,7 @@ class Language:
 def adapted_model(settings: Settings) -> ChatModel:
     """A twin of the generator's frozen model, with a fresh adapter. The model itself is loaded only once."""
     hardware = for_training(settings.device, settings.dtype)
-    keep_only(settings.generator, settings.executor)
+    release_models(but=(settings.generator, settings.executor))  # so that training has the room
     if shares_weights(settings):
         base = frozen_model(settings.executor, settings.device, settings.dtype, quantize=True)
     else:
@@ -45,6 +46,35 @@ def adapted_model(settings: Settings) -> ChatModel:
     torch.manual_seed(settings.seed)
     adapted = peft.get_peft_model(network, lora_config(settings, adapted_layers(network, settings)))
     return ChatModel(adapted.eval(), base.tokenizer, frozen)
+
+
+def linear_layers(network: Any) -> dict[str, torch.nn.Linear]:
+    """The layers that are quantized and can take an adapter: every linear one but the output head."""
+    head = network.get_output_embeddings()
+    return {name: m for name, m in network.named_modules() if isinstance(m, torch.nn.Linear) and m is not head}
+
+
+def in_top_blocks(name: str, config: Any, share: float) -> bool:
+    """Whether the module or parameter of this name lies in that share of the blocks, counted from the output."""
+    block = re.search(r"\.(\d+)\.", name)
+    return block is not None and int(block[1]) >= config.num_hidden_layers - top_blocks(config, share)
+
+
+def top_blocks(config: Any, share: float) -> int:
+    return max(1, round(config.num_hidden_layers * share))
+
+
+def adapted_layers(network: Any, settings: Settings) -> dict[str, torch.nn.Linear]:
+    layers, config = linear_layers(network), network.config.get_text_config()
+    known = {name.split(".")[-1] for name in layers}
+    wanted = known if settings.lora_targets == "all-linear" else set(settings.lora_targets.replace(" ", "").split(","))
+    if not wanted <= known:
+        raise ScoreFlowError(f"lora_targets must be all-linear, or some of {', '.join(sorted(known))}.")
+    return {
+        name: layer
+        for name, layer in layers.items()
+        if name.split(".")[-1] in wanted and in_top_blocks(name, config, settings.lora_depth)
+    }
 
 
 def lora_config(settings: Settings, layers: Iterable[str]) -> Any:

@@ -12,13 +12,13 @@ from ..errors import ScoreFlowError
 from .adapters import get_weights, set_weights
 from .hardware import free_bytes, is_out_of_memory
 from .loading import ChatModel
-from .memory import LARGEST_PASS, activation_bytes
+from .memory import activation_bytes
 
 T = TypeVar("T")
 
 
 @contextmanager
-def training_mode(model: ChatModel, checkpointing: bool | None = None) -> Iterator[None]:
+def training_mode(model: ChatModel, checkpointing: bool | None = None, tokens: int = 1500) -> Iterator[None]:
     """Put a training loop inside `with training_mode(generator.model):`. Afterwards the model is as it was.
 
     Unless told, it checkpoints on any GPU, and on a CPU that is short of memory for the course's largest pass.
@@ -26,7 +26,7 @@ def training_mode(model: ChatModel, checkpointing: bool | None = None) -> Iterat
     network = model.network
     was_training, was_checkpointing = network.training, network.is_activation_checkpointing
     if checkpointing is None:
-        checkpointing = needs_checkpointing(model, [LARGEST_PASS], depth=1.0)
+        checkpointing = needs_checkpointing(model, [(tokens, 0)], depth=1.0)
     try:
         network.train()
         set_checkpointing(network, checkpointing)

@@ -1,6 +1,7 @@
 """The frozen models that stay loaded between calls: the executor, a search's optimizer, and a generator's base."""
 
 import copy
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -59,6 +60,12 @@ def has_room(recipe: Recipe) -> bool:
     make_room(recipe.hardware.device)
     needed = weight_bytes(read_config(recipe.name), recipe.hardware.dtype.itemsize, recipe.quantize) + RUNTIME_BYTES
     return needed < free_bytes(torch.device(recipe.hardware.device))
+
+
+def release_models(but: Collection[str] = ()) -> None:
+    """Give the loaded models' memory back. They load again when needed; a living `Generator` keeps its weights."""
+    keep_only(*but)
+    make_room("cuda" if torch.cuda.is_initialized() else "cpu")
 
 
 def keep_only(*names: str) -> None:
