@@ -154,7 +154,7 @@ def remover(**options):
 
 
 def test_judgeflow_blames_and_removes_the_planted_block(tmp_path, monkeypatch):
-    monkeypatch.setattr("scoreflow_lite.rivals.search.template_for", lambda operators: assemble([DIRECT, REVIEW]))
+    monkeypatch.setattr("scoreflow_lite.workflows.grammar.Grammar.template", assemble([DIRECT, REVIEW]))
     scorer, asked = remover()
     outcome = judgeflow.search(scorer, TRAIN, VALIDATION, tmp_path)
     assert outcome.history[1]["rank_sums"] == [12, 6] and "at block 2" in asked[0]
@@ -174,7 +174,7 @@ def test_a_whole_workflow_is_taken_as_an_edit_only_if_it_keeps_to_the_target(sec
 
 
 def test_the_judge_sees_only_a_sample_of_the_failures(tmp_path, monkeypatch):
-    monkeypatch.setattr("scoreflow_lite.rivals.search.template_for", lambda operators: assemble([DIRECT, REVIEW]))
+    monkeypatch.setattr("scoreflow_lite.workflows.grammar.Grammar.template", assemble([DIRECT, REVIEW]))
     monkeypatch.setattr(judgeflow, "MOST_JUDGED", 4)
     scorer, _ = remover()
     assert judgeflow.search(scorer, TRAIN, VALIDATION, tmp_path).history[1]["rank_sums"] == [8, 4]

@@ -4,25 +4,18 @@ Departures: a child is scored `repeats` times, not 5; the variance filter is a s
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 
 from ..progress import say
-from ..scoring import Scorer
-from ..scoring.validation import Outcome
 from ..tasks import Task
 from .optimizer import Optimizer
-from .search import TOP, Node, Search, rounds, rounds_ended, selection_probabilities
+from .search import TOP, Node, Search, rounds, search_by, selection_probabilities
 
 FILTER_RUNS = 5
 PATIENCE = 5
 
 
-def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], folder: Path) -> Outcome:
-    return Search(scorer, train, validation).run(explore)
-
-
-def explore(tree: Search) -> str:
+def explore(tree: Search) -> str | None:
     if tree.settings.variance_filter:
         tree.train = varying_tasks(tree)
     tree.add(tree.template)
@@ -32,15 +25,13 @@ def explore(tree: Search) -> str:
         optimizer.edit(parent, parent.failures)
         if tree.settings.rounds and has_converged([node.score for node in tree.nodes]):
             return f"the mean of the top {TOP} did not rise for {PATIENCE} rounds"
-    return rounds_ended(tree.scorer)
+    return None
 
 
 def varying_tasks(tree: Search) -> Sequence[Task]:
     scored = tree.scorer.score([(tree.template, task) for task in tree.train], FILTER_RUNS)
     varying = [each.task for each in scored if len(set(each.grades)) > 1]
-    say(
-        f"The template's score varies on {len(varying)} of {len(scored)} tasks{'' if varying else ', so all are kept'}."
-    )
+    say(f"The template's score varies on {len(varying)} of {len(scored)} tasks. With none, all are kept.")
     return varying or tree.train
 
 
@@ -53,3 +44,6 @@ def select(tree: Search) -> Node:
 def has_converged(scores: Sequence[float]) -> bool:
     earlier = scores[:-PATIENCE]
     return len(earlier) >= TOP and fmean(sorted(scores)[-TOP:]) <= fmean(sorted(earlier)[-TOP:])
+
+
+search = search_by(explore)

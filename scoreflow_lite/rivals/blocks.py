@@ -5,9 +5,10 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from ..grading.code import parse
+from ..pairs import canonical
 from ..workflows.grammar import HEAD, MOST_BLOCKS, TAIL, assemble
 from ..workflows.operators import code_in
-from ..workflows.quality import canonical, parse
 from ..workflows.runner import Step, Trace
 
 EDIT = re.compile(r"(replace|modify|remove|add before|add after)\W+(?:block\W*)?(\d{1,2})\b[^\n]*", re.IGNORECASE)

@@ -4,27 +4,20 @@ It shows what one workflow for all tasks can reach, however weak the optimizer o
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 
 from ..progress import say
-from ..scoring import Scorer
-from ..scoring.validation import Outcome
 from ..tasks import Task
 from ..workflows.grammar import assemble
 from .blocks import blocks_of
-from .search import TOP, Search, rounds, rounds_ended
+from .search import TOP, Search, first_answers, rounds, search_by
 
 ROUNDS_PER_PARENT = 5  # the default of 10 rounds extends the best two workflows, and then the best
 
 
-def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], folder: Path) -> Outcome:
-    return Search(scorer, train, validation).run(explore)
-
-
-def explore(beam: Search) -> str:
+def explore(beam: Search) -> str | None:
     beam.add(beam.template)
-    if beam.grammar.has_only_checks:
+    if beam.grammar.is_menu:
         confirm(beam, screen(beam, beam.grammar.expand("<workflow>"), beam.train)[:TOP])
         return "every workflow of the grammar was screened"
     if beam.settings.rounds:
@@ -32,12 +25,11 @@ def explore(beam: Search) -> str:
         return "the beam search was finished"
     for width in rounds(beam.scorer):  # a wider beam repeats the calls of a narrower one, and adds to them
         search_with(beam, width)
-    return rounds_ended(beam.scorer)
+    return None
 
 
 def search_with(beam: Search, width: int) -> None:
-    firsts = beam.grammar.expand("<first>")
-    ranked = screen(beam, [assemble([first]) for first in firsts], beam.train)
+    ranked = screen(beam, first_answers(beam.grammar), beam.train)
     for depth, size in enumerate((max(width, 1), width // 2), start=1):
         confirm(beam, ranked[:1])
         if parents := [workflow for workflow in ranked if len(blocks_of(workflow)) == depth][:size]:
@@ -71,4 +63,7 @@ def confirm(beam: Search, finalists: Sequence[str]) -> None:
     for workflow in filter(beam.is_new, finalists):
         shorter = assemble(blocks_of(workflow)[:-1])
         parent = next((node for node in beam.nodes if node.workflow == shorter), None)
-        beam.validate_finalist(beam.add(workflow, parent))
+        beam.validate(beam.add(workflow, parent))
+
+
+search = search_by(explore)

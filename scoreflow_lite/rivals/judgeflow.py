@@ -24,24 +24,17 @@ from ..workflows.grammar import assemble
 from ..workflows.prompts import Ask
 from .blocks import blocks_of, steps_by_block, without
 from .optimizer import Optimizer
-from .search import Node, Search, rounds, rounds_ended, selection_probabilities, worst_run
+from .search import Node, Search, rounds, selection_probabilities, worst_run
 
 JUDGE = (
     "A workflow's blocks ran one after another and got a task wrong. They are listed in no particular order. "
     "Rank all the blocks, the one most to blame first. "
     "End with a line 'Ranking: ...' that holds only their numbers."
 )
+EXAMPLE = "Block 1, which ran first:\n    answer = custom()\nBlock 2, which ran second:\n    answer = review(answer)\n"
 JUDGE_EXAMPLES = (
-    (
-        "Block 1, which ran first:\n    answer = custom()\nBlock 2, which ran second:\n    answer = review(answer)\n"
-        "Task: 6 * 7?\nExpected: 42\nBlock 1 gave: Answer: 42\nBlock 2 gave: Answer: 48",
-        "Ranking: 2, 1",
-    ),
-    (
-        "Block 1, which ran first:\n    answer = custom()\nBlock 2, which ran second:\n    answer = review(answer)\n"
-        "Task: 9 + 8?\nExpected: 17\nBlock 1 gave: Answer: 15\nBlock 2 gave: Answer: 15",
-        "Ranking: 1, 2",
-    ),
+    (f"{EXAMPLE}Task: 6 * 7?\nExpected: 42\nBlock 1 gave: Answer: 42\nBlock 2 gave: Answer: 48", "Ranking: 2, 1"),
+    (f"{EXAMPLE}Task: 9 + 8?\nExpected: 17\nBlock 1 gave: Answer: 15\nBlock 2 gave: Answer: 15", "Ranking: 1, 2"),
 )
 MOST_JUDGED = 24  # of one workflow's failures. Each costs a call with a long prompt
 ORDINALS = {0: "first", 1: "second", 2: "third"}
@@ -57,7 +50,7 @@ def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], fo
     return replace(outcome, details=outcome.details | {"blame": blame})
 
 
-def explore(pool: Search, verdicts: dict[int, list[tuple[Scored, Ranking]]]) -> str:
+def explore(pool: Search, verdicts: dict[int, list[tuple[Scored, Ranking]]]) -> None:
     pool.add(first_workflow(pool))
     optimizer = Optimizer(pool)
     for _ in rounds(pool.scorer):
@@ -69,7 +62,6 @@ def explore(pool: Search, verdicts: dict[int, list[tuple[Scored, Ranking]]]) -> 
         target = pool.rng.choice([place for place, total in enumerate(sums) if total == min(sums)])
         log = [failure for failure, ranking in verdicts[parent.step] if ranking[0] == target]
         optimizer.edit(parent, log or parent.failures, target, rank_sums=sums, block=target + 1)
-    return rounds_ended(pool.scorer)
 
 
 def first_workflow(pool: Search) -> str:
@@ -77,7 +69,7 @@ def first_workflow(pool: Search) -> str:
     blocks = blocks_of(pool.template)
     if len(blocks) > 1:
         return pool.template
-    offered = pool.grammar.expand("<check>" if pool.grammar.has_only_checks else "<sequence>")
+    offered = pool.grammar.expand("<check>" if pool.grammar.is_menu else "<sequence>")
     checking = [block for name in ("review", "test") for block in offered if f" {name}(" in block]
     return assemble([*blocks, (checking or offered)[0]])
 
@@ -93,10 +85,10 @@ def judge(optimizer: Optimizer, failures: Sequence[Scored]) -> list[tuple[Scored
     if n < 2 or optimizer.search.settings.blame == "random":
         return [(failure, optimizer.search.rng.sample(range(n), n)) for failure in failures]
     replies = optimizer.model.ask([optimizer.request(question(optimizer, failure), 0.0) for failure in failures])
-    rankings = []
-    for failure, reply in zip(failures, replies, strict=True):
-        order = shown_order(optimizer, failure)
-        rankings.append([order[shown] for shown in read_ranking("" if reply.cut else reply.said, n)])
+    rankings = [
+        [shown_order(optimizer, failure)[shown] for shown in read_ranking("" if reply.cut else reply.said, n)]
+        for failure, reply in zip(failures, replies, strict=True)
+    ]
     optimizer.model.meter.counts["the judge's ranking was unreadable"] += rankings.count([])
     return [(failure, ranking) for failure, ranking in zip(failures, rankings, strict=True) if ranking]
 

@@ -6,14 +6,16 @@ A local model answers under a grammar that leaves out what has been tried. A mod
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..executors.calls import Request
 from ..executors.local import LocalBackend
+from ..pairs import canonical
 from ..profiles import SERVER_REPLY_TOKENS
 from ..scoring import Scored
 from ..workflows.grammar import Grammar
 from ..workflows.prompts import Ask, fenced
-from ..workflows.quality import canonical, workflow_in
+from ..workflows.quality import workflow_in
 from ..workflows.templates import describe, on_offer
 from .blocks import apply_edit, blocks_of, edit_forms, is_edit_at, numbered
 from .search import RANDOM_TRIES, Node, Search, worst_run
@@ -21,38 +23,40 @@ from .search import RANDOM_TRIES, Node, Search, worst_run
 ATTEMPTS = 4
 FAILURES_SHOWN = 3
 TEMPERATURE = 1.0
+Reader = Callable[[str], str | None]  # from a reply to its workflow
 
 ROLE = (
     "You improve a workflow: Python code that solves any task like those shown by calling operators. Each operator "
     "sees the task and returns text; the code can read the task in `problem`. Quote no task. The operators:\n"
 )
 WHOLE = "Reply with one sentence on your idea, then the whole `def workflow():` in a code block."
+CODE = "Reply with its code only."
 ONE_EDIT = (
     "Reply with one edit: 'Remove block N.', or else 'Replace block N:', 'Add before block N:' or 'Add after block N:' "
     "followed by the new block. A block is a sequence, a loop or a conditional that ends by setting `answer`."
 )
-
-
-# The worked example has made-up operators, so that it teaches the form of a reply and favours no real one.
+# Every search shows its optimizer this case. Its operators are made up, so it teaches the form and favours no real one.
 EXAMPLE_CASE = (
     "An example from elsewhere, where the operators are sketch() and polish(draft).\n"
     "This workflow scores 0.20:\nBlock 1:\n    answer = sketch()\n"
     "Task: Name a fruit.\nExpected: plum\nGot: Answer: plmu\nImprove it."
 )
-EXAMPLE_EDIT = "Add after block 1:\n    answer = polish(answer)\n"
 EXAMPLE_CODE = "def workflow():\n    answer = sketch()\n    answer = polish(answer)\n    return answer"
-EXAMPLE_WHOLE = f"A second step can catch a slip.\n{fenced(EXAMPLE_CODE)}"
+EXAMPLE_REPLIES = {
+    WHOLE: f"A second step can catch a slip.\n{fenced(EXAMPLE_CODE)}",
+    ONE_EDIT: "Add after block 1:\n    answer = polish(answer)\n",
+    CODE: EXAMPLE_CODE,
+}
 
 
 class Optimizer:
     def __init__(self, search: Search) -> None:
-        self.search, self.operators = search, search.scorer.operators
+        self.search, self.operators, self.grammar = search, search.scorer.operators, search.grammar
         self.model = search.scorer.open_optimizer()
         self.local = isinstance(self.model.backend, LocalBackend)
-        self.grammar = search.grammar
         self.proposals = 0
         # The checks are a closed menu, so that all methods share their calls.
-        self.keeps_to_menu = self.local and self.grammar.has_only_checks and not search.settings.free_text
+        self.keeps_to_menu = self.local and self.grammar.is_menu and not search.settings.free_text
 
     def edit(self, parent: Node, failures: Sequence[Scored], target: int | None = None, **more: object) -> None:
         """Add a child that makes one change to `parent`: anywhere, or at the block `target`."""
@@ -73,7 +77,7 @@ class Optimizer:
             return
         shown = self.search.rng.sample(list(failures), min(FAILURES_SHOWN, len(failures)))
         ask = self.prompt(parent, self.search.scorer.with_text(shown), target)
-        self.propose(ask, forms, known, read, parent, **more)
+        self.propose(ask, forms, known, read, parent=parent, **more)
 
     def prompt(self, parent: Node, failures: Sequence[Scored], target: int | None = None) -> Ask:
         """The parent, the changes already tried on it with their scores, and some of its failures."""
@@ -83,9 +87,7 @@ class Optimizer:
         lines = [f"This workflow scores {parent.score:.2f}:", fenced(parent.workflow) if whole else numbered(blocks)]
         lines += [f"Tried already, and scored {node.score:.2f}: {node.change}" for node in tried]
         text = "\n".join([*lines, *map(self.failure, failures), f"Make one change {where}."])
-        if whole:
-            return Ask(text, self.system(WHOLE), self.example(EXAMPLE_WHOLE))
-        return Ask(text, self.system(ONE_EDIT), self.example(EXAMPLE_EDIT))
+        return self.ask(text, WHOLE if whole else ONE_EDIT)
 
     def invent(self) -> None:
         """Add a workflow written after seeing every earlier one with its score."""
@@ -93,21 +95,10 @@ class Optimizer:
         lines = [f"This workflow scores {node.score:.2f}:\n{fenced(node.workflow)}" for node in archive]
         lines += [f"A task: {self.clip(task.problem)}" for task in self.search.train[:FAILURES_SHOWN]]
         text = "\n".join([*lines, "Write a new workflow, unlike these, that will score higher."])
-        if self.local:
-            ask = Ask(text, self.system("Reply with its code only."), self.example(EXAMPLE_CODE))
-        else:
-            ask = Ask(text, self.system(WHOLE), self.example(EXAMPLE_WHOLE))
-        self.propose(ask, ["<workflow>"], [node.workflow for node in archive], workflow_in, None)
+        ask = self.ask(text, CODE if self.local else WHOLE)
+        self.propose(ask, ["<workflow>"], [node.workflow for node in archive], workflow_in)
 
-    def propose(
-        self,
-        ask: Ask,
-        forms: list[str],
-        known: list[str],
-        read: Callable[[str], str | None],
-        parent: Node | None,
-        **more: object,
-    ) -> None:
+    def propose(self, ask: Ask, forms: list[str], known: list[str], read: Reader, **more: Any) -> None:
         """Add the first new and valid proposal. After `ATTEMPTS` failures, a random one keeps the search moving."""
         self.proposals += 1
         grammar = replace(self.grammar, rules={**self.grammar.rules, "reply": forms})
@@ -115,8 +106,7 @@ class Optimizer:
             if (workflow := read(reply)) and self.search.admits(workflow):
                 if attempt >= ATTEMPTS:
                     self.model.meter.counts["a random proposal stood in for the optimizer's"] += 1
-                author = "optimizer" if attempt < ATTEMPTS else "random"
-                self.search.add(workflow, parent, author=author, **more)
+                self.search.add(workflow, author="optimizer" if attempt < ATTEMPTS else "random", **more)
                 return
 
     def replies(self, ask: Ask, grammar: Grammar, known: list[str]) -> Iterator[str]:
@@ -135,17 +125,12 @@ class Optimizer:
 
     def request(self, ask: Ask, temperature: float, *draw: int) -> Request:
         settings = self.search.settings
-        tokens = settings.workflow_tokens if self.local else SERVER_REPLY_TOKENS
-        return Request(
-            ask.messages(), tokens, temperature, (settings.seed, *draw), grammar=ask.grammar if self.local else ""
-        )
+        tokens, grammar = (settings.workflow_tokens, ask.grammar) if self.local else (SERVER_REPLY_TOKENS, "")
+        return Request(ask.messages(), tokens, temperature, (settings.seed, *draw), grammar=grammar)
 
-    def system(self, answer_with: str) -> str:
-        return f"{ROLE}{describe(on_offer(self.operators, self.grammar))}\n{answer_with}"
-
-    def example(self, reply: str = EXAMPLE_EDIT) -> tuple[tuple[str, str], ...]:
-        """Every search shows its optimizer the same case, answered in the form that it asks for."""
-        return ((EXAMPLE_CASE, reply),)
+    def ask(self, text: str, reply_with: str) -> Ask:
+        system = f"{ROLE}{describe(on_offer(self.operators, self.grammar))}\n{reply_with}"
+        return Ask(text, system, ((EXAMPLE_CASE, EXAMPLE_REPLIES[reply_with]),))
 
     def failure(self, scored: Scored, got: str = "") -> str:
         """A failed task as a model sees it. `got` replaces the output of its worst run."""

@@ -1,23 +1,16 @@
 """Random search over the grammar: what an optimizer model has to beat to be worth its calls."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from ..scoring import Scorer
-from ..scoring.validation import Outcome
-from ..tasks import Task
-from .search import RANDOM_TRIES, Search, rounds, rounds_ended
+from .search import RANDOM_TRIES, Search, rounds, search_by
 
 
-def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], folder: Path) -> Outcome:
-    return Search(scorer, train, validation).run(explore)
-
-
-def explore(found: Search) -> str:
+def explore(found: Search) -> str | None:
     found.add(found.template)
     for _ in rounds(found.scorer):
         draws = (found.grammar.sample(found.rng) for _ in range(RANDOM_TRIES))
         if not (workflow := next(filter(found.admits, draws), None)):
             return "no new workflow could be drawn"
         found.add(workflow)
-    return rounds_ended(found.scorer)
+    return None
+
+
+search = search_by(explore)

@@ -5,7 +5,6 @@ These are plain functions of grades, an array of the shape (workflows, tasks, re
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from ..stats import paired_interval
 
 WORTH_TRAINING = 0.1  # a smaller gain is hard even to show on a hundred test tasks
 ENOUGH_TASKS = 96  # for the text to reveal the room, if it ever will
-RIDGE = 1.0
 
 
 @dataclass(frozen=True)
@@ -32,18 +30,18 @@ class Gain:
     def interval(self) -> tuple[float, float]:
         return paired_interval(self.chosen.tolist(), self.fixed.tolist(), self.groups.tolist())
 
-    def among(self, places: Sequence[int]) -> "Gain":
-        return Gain(self.fixed[list(places)], self.chosen[list(places)], self.groups[list(places)])
-
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         return {"fixed": float(self.fixed.mean()), "per_task": float(self.chosen.mean()), "interval": self.interval}
 
 
-def room_by_trying(grades: np.ndarray, groups: Sequence[str]) -> Gain | None:
-    """Each choice is made on a task's other repeats, since choosing and scoring on the same runs would count luck.
+def ridge(similarity: np.ndarray) -> np.ndarray:
+    """A ridge regression with an intercept, as the matrix that turns the tasks' scores into their weights in it."""
+    centred = similarity - similarity.mean(0) - similarity.mean(1)[:, None] + similarity.mean()
+    return np.linalg.inv(centred + np.eye(len(centred))) - 1 / len(centred)
 
-    None with a single repeat.
-    """
+
+def room_by_trying(grades: np.ndarray, groups: Sequence[str]) -> Gain | None:
+    """Each choice is made on a task's other repeats, since choosing and scoring on the same runs would count luck."""
     _, tasks, repeats = grades.shape
     if repeats < 2:
         return None
@@ -64,12 +62,11 @@ def room_by_reading(grades: np.ndarray, groups: Sequence[str], similarity: np.nd
     that is best in hindsight, so luck favours the rival.
     """
     scores, members = grades.mean(2).T, np.array(groups)
-    # The 1 adds an intercept. One inverse gives every group's errors, as if the model had been fitted without it.
-    inverse = np.linalg.inv(similarity + 1 + RIDGE * np.eye(len(scores)))
+    inverse = ridge(similarity)  # it also gives each group's errors, as if the model had been fitted without the group
     weights, predicted = inverse @ scores, scores.copy()
     for group in set(groups):
         own = members == group
-        predicted[own] -= np.linalg.solve(inverse[np.ix_(own, own)], weights[own])
+        predicted[own] -= np.linalg.lstsq(inverse[np.ix_(own, own)], weights[own], rcond=1e-9)[0]
     choice = predicted.round(9).argmax(1)  # of equals, the earlier and simpler
     return Gain(scores[:, scores.mean(0).argmax()], scores[range(len(scores)), choice], members)
 

@@ -14,27 +14,20 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import HashingVectorizer
-from sklearn.linear_model import Ridge
 
 from .. import storage
-from ..errors import ScoreFlowError
 from ..executors.meter import BudgetSpent
 from ..progress import say
-from ..scoring import Scored, Scorer
-from ..scoring.validation import Outcome, always, calls_spent, validate
+from ..scoring import Scorer
+from ..scoring.validation import Outcome, always, validate
 from ..tasks import Task
-from ..workflows.grammar import Grammar, assemble
+from ..workflows.grammar import assemble
 from .blocks import blocks_of
-from .room import room_by_trying
-from .search import Search, rounds, rounds_ended
+from .room import ridge, room_by_trying
+from .search import BUDGET_SPENT, Search, first_answers, rounds, rounds_ended
 
 FORMAT = 1
 FILE = "router.json"
-# Words and pairs of words, hashed, so that no task's text is stored. A change here is a new FORMAT.
-WORDS = HashingVectorizer(n_features=2**16, ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", alternate_sign=False)
-
-Pool = dict[str, list[Scored]]  # each workflow's results on the training tasks
 
 
 @dataclass(frozen=True)
@@ -50,72 +43,64 @@ class Router:
 
 
 def features_of(tasks: Sequence[Task]) -> Any:
-    return WORDS.transform([re.sub(r"\d", "0", task.problem) for task in tasks])
+    """Words and pairs of words, hashed, so that no task's text is stored. A change here is a new FORMAT."""
+    from sklearn.feature_extraction.text import HashingVectorizer  # slow to import
+
+    words = HashingVectorizer(n_features=2**16, ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", alternate_sign=False)
+    return words.transform([re.sub(r"\d", "0", task.problem) for task in tasks])
 
 
-def fit(scorer: Scorer, pool: Pool, tasks: Sequence[Task]) -> Router:
-    features = features_of(tasks)
-    seen = np.unique(features.indices)
-    values = np.array([list(map(scorer.value, results)) for results in pool.values()]).T
-    model = Ridge(alpha=1.0).fit(features[:, seen].toarray(), values)
-    weights = model.coef_.reshape(len(pool), -1)
-    return Router(list(pool), seen.tolist(), weights.tolist(), np.ravel(model.intercept_).tolist())
+def fit(values: dict[str, list[float]], features: Any) -> Router:
+    seen, scores = np.unique(features.indices), np.array(list(values.values())).T
+    weights = features.T @ (ridge((features @ features.T).toarray()) @ scores)
+    return Router(list(values), seen.tolist(), weights[seen].T.tolist(), (scores - features @ weights).mean(0).tolist())
 
 
 def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], folder: Path) -> Outcome:
     means = Search(scorer, train, validation)  # the grammar, template and random stream that every search has
-    pool: Pool = {}
+    pool: dict[str, list[float]] = {}  # each workflow's scores on the training tasks, less any price
+    grades, features = [], features_of(train)
     routers: list[Router] = []
     history: list[dict[str, Any]] = []
-    stopped = "the budget was spent"
+    stopped = BUDGET_SPENT
     with suppress(BudgetSpent):
         for workflow in candidates(means, pool):
-            pool[workflow] = scorer.score([(workflow, task) for task in train])
-            leader = max(pool, key=lambda each: fmean(map(scorer.value, pool[each])))
-            options = [Router([leader], [], [[]], [0.0]), fit(scorer, pool, train)]
+            scored = scorer.score([(workflow, task) for task in train])
+            pool[workflow] = list(map(scorer.value, scored))
+            grades.append([each.grades for each in scored])
+            options = [Router([max(pool, key=lambda each: fmean(pool[each]))], [], [[]], [0.0]), fit(pool, features)]
             validated = [validate(scorer, option, validation) for option in options]
             pick = int(validated[1]["validation_score"] > validated[0]["validation_score"])
             routers.append(options[pick])
-            routed = fmean(scorer.value(pool[choice][place]) for place, choice in enumerate(routers[-1](train)))
+            routed = fmean(pool[choice][place] for place, choice in enumerate(routers[-1](train)))
             row = {"step": len(history), "workflow": workflow, "train_score": routed}
-            history.append(row | validated[pick] | {"calls": calls_spent(scorer)})
+            history.append(row | validated[pick] | {"calls": validated[1]["calls"]})
             say(f"pool of {len(pool)}: train {routed:.3f}, validation {history[-1]['validation_score']:.3f}")
-        stopped = "every workflow was tried" if means.grammar.has_only_checks else rounds_ended(scorer)
+        stopped = "every workflow was tried" if means.grammar.is_menu else rounds_ended(scorer)
     if not history:
-        stopped = f"the budget of {scorer.settings.budget} calls was too small to improve on the template"
-        return Outcome(
-            always(means.template), always(means.template), [], {"workflow": means.template, "stopped": stopped}
-        )
+        return means.outcome(stopped)
     best = max(history, key=lambda row: (row["validation_score"], row["train_score"]))["step"]
     storage.write(folder / FILE, {"format": FORMAT, **asdict(routers[best])})
     say(f"Stopped: {stopped}. The chosen router has {len(routers[best].workflows)} of the {len(pool)} workflows.")
-    grades = np.array([[each.grades for each in results] for results in pool.values()])
-    room = room_by_trying(grades, [task.group for task in train])
+    room = room_by_trying(np.array(grades), [task.group for task in train])
     details = {"pool": routers[best].workflows, "best_step": best, "stopped": stopped, "room": room and room.record()}
     return Outcome(always(means.template), routers[best], history, details)
 
 
-def candidates(means: Search, pool: Pool) -> Iterator[str]:
+def candidates(means: Search, pool: dict[str, list[float]]) -> Iterator[str]:
     """Every first answer; then the rest of a short menu, or else in each round a random block after a leader."""
-    grammar = means.grammar
-    firsts = first_answers(grammar)
+    grammar, firsts = means.grammar, first_answers(means.grammar)
     yield from firsts
-    leaders = sorted(firsts, key=lambda workflow: -fmean(map(means.scorer.value, pool[workflow])))
-    if grammar.has_only_checks:
-        yield from (assemble([*blocks_of(first), block]) for first in leaders for block in grammar.expand("<block>"))
+    leaders = sorted((each for each in firsts if each not in grammar.given), key=lambda each: -fmean(pool[each]))
+    leaders = leaders if grammar.is_menu else leaders[:2]
+    longer = [assemble([*blocks_of(leader), block]) for leader in leaders for block in grammar.expand("<block>")]
+    if grammar.is_menu:
+        yield from longer
         return
-    longer = [assemble([*blocks_of(leader), block]) for leader in leaders[:2] for block in grammar.expand("<block>")]
     for _, workflow in zip(rounds(means.scorer), means.rng.sample(longer, len(longer))):
         yield workflow
 
 
-def first_answers(grammar: Grammar) -> list[str]:
-    """The workflows of one line."""
-    return [assemble([first]) for first in grammar.expand("<first>")]
-
-
 def read_router(folder: Path) -> Router:
-    stored = storage.read(folder / FILE)
-    if stored.pop("format") > FORMAT:
-        raise ScoreFlowError(f"{folder / FILE} is from a newer scoreflow-lite. Upgrade to use it.")
-    return Router(**stored)
+    stored = storage.read_versioned(folder / FILE, FORMAT)
+    return Router(stored["workflows"], stored["features"], stored["weights"], stored["biases"])

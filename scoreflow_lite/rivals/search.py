@@ -7,23 +7,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 from statistics import fmean
+from textwrap import shorten
 from typing import Any
 
 from ..errors import ScoreFlowError
 from ..executors.meter import BudgetSpent
+from ..pairs import canonical
 from ..progress import say
 from ..scoring import Scored, Scorer
 from ..scoring.validation import Outcome, always, calls_spent, validate
 from ..tasks import Task
-from ..workflows.grammar import TAIL
-from ..workflows.quality import canonical, faults
+from ..workflows.grammar import TAIL, Grammar, assemble
+from ..workflows.quality import faults
 from ..workflows.runner import Trace
-from ..workflows.templates import template_for
 
 TOP = 3
 RANDOM_TRIES = 50
-ALL_ROUNDS = "all rounds were run"
 IDLE_ROUNDS = 10
+BUDGET_SPENT = "the budget was spent"
 
 
 @dataclass(frozen=True)
@@ -57,19 +58,23 @@ class Search:
         if not (self.settings.rounds or self.settings.budget):
             raise ScoreFlowError("With rounds=none a search runs until its budget is spent, so it needs a `budget`.")
         self.grammar = replace(self.scorer.grammar, free_text=False)
-        self.template = template_for(self.scorer.operators)
+        self.template = self.grammar.template
         self.rng = Random(f"search {self.settings.seed}")
 
-    def run(self, explore: Callable[["Search"], str]) -> Outcome:
-        """`explore` adds nodes and says why it stopped. The result is the best of those that were validated."""
+    def run(self, explore: Callable[["Search"], str | None]) -> Outcome:
+        """`explore` adds nodes, and says why if it stops early."""
         try:
-            stopped = explore(self)
+            stopped = explore(self) or rounds_ended(self.scorer)
             for node in self.top():
-                self.validate_finalist(node)
+                self.validate(node)
         except BudgetSpent:
-            stopped = "the budget was spent"
+            stopped = BUDGET_SPENT
+        return self.outcome(stopped)
+
+    def outcome(self, stopped: str) -> Outcome:
+        """The best workflow of those that were validated."""
         validated = [row for row in self.history if row["validation_score"] is not None]
-        if len(validated) < 2 and len(self.nodes) < TOP and stopped == "the budget was spent":
+        if len(validated) < 2 and len(self.nodes) < TOP and stopped == BUDGET_SPENT:
             stopped = f"the budget of {self.settings.budget} calls was too small to improve on the template"
         template: dict[str, Any] = {"workflow": self.template, "step": 0}
         best = max(validated, key=lambda row: (row["validation_score"], row["train_score"]), default=template)
@@ -87,18 +92,15 @@ class Search:
         self.nodes.append(node)
         row = {"step": node.step, "parent": origin, "change": change, "workflow": workflow, "train_score": score}
         self.history.append(row | {"validation_score": None, "calls": calls_spent(self.scorer)} | more)
-        line = f"workflow {node.step}: train {score:.3f}"
-        line += f", validation {self.validate(node):.3f}" if leads else ""
-        say(f"{line}; {f'from {origin}, ' if parent else ''}{change if len(change) <= 70 else change[:67] + '...'}")
+        say(f"workflow {node.step}: train {score:.3f}; {f'from {origin}, ' if parent else ''}{shorten(change, 70)}")
+        if leads:
+            self.validate(node)
         return node
 
-    def validate(self, node: Node) -> float:
-        self.history[node.step] |= validate(self.scorer, always(node.workflow), self.validation)
-        return float(self.history[node.step]["validation_score"])
-
-    def validate_finalist(self, node: Node) -> None:
-        if self.history[node.step]["validation_score"] is None:
-            say(f"workflow {node.step} is a finalist: validation {self.validate(node):.3f}")
+    def validate(self, node: Node) -> None:
+        if (row := self.history[node.step])["validation_score"] is None:
+            row |= validate(self.scorer, always(node.workflow), self.validation)
+            say(f"workflow {node.step}: validation {row['validation_score']:.3f}")
 
     def top(self) -> list[Node]:
         return sorted(self.nodes, key=lambda node: -node.score)[:TOP]
@@ -112,23 +114,30 @@ class Search:
         return self.is_new(workflow) and not any(faults(jobs, self.scorer.operators))
 
 
+def search_by(explore: Callable[[Search], str | None]) -> Callable[..., Outcome]:
+    """A method for `optimize`."""
+    return lambda scorer, train, validation, folder: Search(scorer, train, validation).run(explore)
+
+
+def first_answers(grammar: Grammar) -> list[str]:
+    """The workflows of one line, and those that were given whole."""
+    firsts = grammar.expand("<first>") if "first" in grammar.rules else []
+    return list(dict.fromkeys([*(assemble([first]) for first in firsts), *grammar.given]))
+
+
 def rounds(scorer: Scorer) -> Iterator[int]:
     """The rounds of a search. With `rounds=none` the budget ends them, or else ten in a row that add no call."""
-    settings = scorer.settings
-    if settings.rounds:
-        yield from range(settings.rounds)
-        return
-    idle = 0
-    for number in itertools.count():
+    most, idle = scorer.settings.rounds, 0
+    for number in range(most) if most else itertools.count():
         before = calls_spent(scorer)
         yield number
         idle = idle + 1 if calls_spent(scorer) == before else 0
-        if idle == IDLE_ROUNDS:
+        if idle == IDLE_ROUNDS and not most:
             return
 
 
 def rounds_ended(scorer: Scorer) -> str:
-    return ALL_ROUNDS if scorer.settings.rounds else f"{IDLE_ROUNDS} rounds added no call"
+    return "all rounds were run" if scorer.settings.rounds else f"{IDLE_ROUNDS} rounds added no call"
 
 
 def selection_probabilities(scores: Sequence[float], alpha: float = 0.4, mix: float = 0.2) -> list[float]:
