@@ -4,12 +4,12 @@ import argparse
 import sys
 import textwrap
 from collections.abc import Sequence
-from dataclasses import Field, fields
+from dataclasses import Field
 from typing import Any
 
 from .errors import ScoreFlowError
 from .progress import printable, say
-from .settings import Settings, suggest
+from .settings import SPECS, Settings, suggest
 
 COMMANDS = {
     "course": "run lessons through papermill, and gather their results in one page",
@@ -39,7 +39,6 @@ EXAMPLES = {
     "export": "outputs/mine exported",
     "settings": "--profile gpu",
 }
-MAIN_SETTINGS = "profile tasks seed out executor base_url score_table objective loss k iterations budget".split()
 # The commands that take settings, and the ones that their --help shows.
 SHOWN = {
     "course": "profile seed out executor base_url".split(),
@@ -67,29 +66,28 @@ def build_parser() -> argparse.ArgumentParser:
         )
         for name, text in COMMANDS.items()
     }
-    commands["course"].add_argument("lessons", nargs="*", metavar="LESSON", help="a number or a name; by default all")
-    commands["course"].add_argument("--export", metavar="FOLDER", help="write a handout there, without solutions")
-    commands["doctor"].add_argument("--full", action="store_true", help="also try the largest pass and a short run")
-    commands["grade"].add_argument("folder", metavar="FOLDER", help="every notebook in it and below it is graded")
-    commands["grade"].add_argument("--out", metavar="FILE", help="by default grades.csv in FOLDER")
-    commands["evaluate"].add_argument(
-        "workflow", metavar="WORKFLOW", help="a .py file, a baseline such as cot, or a run"
-    )
-    for name in ("optimize", "sweep"):
-        commands[name].add_argument("method", metavar="METHOD", help=METHOD)
-    for name in ("room", "optimize", "sweep", "evaluate"):
-        commands[name].add_argument("--dry-run", action="store_true", help="show the tasks and the cost; spend nothing")
-    for name in ("optimize", "sweep", "evaluate"):
-        commands[name].add_argument("--again", action="store_true", help="run anew, even if it has already finished")
-    for name in ("inspect", "export"):
-        commands[name].add_argument("run", metavar="RUN", help="a run folder")
-    commands["solve"].add_argument("run", metavar="RUN", help="a run folder, or an export")
-    commands["solve"].add_argument("asked", metavar="QUESTION", help="a question, or a file of questions")
-    commands["solve"].add_argument("--family", help="math, qa or code; by default the run's, or else a guess")
-    commands["compare"].add_argument("runs", nargs="+", metavar="RUN", help="run folders; the first is the reference")
-    commands["compare"].add_argument("--common", action="store_true", help="use only the tasks that all runs share")
-    commands["inspect"].add_argument("task_id", nargs="?", metavar="TASK_ID")
-    commands["export"].add_argument("folder", metavar="FOLDER", help="a new or empty folder")
+
+    def add(names: str, argument: str, text: str, **how: Any) -> None:
+        for name in names.split():
+            commands[name].add_argument(argument, help=text, **how)
+
+    add("course", "lessons", "a number or a name; by default all", nargs="*", metavar="LESSON")
+    add("course", "--export", "write a handout there, without solutions", metavar="FOLDER")
+    add("doctor", "--full", "also try the largest pass and a short run", action="store_true")
+    add("grade", "folder", "every notebook in it and below it is graded", metavar="FOLDER")
+    add("grade inspect", "--out", "the file to write; by default it goes into the folder", metavar="FILE")
+    add("evaluate", "workflow", "a .py file, a baseline such as cot, or a run", metavar="WORKFLOW")
+    add("optimize sweep", "method", METHOD, metavar="METHOD")
+    add("room optimize sweep evaluate", "--dry-run", "show the tasks and the cost; spend nothing", action="store_true")
+    add("optimize sweep evaluate", "--again", "run anew, even if it has already finished", action="store_true")
+    add("inspect export", "run", "a run folder", metavar="RUN")
+    add("solve", "run", "a run folder, or an export", metavar="RUN")
+    add("solve", "asked", "a question, or a file of questions", metavar="QUESTION")
+    add("solve", "--family", "math, qa or code; by default the run's, or else a guess")
+    add("compare", "runs", "run folders, or folders of them; the first run is the reference", nargs="+", metavar="RUN")
+    add("compare", "--common", "take equal ids for equal tasks, where a run stored no more", action="store_true")
+    add("inspect", "task_id", "print this task, and write no page", nargs="?", metavar="TASK_ID")
+    add("export", "folder", "a new or empty folder", metavar="FOLDER")
     for name in SHOWN:
         add_settings(commands[name], name)
     return parser
@@ -98,21 +96,15 @@ def build_parser() -> argparse.ArgumentParser:
 def add_settings(command: argparse.ArgumentParser, name: str) -> None:
     """The defaults that it shows are the cpu profile's, since finding this machine's profile can take seconds."""
     defaults = None if name == "solve" else Settings.create(profile="cpu")
-    title = (
-        "settings (with the cpu profile's defaults on the starter set)"
-        if defaults
-        else "settings (by default the run's)"
-    )
-    group = command.add_argument_group(title)
+    whose = "the cpu profile's, on the starter set" if defaults else "the run's"
+    group = command.add_argument_group(f"settings (the defaults are {whose})")
     command.epilog = "Every other setting is a flag too. `scoreflow-lite settings` lists them."
-    for spec in fields(Settings):
+    for spec in SPECS.values():
         text = meaning(spec, defaults).replace("%", "%%") if spec.name in SHOWN[name] else argparse.SUPPRESS
         if (name, spec.name) == ("solve", "out"):
             text = "for a file of questions, a new CSV file for the answers"
-        if spec.type is bool:
-            group.add_argument(flag(spec.name), help=text, metavar="BOOL", nargs="?", const="true")
-        else:
-            group.add_argument(flag(spec.name), help=text, metavar="X")
+        how: Any = dict(metavar="BOOL", nargs="?", const="true") if spec.type is bool else dict(metavar="X")
+        group.add_argument(flag(spec.name), help=text, **how)
 
 
 def flag(setting: str) -> str:
@@ -130,7 +122,7 @@ def meaning(spec: Field[Any], defaults: Settings | None) -> str:
 
 def list_settings(defaults: Settings) -> str:
     lines = [f"The settings, with the defaults of the profile {defaults.profile} on the tasks '{defaults.tasks}':"]
-    for spec in fields(Settings):
+    for spec in SPECS.values():
         line = f"  {flag(spec.name):<24} {meaning(spec, defaults)}"
         lines.append(textwrap.fill(line, 100, subsequent_indent=" " * 27, break_on_hyphens=False))
     return "\n".join(lines)
@@ -140,11 +132,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     args, unknown = parser.parse_known_args(argv)
     if unknown:
-        flags = [flag(spec.name) for spec in fields(Settings)] + ["--dry-run", "--again"]
+        flags = [*map(flag, SPECS), "--dry-run", "--again"]
         parser.error(printable(f"unknown argument {unknown[0]}.{suggest(unknown[0], flags)}"))
-    options: dict[str, Any] = {
-        spec.name: value for spec in fields(Settings) if (value := getattr(args, spec.name, None)) is not None
-    }
+    options = {name: value for name, value in vars(args).items() if name in SPECS and value is not None}
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows console cannot show all that a model writes
     try:

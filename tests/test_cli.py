@@ -23,13 +23,13 @@ LAYERS = [
     "runs",
     "rivals trl_trainer",
     "warm_start",
-    "scoreflow generator pairs loss train",
+    "scoreflow generator train",
     "processes",
     "scoring stats",
     "workflows",
     "tasks grading executors",
     "models",
-    "sandbox settings profiles storage progress errors",
+    "sandbox settings profiles score_tables storage progress errors pairs loss",
 ]
 
 
@@ -51,6 +51,10 @@ def test_imports_run_downwards():
     assert ("commands", "scoring") in inner
     assert not {part for pair in inner for part in pair} - set(depth), "give each new module its place in LAYERS"
     assert not [(part, target) for part, target in inner if depth[target] < depth[part]]
+
+
+def test_only_the_command_line_imports_the_course():
+    assert {part for part, name in imports() if name.startswith("scoreflow_lite.course")} == {"course", "terminal"}
 
 
 def test_only_the_trainer_for_trls_users_imports_trl():

@@ -13,7 +13,7 @@ from scoreflow_lite.cli import main
 from scoreflow_lite.commands import transfer
 from scoreflow_lite.course.plots import comparisons, searches
 from scoreflow_lite.reports.comparison import compare, labels, pareto_front
-from scoreflow_lite.reports.tables import describe_run
+from scoreflow_lite.reports.summary import describe_run
 from scoreflow_lite.rivals.baselines import BASELINES, baseline
 from scoreflow_lite.workflows import prompts
 
@@ -59,7 +59,7 @@ def test_each_seed_is_shown_and_pooled_and_a_budget_does_not_split_a_method(opti
 def test_variants_are_labelled_by_the_settings_that_differ(options):
     runs = [optimize("judgeflow", blame=blame, **options) for blame in ("judge", "random")]
     runs.append(optimize("aflow", operators="custom", **options))
-    assert labels(runs) == ["judgeflow", "judgeflow (blame=random)", "aflow (operators=custom)"]
+    assert labels(runs) == ["judgeflow (blame=judge)", "judgeflow (blame=random)", "aflow (operators=custom)"]
     own = [evaluate(f"def workflow():\n    return custom('{text}')", **options) for text in "ab"]
     assert len({row["method"] for row in compare(own).rows}) == 2
 
@@ -87,15 +87,6 @@ def rewritten(run, **changes):
     return open_run(run.folder)
 
 
-def as_released(run):
-    """As results version 2 stored it."""
-    rows = [{name: row[name] for name in row if not name.endswith(("hash", "metric"))} for row in run.results]
-    (run.folder / "results.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    del run.summary["grader"]
-    return rewritten(run, results_version=2)
-
-
-@pytest.mark.parametrize("stored", [lambda run: run, as_released], ids=["new", "released"])
 @pytest.mark.parametrize(
     ("change", "named"),
     [
@@ -104,8 +95,8 @@ def as_released(run):
         ({"grader": lambda task, output: 1}, "another grader"),
     ],
 )
-def test_runs_that_were_graded_differently_get_no_verdict(change, named, stored, options):
-    table = compare([stored(evaluate("cot", **options)), stored(evaluate("cot", **options | change))])
+def test_runs_that_were_graded_differently_get_no_verdict(change, named, options):
+    table = compare(evaluate("cot", **options), evaluate("cot", **options | change))
     assert (table.rows[1]["against the first"], table.rows[1]["verdict"]) == ("", "no verdict")
     assert named in table.notes[1] and table.notes[1].count("another") == 1
 
@@ -117,15 +108,20 @@ def test_results_versions_are_neither_paired_nor_pooled(options):
     assert "another results version (1, not" in table.notes[1]
 
 
-def test_released_runs_pair_by_their_traces_or_by_a_benchmarks_ids_and_else_need_vouching_for(options):
-    runs = [as_released(evaluate("io", **options)), as_released(evaluate("cot", **options | {"tasks": TASKS[:8]}))]
-    assert compare(runs).rows[1]["verdict"] == "worse"
-    (runs[0].folder / "traces.jsonl").unlink()
-    with pytest.raises(ScoreFlowError, match="too old"):
-        compare(runs)
-    assert compare(runs, common=True).rows[1]["verdict"] == "worse"
-    on_a_benchmark = [rewritten(run, settings=run.summary["settings"] | {"tasks": "gsm8k"}) for run in runs]
-    assert compare(on_a_benchmark).rows[1]["verdict"] == "worse"
+def test_runs_that_stored_only_ids_need_vouching_for(options):
+    runs = [evaluate("io", **options), evaluate("cot", **options | {"tasks": TASKS[:8]})]
+    rows = [row | {"problem_hash": None, "key_hash": None, "metric": None} for row in runs[0].results]
+    (runs[0].folder / "results.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    with pytest.raises(ScoreFlowError, match="only their ids"):
+        compare(runs[0].folder, runs[1])
+    assert compare(runs[0].folder, runs[1], common=True).rows[1]["verdict"] == "worse"
+
+
+def test_runs_may_be_given_apart_as_folders_or_as_a_folder_of_them(options, tmp_path):
+    a, b = (evaluate(name, out=tmp_path / "runs" / name, **options) for name in ("cot", "io"))
+    assert compare([a, b]) == compare(a, b) == compare(str(a.folder), b.folder) == compare(tmp_path / "runs")
+    with pytest.raises(ScoreFlowError, match="not a run folder"):
+        compare(tmp_path)
 
 
 def test_the_command_fits_a_terminal_drops_zeros_and_keeps_an_unknown_price_unknown(options, capsys):
@@ -137,7 +133,7 @@ def test_the_command_fits_a_terminal_drops_zeros_and_keeps_an_unknown_price_unkn
     long = options | {"executor": "a/model/with/a/long/name/" * 2}
     runs = [optimize("fixed", seed=seed, **each) for seed in (0, 1) for each in (options, long)]
     wide = repr(compare(runs))
-    assert "dollars to optimize" in wide and "| fixed #1 | pooled |" in wide and long["executor"] in wide
+    assert "dollars to optimize" in wide and re.search(r"\| fixed #1 +\| pooled \|", wide) and long["executor"] in wide
     assert max(map(len, (shown + wide).splitlines())) <= 100
 
 

@@ -54,6 +54,20 @@ def test_a_cut_reply_and_missing_traces_are_explained(capsys):
     assert "has no traces" in capsys.readouterr().out and "has no traces" in inspect(run).path.read_text("utf-8")
 
 
+def test_the_page_goes_where_out_says_and_replaces_no_file_of_yours(run, tmp_path, capsys):
+    (tmp_path / "mine.html").write_text("mine")
+    for out, written in [("new.html", "new.html"), ("pages", "pages/inspect.html"), ("mine.html", "mine-2.html")]:
+        assert main(["inspect", str(run.folder), "--out", str(tmp_path / out)]) == 0
+        assert written in capsys.readouterr().out and "Inspect a run" in (tmp_path / written).read_text("utf-8")
+    assert (tmp_path / "mine.html").read_text() == "mine" and not (run.folder / "inspect.html").exists()
+
+
+def test_the_page_says_why_the_side_before_is_empty(run):
+    assert "no start_traces" not in inspect(run).path.read_text("utf-8")
+    (run.folder / "start_traces.jsonl").unlink()
+    assert "no start_traces" in inspect(run).path.read_text("utf-8")
+
+
 def test_a_tables_cells_stay_text():
     table = Table([{"text": text} for text in (MARKUP, "*a* `b` a\\|b", "=1+1", "-0.5", "snake_case 2 * 3")])
     assert [line.strip("| ") for line in repr(table).splitlines()[2:]] == [

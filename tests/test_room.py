@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 from scripted import plant_table
-from scripted_server import ScriptedServer
-from sklearn.kernel_ridge import KernelRidge
+from scripted_server import Response, ScriptedServer
+from sklearn.linear_model import Ridge
 
 from scoreflow_lite import Task, optimize, room
 from scoreflow_lite.cli import main
@@ -52,7 +52,7 @@ def test_a_task_is_chosen_for_by_a_model_that_never_saw_its_group():
     grades, features, groups = rng.random((4, 30, 2)), rng.random((30, 8)), rng.choice(LETTERS[:7], 30)
     scores, expected = grades.mean(2).T, np.zeros(30)
     for own in (groups == group for group in set(groups)):
-        model = KernelRidge(kernel="poly", degree=1, gamma=1, coef0=1).fit(features[~own], scores[~own])
+        model = Ridge().fit(features[~own], scores[~own])
         expected[own] = scores[own, model.predict(features[own]).argmax(1)]
     assert room_by_reading(grades, list(groups), features @ features.T).chosen == pytest.approx(expected)
 
@@ -90,6 +90,28 @@ def test_a_few_tasks_and_one_repeat_ask_for_more():
     with ScriptedServer(by_kind) as server:
         found = room(tasks=TASKS, base_url=server.url, operators="custom", n_train=1, repeats=1)
     assert found.by_trying is None and repr(found).splitlines()[-1].startswith("Bring more tasks")
+
+
+def cut(messages):
+    return Response(200, {"choices": [{"message": {"content": "Let me see"}, "finish_reason": "length"}]})
+
+
+def only_reasoning_is_cut(messages):
+    return cut(messages) if messages[-1]["content"].endswith(prompts.STEPS) else "Answer: 7"
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (cut, "cut at reply_tokens"),
+        (only_reasoning_is_cut, "cut at reply_tokens"),
+        (lambda _: "Answer: 0", "hardly any"),
+    ],
+)
+def test_scores_that_say_nothing_of_the_workflows_give_no_advice(reply, cause):
+    with ScriptedServer(reply) as server:
+        found = room(tasks=TASKS, base_url=server.url, operators="custom", n_train=24)
+    assert found.verdict == "not measured" and cause in repr(found) and "Use the fixed" not in repr(found)
 
 
 def test_on_the_score_table_the_rival_is_the_best_of_the_whole_menu(monkeypatch, capsys):

@@ -28,15 +28,16 @@ def test_the_table_names_what_follows_from_the_swept_setting():
     ours, theirs = (sweep(method, seed=[0, 1], score_table=True) for method in ("fixed", "random"))
     table = summary_table([*map(as_if, ours), *(as_if(run, objective="ppo") for run in theirs)])
     rates = [as_if(ours[0], objective=name).settings.learning_rate for name in ("score_dpo", "ppo")]
-    assert [row["method"] for row in table.rows] == ["Score-DPO", "PPO"]
-    assert f"learning_rate differs too: it is {rates[0]} for Score-DPO, {rates[1]} for PPO" in repr(table)
+    assert [row["method"] for row in table.rows] == ["scoreflow (objective=score_dpo)", "scoreflow (objective=ppo)"]
+    assert f"learning_rate differs too: it is {rates[0]} for scoreflow (objective=score_dpo), {rates[1]}" in str(
+        table.notes
+    )
+    assert "| objective=ppo " in repr(table) and "fresh samples" in repr(table)
     table = summary_table([*map(as_if, ours), *(as_if(run, objective="sft") for run in theirs)])
     assert "fresh samples" not in repr(table)
-    table = summary_table([*map(as_if, ours), *(as_if(run, objective="grpo") for run in theirs)])
-    assert "Only fresh samples train GRPO" in repr(table)
     table = summary_table([*map(as_if, ours), *(as_if(run, loss="mine.py:ipo") for run in theirs)])
-    assert [row["method"] for row in table.rows] == ["Score-DPO", "mine.py:ipo"]
-    assert "mine.py:ipo inherits these from Score-DPO" in table.notes[-1] and "alpha=3" in table.notes[-1]
+    assert [row["method"] for row in table.rows] == ["scoreflow", "scoreflow (loss=mine.py:ipo)"]
+    assert "ipo) inherits these" in table.notes[-2] and "alpha=3" in table.notes[-2]
     assert max(map(len, repr(table).splitlines())) <= 100
 
 
@@ -44,7 +45,7 @@ def test_the_figures_draw_the_paired_difference_and_the_mean_curve(tiny_llama):
     options = dict(score_table=True, generator=tiny_llama, warm_start_steps=0, test_temperature=1)
     runs = sweep("scoreflow", seed=[0, 1], objective=["score_dpo", "dpo"], **options)
     scores, leads = plot_differences(runs).axes
-    assert scores.get_yticklabels()[1].get_text().startswith("DPO")
+    assert scores.get_yticklabels()[1].get_text().startswith("scoreflow (objective=dpo)")
     lead, bounds = pooled(variants(runs)[1]).lead()
     assert leads.lines[0].get_xdata()[0] == lead and tuple(leads.collections[0].get_segments()[0][:, 0]) == bounds
     first, second, mean, *_ = plot_curves(runs).axes[0].lines
@@ -65,7 +66,7 @@ def test_a_second_sweep_replaces_its_own_files_and_never_an_edited_one(tmp_path,
         assert main([*command, "0,1,2"]) == 0
     assert {path.name for path in out.glob("[!.]*.*")} == names | {"sweep-2.csv", "curves-2.pdf"}
     assert (out / "sweep.csv").read_text() == (out / "curves.pdf").read_text() == "mine"
-    assert (out / "sweep.png").read_bytes() != drawn and "fixed (replay),2," in (out / "sweep-2.csv").read_text("utf-8")
+    assert (out / "sweep.png").read_bytes() != drawn and "fixed,2," in (out / "sweep-2.csv").read_text("utf-8")
     assert "Left as you edited them: sweep.csv, curves.pdf." in capsys.readouterr().out
 
 

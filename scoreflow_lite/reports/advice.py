@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..rivals.blocks import blocks_of
-from ..rivals.room import Gain, room_by_reading, room_by_trying, verdict
-from ..rivals.router import features_of, first_answers
-from ..scoring import Grader, family_of, open_scorer
+from ..rivals.room import WORTH_TRAINING, Gain, room_by_reading, room_by_trying, verdict
+from ..rivals.router import features_of
+from ..rivals.search import first_answers
+from ..scoring import Grader, Scored, family_of, open_scorer
 from ..settings import Settings
 from ..stats import FEWEST_GROUPS
 from ..tasks import Task
@@ -22,6 +23,7 @@ SENTENCES = {
     "train": "Train a generator: a task's text tells which workflow suits it.",
     "fixed": "Use the fixed workflow {best}: choosing for each task shows no gain that is worth training for.",
     "more tasks": "Bring more tasks, and raise n_train: {tasks} cannot tell whether a generator would beat {best}.",
+    "not measured": "These scores cannot tell what suits a task: {fault}.",
 }
 
 
@@ -35,10 +37,12 @@ class Room:
     by_trying: Gain | None
     by_reading: Gain
     replayed: bool
+    fault: str = ""  # why the scores say nothing of the workflows
 
     @property
     def verdict(self) -> str:
-        return verdict(self.by_trying, self.by_reading)
+        found = verdict(self.by_trying, self.by_reading)
+        return "not measured" if self.fault and found != "train" else found
 
     @property
     def best(self) -> str:
@@ -55,7 +59,8 @@ class Room:
             row: dict[str, Any] = {"kind": kind, "tasks": len(places)}
             for number, score in enumerate(self.grades[:, places].mean((1, 2)), start=1):
                 row[f"#{number}"] = f"{score:.2f}"
-            rows.append(row | {"room by reading": shown(self.by_reading.among(places))})
+            among = Gain(*(values[places] for values in vars(self.by_reading).values()))
+            rows.append(row | {"room by reading": shown(among)})
         return Table(rows)
 
     def __repr__(self) -> str:
@@ -73,7 +78,7 @@ class Room:
                 "The room over one workflow for all, with its 95% interval:\n"
                 f"  choosing by trying each workflow on the task: {trying}\n"
                 f"  choosing by reading the task, as a generator must: {shown(self.by_reading)}",
-                SENTENCES[self.verdict].format(best=best, tasks=len(self.tasks)),
+                SENTENCES[self.verdict].format(best=best, tasks=len(self.tasks), fault=self.fault),
             ]
         )
 
@@ -97,15 +102,27 @@ def room(
     scorer = open_scorer(settings, family_of(tasks), grader, extra_operators)
     grammar = scorer.grammar
 
-    def grades_of(workflows: list[str]) -> np.ndarray:
-        scored = scorer.score([(workflow, task) for workflow in workflows for task in train])
-        less_the_price = [np.array(each.grades) + (scorer.value(each) - each.score) for each in scored]
-        return np.reshape(less_the_price, (len(workflows), len(train), -1))
-
     firsts = first_answers(grammar)
     on_offer = grammar.expand("<workflow>") if settings.score_table else firsts  # a replay is free
-    grades, groups, words = grades_of(on_offer), [task.group for task in train], features_of(train)
+    scored = scorer.score([(workflow, task) for workflow in on_offer for task in train])
+    less_the_price = [np.array(each.grades) + (scorer.value(each) - each.score) for each in scored]
+    grades = np.reshape(less_the_price, (len(on_offer), len(train), -1))
+    groups, words = [task.group for task in train], features_of(train)
     by_reading = room_by_reading(grades, groups, (words @ words.T).toarray())
     listed = list(dict.fromkeys([*firsts, on_offer[grades.mean((1, 2)).argmax()]]))
     their_grades = grades[[on_offer.index(workflow) for workflow in listed]]
-    return Room(listed, train, their_grades, room_by_trying(grades, groups), by_reading, settings.score_table)
+    by_trying = room_by_trying(grades, groups)
+    return Room(listed, train, their_grades, by_trying, by_reading, settings.score_table, fault_in(scored, settings))
+
+
+def fault_in(scored: list[Scored], settings: Settings) -> str:
+    """Workflows that cannot finish, or that hardly ever score, are level whatever would suit the tasks."""
+    for workflow in dict.fromkeys(each.workflow for each in scored):
+        traces = [trace for each in scored if each.workflow == workflow for trace in each.traces]
+        if np.mean([any(reply.cut for reply in trace.replies) for trace in traces]) > 0.5:
+            return f"most replies of a workflow were cut at reply_tokens = {settings.reply_tokens}. Raise that"
+        if len(errors := [trace.error for trace in traces if trace.error]) > len(traces) / 2:
+            return f"most runs of a workflow failed. {errors[0]}"
+    if np.mean([each.score for each in scored]) < WORTH_TRAINING / 2:
+        return "hardly any answer was right. To see why, run `evaluate cot` and then `inspect`"
+    return ""

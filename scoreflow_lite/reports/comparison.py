@@ -1,28 +1,29 @@
 """Finished runs side by side: test scores, paired differences from the first, and what each cost."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from ..errors import ScoreFlowError
 from ..executors.meter import RECORDED
-from ..runs.damage import Row
-from ..runs.folder import Run
+from ..runs.folder import Run, open_run
 from ..runs.identity import FREE_SETTINGS
 from ..runs.own_code import OWN_FUNCTIONS
-from ..runs.upgrade import results_version
-from ..settings import Settings
+from ..settings import SPECS
 from ..stats import interval, paired_interval, verdict
-from .pairing import Graded, graded, grading_differences, shared_tasks
-from .tables import Report, dollars, what_cut_means, with_interval
+from .summary import what_cut_means
+from .tables import Report, dollars, with_interval
 
-UNLABELLED = (*FREE_SETTINGS, "seed", "base_url", "optimizer_base_url", "split", "score_table")
+UNLABELLED = {*FREE_SETTINGS, "seed", "base_url", "optimizer_base_url", "split", "score_table"}
 # A difference in one of these is worth naming between methods too.
-CONDITIONS = ("executor", "executor_temperature", "reply_tokens", "operators", "token_price")
+CONDITIONS = ("executor", "executor_temperature", "reply_tokens", "operators", "token_price", *OWN_FUNCTIONS)
 OTHER_TASKS = "set of tasks"
 
-Result = Row  # a line of results.jsonl, with its run's seed
+Given = Run | str | os.PathLike[str]
+Result = dict[str, Any]  # a line of results.jsonl, with its run's seed
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,6 @@ class Entry:
         scores, groups, seeds = ([result[name] for result in self.results] for name in ("score", "group", "seed"))
         return interval(scores, groups, seeds=seeds)
 
-    @property
-    def cut_replies(self) -> int:
-        return sum(run.summary["cut_replies"] for run in self.runs)
-
     def lead(self) -> tuple[float, tuple[float, float]]:
         """Its mean score less the reference's, and the interval of that."""
         own, other = ([pair[side]["score"] for pair in self.pairs] for side in (0, 1))
@@ -62,12 +59,120 @@ class Entry:
         return mean_if_known([run.summary["cost"]["optimization"][name] for run in self.runs])
 
 
-def compare(runs: Sequence[Run], common: bool = False) -> Report:
+def mean_if_known(values: Sequence[Any]) -> float | None:
+    return None if None in values else fmean(values)
+
+
+def variants(runs: Sequence[Run], common: bool = False) -> list[list[Entry]]:
+    """For each variant, an entry a seed. Runs are paired only within a seed, and only if they were graded alike."""
+    if not runs:
+        raise ScoreFlowError("There is no run to compare.")
+    runs = list({run.folder.resolve(): run for run in runs}.values())
+    names = labels(runs)
+    found: dict[str, list[Entry]] = {label: [] for label in names}
+    for seed in sorted({run.settings.seed for run in runs}):
+        of_seed = {label: run for label, run in zip(names, runs) if run.settings.seed == seed}
+        for entry in entries_of_seed(of_seed, names[0], common):
+            found[entry.label].append(entry)
+    return list(found.values())
+
+
+def pooled(seeds: Sequence[Entry]) -> Entry:
+    """A wording that comes up under several seeds stays one group, so pooling does not count it as fresh evidence."""
+    runs, results, pairs, differs = (
+        [item for entry in seeds for item in getattr(entry, name)] for name in ("runs", "results", "pairs", "differs")
+    )
+    return Entry(seeds[0].label, runs, results, [] if differs else pairs, list(dict.fromkeys(differs)))
+
+
+def entries_of_seed(runs: dict[str, Run], reference: str, common: bool) -> Iterator[Entry]:
+    rows = {label: {r["task_id"]: r | {"seed": run.settings.seed} for r in run.results} for label, run in runs.items()}
+    first = reference if reference in runs else next(iter(runs))
+    shared = {label: shared_tasks(runs[first], run, rows[first], rows[label], common) for label, run in runs.items()}
+    tasks = [task for task in rows[first] if all(task in ids for ids in shared.values() if ids)]
+    if not tasks:
+        raise ScoreFlowError("No task is common to all of these runs. Compare them two at a time.")
+    for label, run in runs.items():
+        if not shared[label]:
+            yield Entry(label, [run], list(rows[label].values()), [], [OTHER_TASKS])
+            continue
+        pairs = [(rows[label][task], rows[first][task]) for task in tasks] if first == reference != label else []
+        differs = grading_differences(run, runs[first], pairs) if pairs else []
+        yield Entry(label, [run], [rows[label][task] for task in tasks], [] if differs else pairs, differs)
+
+
+def shared_tasks(a: Run, b: Run, ours: dict[str, Result], theirs: dict[str, Result], common: bool) -> set[str]:
+    """The ids that stand for the same problem in both runs."""
+    ids = ours.keys() & theirs.keys()
+    if a.summary["test_tasks"] == b.summary["test_tasks"]:
+        return ids
+    draws = {(run.settings.difficulty, run.settings.shared_seed) for run in (a, b)}
+    if "starter" in a.settings.tasks.lower().replace(":", ",").split(",") and len(draws) > 1:
+        return set()  # another draw of the starter set, whose few equal tasks are chance
+    if all(rows[task].get("problem_hash") for rows in (ours, theirs) for task in ids):
+        return {task for task in ids if ours[task]["problem_hash"] == theirs[task]["problem_hash"]}
+    if not common:
+        raise ScoreFlowError(
+            f"{a.folder} and {b.folder} were scored on different tasks, and one has stored only their ids. "
+            "If an id stands for the same task in both, add --common (common=True)."
+        )
+    return ids
+
+
+def grading_differences(run: Run, first: Run, pairs: Sequence[tuple[Result, Result]]) -> list[str]:
+    """What would give the same replies other scores."""
+
+    def changed(name: str) -> list[tuple[str, str]]:
+        return [(a[name], b[name]) for a, b in pairs if a.get(name) and b.get(name) and a[name] != b[name]]
+
+    own, other = (each.summary["results_version"] for each in (run, first))
+    found = [f"results version ({own}, not {other})"] if own != other else []
+    if run.summary["grader"] != first.summary["grader"]:
+        found.append("grader")
+    if keys := changed("key_hash"):
+        found.append(f"answer key (on {len(keys):,} of {len(pairs):,} tasks)")
+    # Without each task's own metric, the setting is all there is to go by.
+    named = run.settings.metric or "the default", first.settings.metric or "the default"
+    metrics = changed("metric") if pairs[0][0].get("metric") and pairs[0][1].get("metric") else [named]
+    return found + [f"metric ({a}, not {b})" for a, b in metrics[:1] if a != b]
+
+
+def labels(runs: Sequence[Run]) -> list[str]:
+    """The method, and what tells a run from the others. Runs of one name and of different seeds are pooled."""
+    settings = [(run.summary["method"], asdict(run.settings), chosen_in(run)) for run in runs]
+    names = []
+    for run, (method, own, chosen) in zip(runs, settings):
+        named = {name for each, _, theirs in settings if each == method for name in theirs} - UNLABELLED
+        marks = ["replay"] if is_replay(run) and not all(map(is_replay, runs)) else []
+        for name in (name for name in own if name in chosen & named or (name in named and own[name] is not None)):
+            others = [other for each, other, _ in settings if each == method or (name in chosen and name in CONDITIONS)]
+            # A budget is often copied from another method's run, so it differs between the seeds of one variant.
+            if any(other[name] != own[name] for other in others if name != "budget" or other["seed"] == own["seed"]):
+                marks.append(f"{name}={own[name]}")
+        if len({each.summary["results_version"] for each in runs}) > 1:
+            marks.append(f"version {run.summary['results_version']}")
+        names.append(method + (f" ({', '.join(marks)})" if marks else ""))
+    codes = [(name, run.summary["own_code"][:6]) for name, run in zip(names, runs)]  # one name, but edited in between
+    names = [" code ".join(key) if key[1] and codes.count(key) < names.count(key[0]) else key[0] for key in codes]
+    keys = [(name, run.settings.seed) for name, run in zip(names, runs)]
+    return [f"{key[0]} in {run.folder.as_posix()}" if keys.count(key) > 1 else key[0] for key, run in zip(keys, runs)]
+
+
+def chosen_in(run: Run) -> set[str]:
+    """The settings that are not at their defaults."""
+    return {name for name, value in run.settings.defaults().items() if getattr(run.settings, name) != value}
+
+
+def is_replay(run: Run) -> bool:
+    return run.settings.score_table or RECORDED in run.summary["notes"]
+
+
+def compare(runs: Given | Iterable[Given], *more: Given | Iterable[Given], common: bool = False) -> Report:
     """A row a run, and a pooled row for a method with several seeds. The first run's method is the reference.
 
     Runs are compared on the tasks that they share. `common` vouches for the ids of runs that stored no more than ids.
     """
-    found, rows = variants(runs, common), []
+    found, rows = variants(runs_in([runs, *more]), common), []
     for seeds in found:
         if apart := [entry.runs[0].folder for entry in seeds if OTHER_TASKS in entry.differs]:
             raise ScoreFlowError(
@@ -81,34 +186,12 @@ def compare(runs: Sequence[Run], common: bool = False) -> Report:
     return Report(rows, notes=notes_on(found), hidden=("tasks", "seed") if one_seed else ("tasks",))
 
 
-def variants(runs: Sequence[Run], common: bool = False) -> list[list[Entry]]:
-    """For each variant, an entry a seed. Runs are paired only within a seed, and only if they were graded alike."""
-    if not runs:
-        raise ScoreFlowError("There is no run to compare.")
-    runs = list({run.folder.resolve(): run for run in runs}.values())
-    labelled = list(zip(labels(runs), map(graded, runs), strict=True))
-    found: dict[str, list[Entry]] = {label: [] for label, _ in labelled}
-    for seed in sorted({run.settings.seed for run in runs}):
-        of_seed = {label: each for label, each in labelled if each.run.settings.seed == seed}
-        for entry in entries_of_seed(of_seed, labelled[0][0], common):
-            found[entry.label].append(entry)
-    return list(found.values())
-
-
-def entries_of_seed(runs: dict[str, Graded], reference: str, common: bool) -> Iterator[Entry]:
-    first = runs.get(reference) or next(iter(runs.values()))
-    shared = {label: shared_tasks(first, each, common) for label, each in runs.items()}
-    tasks = [task for task in first.results if all(task in ids for ids in shared.values() if ids)]
-    if not tasks:
-        raise ScoreFlowError("No task is common to all of these runs. Compare them two at a time.")
-    for label, each in runs.items():
-        if not shared[label]:
-            yield Entry(label, [each.run], list(each.results.values()), [], [OTHER_TASKS])
-            continue
-        paired = reference in runs and label != reference
-        differs = grading_differences(first, each, tasks) if paired else []
-        pairs = [(each.results[task], first.results[task]) for task in tasks] if paired and not differs else []
-        yield Entry(label, [each.run], [each.results[task] for task in tasks], pairs, differs)
+def runs_in(given: Any) -> list[Run]:
+    """A run, its folder, a folder of such folders, or a list of any of these."""
+    if isinstance(given, str | os.PathLike):
+        inside = sorted(path.parent for path in Path(given).expanduser().glob("[!.]*/summary.json"))
+        return [open_run(folder) for folder in inside or [given]]
+    return [given] if isinstance(given, Run) else [run for each in given for run in runs_in(each)]
 
 
 def notes_on(found: Sequence[Sequence[Entry]]) -> list[str]:
@@ -119,6 +202,8 @@ def notes_on(found: Sequence[Sequence[Entry]]) -> list[str]:
     notes = [f"Each run's score is on {count} tasks."]
     if used != scored:
         notes = [f"Each run's score is on the {count} tasks that the runs share. The largest run has {max(scored):,}."]
+    if all(is_replay(entry.runs[0]) for entry in entries):
+        notes.append("All are replays of scores or replies that we recorded.")
     for seeds in found[1:]:
         label = seeds[0].label
         if differs := pooled(seeds).differs:
@@ -132,53 +217,13 @@ def notes_on(found: Sequence[Sequence[Entry]]) -> list[str]:
 
 def default_differences(runs: dict[str, Run]) -> list[str]:
     """A label leaves out defaults, but those follow the objective, the profile and the tasks, so they can differ."""
-    chosen = {label: (asdict(run.settings), run.settings.defaults()) for label, run in runs.items()}
-    notes = []
-    for name in (spec.name for spec in fields(Settings) if spec.name not in UNLABELLED):
-        if len({own[name] for own, defaults in chosen.values() if own[name] == defaults[name]}) > 1:
-            values = ", ".join(f"{own[name]} for {label}" for label, (own, _) in chosen.items())
-            notes.append(f"The default {name} differs too: it is {values}.")
+    notes, chosen = [], {label: chosen_in(run) for label, run in runs.items()}
+    for name in (name for name in SPECS if name not in UNLABELLED):
+        values = {label: getattr(run.settings, name) for label, run in runs.items() if name not in chosen[label]}
+        if len(set(values.values())) > 1:
+            listed = ", ".join(f"{value} for {label}" for label, value in values.items())
+            notes.append(f"The default {name} differs too: it is {listed}.")
     return notes
-
-
-def labels(runs: Sequence[Run]) -> list[str]:
-    """The method, with each setting that tells a run from the others and is not its profile's default."""
-    chosen = [asdict(run.settings) for run in runs]
-    names = []
-    for run, own in zip(runs, chosen, strict=True):
-        kin = [other for each, other in zip(runs, chosen) if each.summary["method"] == run.summary["method"]]
-        # A budget is often copied from another method's run, so it differs between the seeds of one variant.
-        among = {"budget": [other for other in kin if other["seed"] == own["seed"]]} | dict.fromkeys(CONDITIONS, chosen)
-        defaults = run.settings.defaults()
-        marks = ["replay"] if own["score_table"] or RECORDED in run.summary["notes"] else []
-        marks += [
-            f"{name}={value}"
-            for name, value in own.items()
-            if name not in UNLABELLED and value != defaults[name]
-            if name in OWN_FUNCTIONS or any(other[name] != value for other in among.get(name, kin))
-        ]
-        code = run.summary.get("own_code", "")
-        if code and any(each.summary.get("own_code", "") != code for each in runs if same_names(each, run)):
-            marks.append(f"code {code[:6]}")
-        if len({results_version(each.summary) for each in runs}) > 1:  # so that they are never pooled
-            marks.append(f"version {results_version(run.summary)}")
-        names.append(run.summary["method"] + (f" ({', '.join(marks)})" if marks else ""))
-    keys = [(name, own["seed"]) for name, own in zip(names, chosen, strict=True)]
-    return [f"{key[0]} in {run.folder.as_posix()}" if keys.count(key) > 1 else key[0] for key, run in zip(keys, runs)]
-
-
-def same_names(a: Run, b: Run) -> bool:
-    """Two runs may name the same function of the user's, and have run different versions of it."""
-    names = [[run.summary["method"], *(run.summary["settings"].get(name) for name in OWN_FUNCTIONS)] for run in (a, b)]
-    return names[0] == names[1]
-
-
-def pooled(seeds: Sequence[Entry]) -> Entry:
-    """A wording that comes up under several seeds stays one group, so pooling does not count it as fresh evidence."""
-    runs, results, pairs, differs = (
-        [item for entry in seeds for item in getattr(entry, name)] for name in ("runs", "results", "pairs", "differs")
-    )
-    return Entry(seeds[0].label, runs, results, [] if differs else pairs, list(dict.fromkeys(differs)))
 
 
 def describe(entry: Entry, seed: str) -> dict[str, Any]:
@@ -198,12 +243,8 @@ def describe(entry: Entry, seed: str) -> dict[str, Any]:
         "calls a task": f"{entry.per_task('calls'):.1f}",
         "tokens a task": whole(entry.per_task("tokens")),
         "dollars per 1,000 tasks": dollars(price),
-        "cut replies": entry.cut_replies,
+        "cut replies": sum(run.summary["cut_replies"] for run in entry.runs),
     }
-
-
-def mean_if_known(values: Sequence[Any]) -> float | None:
-    return None if None in values else fmean(values)
 
 
 def whole(value: float | None) -> int | None:

@@ -11,12 +11,10 @@ from typing import Any
 from .. import storage
 from ..errors import ScoreFlowError
 from ..progress import printable
-from ..runs.damage import Damaged, results_of, traces_of
 from ..runs.folder import Run, open_run
 from ..settings import suggest
-from .tables import summary_lines, what_cut_means
+from .summary import summary_lines, what_cut_means
 
-FILE = "inspect.html"
 TEMPLATE = Path(__file__).with_name("inspect_page.html")
 NOT_STORED = "(this run did not store it)"
 REPLAYED = "This run replayed the score table, which holds grades but no prompts or replies."
@@ -24,6 +22,7 @@ NO_TRACES = (
     "This folder has no traces.jsonl, so only scores and workflows can be shown. Traces hold task text, and our "
     "recorded runs come without them. Run the method yourself to see every call."
 )
+NO_START = "This folder has no start_traces.jsonl, so the side before optimizing has only its score and workflow."
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,8 @@ class Page:
         return f'<iframe sandbox="allow-scripts" style="width:100%;height:40rem;border:0" srcdoc="{page}"></iframe>'
 
 
-def inspect(run: Run | str | os.PathLike[str]) -> Page:
-    """Write inspect.html into the run's folder."""
+def inspect(run: Run | str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> Page:
+    """Write inspect.html into the run's folder, or to `out`: an .html file, or a folder for it."""
     run = run if isinstance(run, Run) else open_run(run)
     tasks, notice = tasks_in(run)
     summary = printable("\n".join(summary_lines(run)))
@@ -46,22 +45,23 @@ def inspect(run: Run | str | os.PathLike[str]) -> Page:
     # The page shows all of this as text. Without a "<", none of it can end the element that holds it.
     embedded = json.dumps(data).replace("<", "\\u003c")
     page = TEMPLATE.read_text(encoding="utf-8").replace("DATA_GOES_HERE", embedded)
-    storage.write_bytes(run.folder / FILE, page.encode())
-    return Page(run.folder / FILE)
+    path = Path(os.path.expanduser(out or run.folder))
+    with storage.unedited(path if path.suffix in (".html", ".htm") else path / "inspect.html") as path:
+        storage.write_bytes(path, page.encode())
+    return Page(path)
 
 
 def tasks_in(run: Run) -> tuple[list[dict[str, Any]], str]:
-    """The tasks, and why they have no traces, if they have none."""
-    after: dict[str, Any] = {row["task_id"]: row | {"runs": []} for row in results_of(run, "")}
-    before: dict[str, Any] = {row["task_id"]: row | {"runs": []} for row in results_of(run, "start_")}
-    notice = REPLAYED if run.summary["settings"].get("score_table") else ""
-    if not (run.folder / "traces.jsonl").exists():
-        notice = NO_TRACES
-    for prefix, outcomes in (("", after), ("start_", before)):
+    """The tasks, and why any traces are missing."""
+    after: dict[str, Any] = {row["task_id"]: row | {"runs": []} for row in run.results}
+    before: dict[str, Any] = {row["task_id"]: row | {"runs": []} for row in run.rows("start_results")}
+    notice = NO_START if before and not run.file("start_traces").exists() else ""
+    notice = REPLAYED if run.settings.score_table else notice if run.file("traces").exists() else NO_TRACES
+    for name, outcomes in (("traces", after), ("start_traces", before)):
         try:
-            for trace in traces_of(run, prefix):
+            for trace in run.rows(name):
                 outcomes[trace["task_id"]]["runs"].append(trace)
-        except Damaged as error:  # the scores and workflows can still be shown; a page names no folder of its maker's
+        except ScoreFlowError as error:  # the scores can still be shown; a page names no folder of its maker's
             notice = str(error).removeprefix(f"{run.folder}{os.sep}")
     tasks = []
     for task_id, outcome in after.items():
