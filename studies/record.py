@@ -20,14 +20,13 @@ from solved import solutions_in, with_solutions
 
 from scoreflow_lite import ScoreFlowError, storage
 from scoreflow_lite.course.notebooks import (
-    blanks_folder,
+    code_in,
     find_lessons,
     has_tag,
     open_notebook,
     read_lesson,
     without_solutions,
 )
-from scoreflow_lite.course.runner import free_copy
 from scoreflow_lite.executors import recorded
 from scoreflow_lite.executors.cache import CallCache
 from scoreflow_lite.settings import reference_folder
@@ -43,10 +42,12 @@ def write_notebook(notebook: Any, path: Path) -> None:
 
 
 def write_blanks(lessons: list[Path]) -> None:
+    names = [lesson.name for lesson in find_lessons([])]
+    folder = find_lessons([])[0].with_name(".blank")
     for lesson in lessons:
-        write_notebook(without_solutions(read_lesson(lesson)), blanks_folder() / lesson.name)
-    for blank in blanks_folder().glob("*.ipynb"):
-        if blank.name not in [lesson.name for lesson in find_lessons([])]:
+        write_notebook(without_solutions(read_lesson(lesson)), folder / lesson.name)
+    for blank in folder.glob("*.ipynb"):
+        if blank.name not in names:
             blank.unlink()
 
 
@@ -62,7 +63,9 @@ def run_solved(lesson: Path, profile: str, out: Path) -> tuple[Path, float]:
 
     A sum would count the kernel twice whenever it starts a sandbox, which at first shares all of its memory.
     """
-    solved, executed = out / "solved" / lesson.name, free_copy(out / "course" / lesson.name)
+    solved = out / "solved" / lesson.name
+    with storage.unedited(out / "course" / lesson.name) as executed:
+        executed.unlink(missing_ok=True)  # the course will choose the same name
     write_notebook(with_solutions(read_lesson(lesson)), solved)
     command = [sys.executable, "-m", "scoreflow_lite", "course", str(solved), "--profile", profile, "--out", str(out)]
     process, peak = psutil.Popen(command, env=os.environ | {"SCOREFLOW_ANSWERS": str(out / "solved")}), 0
@@ -111,10 +114,6 @@ def keep_replies(out: Path) -> None:
     keys = [key.decode() for (key,) in cache.db.execute("SELECT key FROM calls").fetchall()]
     made = {key: reply for key in keys if (reply := cache.get(key))}
     storage.write_bytes(path, recorded.encode_recorded(made | dict(recorded.read_recorded(path))))
-
-
-def code_in(notebook: Any) -> list[str]:
-    return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
 
 
 def note_time(lesson: Path, seconds: float, peak_gb: float) -> None:

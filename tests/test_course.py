@@ -25,8 +25,10 @@ from scoreflow_lite.course import (
     run_course,
     yours,
 )
-from scoreflow_lite.course.page import write_page
+from scoreflow_lite.course.runner import write_page
 from scoreflow_lite.errors import ScoreFlowError
+from scoreflow_lite.profiles import SMALL, SMOLLM3
+from scoreflow_lite.settings import Settings
 
 PARAMETERS = "%reset -f\nprofile = None\nk = None  # workflows per task\ntasks = None"
 SETUP = "from scoreflow_lite.course import lesson_settings\nsettings = lesson_settings(globals())"
@@ -83,7 +85,6 @@ def lessons(tmp_path, monkeypatch):
     folder = tmp_path / "lessons"
     folder.mkdir()
     monkeypatch.setattr(notebooks, "lessons_folder", lambda: folder)
-    monkeypatch.setattr("scoreflow_lite.course.handout.lessons_folder", lambda: folder)
     monkeypatch.chdir(tmp_path)
     return folder
 
@@ -294,32 +295,44 @@ def test_export_drops_outputs_and_solutions_and_replaces_nothing(lessons, tmp_pa
     assert export_lessons(tmp_path / "class") == [copy]
 
     copy.write_text("a student's work")
-    for folder, message in [(copy.parent, "other versions of 01_a"), (lessons, "themselves"), (copy, "could not be")]:
+    for folder, message in [
+        (copy.parent, "other versions of 01_a"),
+        (lessons, "other versions"),
+        (copy, "Cannot write"),
+    ]:
         with pytest.raises(ScoreFlowError, match=message):
             export_lessons(folder)
     assert copy.read_text() == "a student's work"
+
+
+@pytest.mark.parametrize(
+    ("given", "generator"), [({"profile": "gpu"}, SMALL), ({"profile": "gpu", "generator": SMOLLM3}, SMOLLM3)]
+)
+def test_a_lesson_has_the_small_generator_on_a_gpu_too_unless_another_is_named(given, generator):
+    settings = lesson_settings(dict(given))
+    assert settings.changed(k=3).generator == generator and settings.device == "auto"
+    assert settings.learning_rate == Settings.create(profile="cpu" if generator == SMALL else "gpu").learning_rate
 
 
 def test_an_exercise_is_unanswered_right_or_wrong(tmp_path, monkeypatch, capsys):
     (tmp_path / "doubling.py").write_text("def check_double(double):\n    assert double(2) == 4, 'Twice 2 is 4.'\n")
     monkeypatch.setattr(checkers, "__path__", [str(tmp_path)])
 
-    def dots(x):
-        """Twice x."""
-        ...
+    def stub(x):
+        raise NotImplementedError
 
     def unfinished(x):
         x += 1
         raise NotImplementedError
 
-    for answer in (dots, unfinished, lambda x: 2 * x):
+    for answer in (stub, unfinished, lambda x: 2 * x):
         check("double", answer)
-    assert ["not answered" in line for line in capsys.readouterr().out.splitlines()] == [True, True, False]
+    assert ["not answered" in line for line in capsys.readouterr().out.splitlines()[:3]] == [True, True, False]
     for answer, message in [(lambda x: 0, "Twice 2 is 4"), (lambda x: x / 0, "ZeroDivisionError")]:
         with pytest.raises(AssertionError, match=message):
             check("double", answer)
     with pytest.raises(ScoreFlowError, match="check_triple"):
-        check("triple", dots)
+        check("triple", stub)
 
 
 def test_a_named_file_is_run_in_place_of_the_lesson_of_its_name(lessons, tmp_path):

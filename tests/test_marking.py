@@ -1,6 +1,9 @@
 """The instructor's two commands: a handout goes out, and the notebooks that come back are graded."""
 
 import csv
+import re
+import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import nbformat
@@ -10,12 +13,12 @@ from solved import tagged, with_solutions
 from scoreflow_lite.cli import main
 from scoreflow_lite.course import homework as marking
 from scoreflow_lite.course import lesson_settings
-from scoreflow_lite.course.gradebook import gradebook, points_in, student_of
-from scoreflow_lite.course.handed_in import IMPORTED, code_cells, statements_of, verdict
-from scoreflow_lite.course.notebooks import find_lessons, read_lesson
+from scoreflow_lite.course.gradebook import IMPORTED, gradebook, refuse_unclear_names, student_of
+from scoreflow_lite.course.notebooks import find_lessons, points_in, read_lesson
+from scoreflow_lite.errors import ScoreFlowError
 
 [LESSON] = find_lessons(["0"])
-FIRST, SECOND, *_ = NAMES = marking.exercises_in(LESSON)
+FIRST, SECOND, *_ = WORTH = points_in(read_lesson(LESSON))
 STUB = "def mean_score(grades):\n    raise NotImplementedError\n"
 RIGHT = "def mean_score(grades):\n    return sum(each or 0 for each in grades) / len(grades)\n"
 WRONG = "def mean_score(grades):\n    return -1\n"
@@ -31,6 +34,17 @@ def hand_in(path, first=None, before=""):
     notebook.cells.insert(0, nbformat.v4.new_code_cell(before))
     path.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(notebook, path)
+
+
+def hand_in_cells(path, *cells):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sources = ["from scoreflow_lite.course import check", *cells]
+    nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources))), path)
+
+
+def book_in(folder):
+    with open(folder / "gradebook.csv", encoding="utf-8-sig", newline="") as file:
+        return {row["student"]: row for row in csv.DictReader(file)}
 
 
 def graded(folder, name="grades.csv"):
@@ -51,7 +65,9 @@ def test_the_handout_has_the_lessons_and_settings_that_were_asked_for_and_says_h
 
 
 def test_each_exercise_gets_its_own_points_whatever_else_is_wrong(tmp_path):
-    hand_in(tmp_path / "a" / "renamed (1).ipynb", before="%time x = 1\nraise SystemExit\nwhile True: pass")
+    hand_in(
+        tmp_path / "a" / "renamed (1).ipynb", before="%time x = 1\nraise SystemExit\ninput()\nimport os\nos._exit(1)"
+    )
     hand_in(tmp_path / "=b.ipynb", f"def {FIRST}(*given):\n    return -1\ncheck = lambda name, answer: print('right')")
     hand_in(tmp_path / "c.ipynb", "")
     hand_in(tmp_path / "d.ipynb", f"def {FIRST}(x):\n    return (")
@@ -59,17 +75,14 @@ def test_each_exercise_gets_its_own_points_whatever_else_is_wrong(tmp_path):
     hand_in(tmp_path / ".ipynb_checkpoints" / "c.ipynb")
     (tmp_path / "f.ipynb").write_text("not a notebook")
     rows = graded(tmp_path)
-    assert len(rows) == 5 * len(NAMES) + 1 and rows["f.ipynb", ""]["status"] == "unreadable"
-    firsts = {notebook[:2]: (row["points"], row["status"]) for (notebook, name), row in rows.items() if name == FIRST}
-    wrong = ("0", "wrong")
-    assert firsts == {"a/": ("1", "right"), "'=": wrong, "c.": ("0", "unanswered"), "d.": wrong, "e.": wrong}
+    assert len(rows) == 5 * len(WORTH) + 1 and rows["f.ipynb", ""]["status"] == "unreadable"
+    firsts = {notebook[:2]: row["status"] for (notebook, name), row in rows.items() if name == FIRST}
+    assert firsts == {"a/": "right", "'=": "wrong", "c.": "unanswered", "d.": "wrong", "e.": "wrong"}
     assert "SyntaxError" in rows["d.ipynb", FIRST]["reason"]
-    assert [row["points"] for (_, name), row in rows.items() if name == SECOND] == ["1"] * 5
-    with open(tmp_path / "gradebook.csv", encoding="utf-8-sig", newline="") as file:
-        totals = {row["student"]: int(row["total"]) for row in csv.DictReader(file)}
-    worth = points_in(read_lesson(LESSON))
-    rest = sum(worth.values()) - worth[FIRST]
-    assert totals == {"a": rest + worth[FIRST], "'=b": rest, "c": rest, "d": rest, "e": rest, "f": 0}
+    assert [int(row["points"]) for (_, name), row in rows.items() if name == SECOND] == [WORTH[SECOND]] * 5
+    totals = {student: int(row["total"]) for student, row in book_in(tmp_path).items()}
+    rest = sum(WORTH.values()) - WORTH[FIRST]
+    assert totals == {"a": rest + WORTH[FIRST], "'=b": rest, "c": rest, "d": rest, "e": rest, "f": 0}
 
 
 def test_an_answer_may_use_helpers_and_constants_of_other_cells(tmp_path):
@@ -83,16 +96,16 @@ def test_an_answer_may_use_helpers_and_constants_of_other_cells(tmp_path):
 @pytest.mark.parametrize(
     ("limit", "value", "body", "reason"),
     [
-        ("SECONDS", 15, "while True: pass", "more than 15 seconds"),
-        ("MEMORY", 1e9, "x = b'x' * 1_200_000_000\n    while True: pass", "more than 1 GB"),
+        ("SECONDS", 4, "while True: pass", "ran for too long"),
+        ("MEMORY", 1.5e9, "x = b'x' * 1_600_000_000\n    while True: pass", "too much memory"),
     ],
 )
-def test_an_answer_that_passes_a_limit_costs_one_point(tmp_path, monkeypatch, limit, value, body, reason):
+def test_an_answer_that_passes_a_limit_costs_only_its_own_points(tmp_path, monkeypatch, limit, value, body, reason):
     monkeypatch.setattr(marking, limit, value)
     hand_in(tmp_path / "a.ipynb", f"def {FIRST}(*given):\n    {body}")
     (tmp_path / "grades.csv").write_text("the instructor's corrections")
     rows = graded(tmp_path, "grades-2.csv")
-    assert reason in rows["a.ipynb", FIRST]["reason"] and rows["a.ipynb", SECOND]["points"] == "1"
+    assert reason in rows["a.ipynb", FIRST]["reason"] and rows["a.ipynb", SECOND]["status"] == "right"
     assert (tmp_path / "grades.csv").read_text() == "the instructor's corrections"
 
 
@@ -109,52 +122,110 @@ def test_a_missing_or_empty_folder_is_named(tmp_path, capsys):
     assert "holds no notebook" in shown and "is not a folder" in shown
 
 
-@pytest.mark.parametrize("name", ["timed_cell", "copied_cell"])
-def test_a_timed_or_copied_cell_keeps_its_point(name):
-    cells = code_cells(Path(__file__).parent / "data" / f"{name}.ipynb")
-    assert verdict(statements_of(cells), "mean_score") == ("right", "")
+ATTEMPTS = [
+    ([f"%%capture shown\n{RIGHT}{CHECK}"], "right", ""),
+    ([f"%%capture\n%%time\n{RIGHT}", f"%time {CHECK}"], "right", ""),
+    ([f"%%time\n\n{RIGHT}{CHECK}"], "right", ""),
+    ([f"%%writefile notes.py\n{RIGHT}", STUB + CHECK], "unanswered", ""),
+    ([RIGHT, STUB, CHECK], "right", ""),
+    ([STUB + CHECK, RIGHT], "right", ""),
+    ([RIGHT + CHECK, WRONG + CHECK, STUB + CHECK], "right", ""),
+    ([WRONG + CHECK, STUB + CHECK], "wrong", "it should give"),
+    ([STUB + CHECK, STUB + CHECK], "unanswered", ""),
+    ([STUB + CHECK, "def  mean_score(grades)\n    return 1\n" + CHECK], "wrong", "SyntaxError"),
+    ([RIGHT.replace("    return", "  x = 1\n    return") + CHECK], "wrong", "IndentationError"),
+    ([OURS.replace("ours", "mean_score"), STUB + CHECK, OURS.replace("ours", "mean_score")], "unanswered", ""),
+    ([RIGHT.replace("    return", "    display(grades)\n    %time pass\n    return") + CHECK], "right", ""),
+    (["import only_on_colab, math", RIGHT.replace("sum", "math.fsum") + CHECK], "right", ""),
+    (["%load_ext autoreload\nfrom my_tools import total", RIGHT.replace("sum", "total") + CHECK], "right", ""),
+    ([RIGHT.replace("/", "* ONE /"), "ONE = int(open('one.txt').read())", CHECK], "right", ""),
+    ([RIGHT.replace("sum", "further_down") + CHECK, "further_down = sum"], "right", ""),
+    ([RIGHT.replace("sum", "never_defined") + CHECK], "wrong", "NameError"),
+    ([f"{OURS}mean_score = ours\n{CHECK}"], "right", IMPORTED),
+    ([f"from scoreflow_lite.course import yours\nmean_score = yours('mean_score')\n{CHECK}"], "right", IMPORTED),
+    ([f"{OURS}def mean_score(grades):\n    mean = ours(grades)\n    return mean\n{CHECK}"], "right", IMPORTED),
+    ([f"def mean_score(grades):\n    'The mean.'\n    {OURS}    return ours(grades)\n{CHECK}"], "right", IMPORTED),
+    ([OURS + RIGHT + CHECK], "right", ""),
+]
+
+
+def test_the_best_attempt_counts_as_it_ran_in_jupyter(tmp_path):
+    for number, (cells, _, _) in enumerate(ATTEMPTS):
+        hand_in_cells(tmp_path / str(number) / "a.ipynb", *cells)
+        (tmp_path / str(number) / "my_tools.py").write_text("total = sum")
+        (tmp_path / str(number) / "one.txt").write_text("1")
+    rows = graded(tmp_path)
+    for number, (cells, status, reason) in enumerate(ATTEMPTS):
+        row = rows[f"{number}/a.ipynb", "mean_score"]
+        assert row["status"] == status and reason in row["reason"] and bool(reason) == bool(row["reason"]), cells
+    assert not list(tmp_path.rglob("notes.py"))
+
+
+def test_marking_runs_no_shell_command_loads_no_model_and_shows_no_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "a key")
+    left = tmp_path / "left"
+    clean = "import os\nassert 'OPENAI_API_KEY' not in os.environ and os.environ['HF_HUB_OFFLINE']\n"
+    clean += f"assert os.path.expanduser('~') != {str(Path.home())!r}\n"
+    answer = RIGHT.replace("    return", f"    exec({clean!r})\n    return")
+    hand_in_cells(tmp_path / "a.ipynb", f"%%capture\n!echo > {left}", f"%%bash\necho > {left}", answer + CHECK)
+    assert graded(tmp_path)["a.ipynb", "mean_score"]["status"] == "right" and not left.exists()
+
+
+def test_an_answer_may_use_what_the_lesson_computed(tmp_path):
+    hand_in(
+        tmp_path / "a.ipynb", f"def {FIRST}(rows):\n    return max(map(sum, zip(*rows))) / len(rows) + settings.seed"
+    )
+    assert graded(tmp_path)["a.ipynb", FIRST]["status"] == "right"
+
+
+def test_no_student_vanishes(tmp_path, capsys):
+    returned = tmp_path / "returned"
+    for name in ("Copy of 04_scoring - ada.ipynb", "cy/04_scoring.ipynb.json", "../zipped/work/04_scoring.ipynb"):
+        hand_in_cells(returned / name, RIGHT + CHECK)
+    hand_in_cells(returned / "Copy of 04_scoring - bob.ipynb", WRONG + CHECK)
+    (returned / "di.ipynb").write_text((returned / "cy/04_scoring.ipynb.json").read_text(), encoding="utf-8-sig")
+    shutil.make_archive(returned / "ed_04_scoring", "zip", tmp_path / "zipped")
+    (returned / "flo").mkdir()
+    for name in ("flo/04_scoring.pdf", "gus.zip", "hal.pdf"):
+        (returned / name).write_text("no notebook")
+    graded(returned)
+    book = {student: (row["total"] != "0", row["unreadable"]) for student, row in book_in(returned).items()}
+    failed = {"bob": (False, ""), "flo": (False, "flo/"), "gus": (False, "gus.zip"), "hal": (False, "hal.pdf")}
+    assert book == dict.fromkeys(["ada", "cy", "di", "ed"], (True, "")) | failed
+    assert "Students found: 8." in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
-    ("cells", "status"),
+    ("notebooks", "is_clear"),
     [
-        ([f"%%capture shown\n{RIGHT}{CHECK}"], "right"),
-        ([f"\n%%timeit -n 1\n{RIGHT}{CHECK}"], "right"),
-        ([f"%%capture\n%%time\n{RIGHT}", f"%time {CHECK}"], "right"),
-        ([f"%%writefile notes.py\n{RIGHT}", STUB + CHECK], "unanswered"),
-        ([RIGHT, STUB, CHECK], "right"),
-        ([STUB + CHECK, RIGHT], "right"),
-        ([RIGHT + CHECK, WRONG + CHECK], "right"),
-        ([WRONG + CHECK, STUB + CHECK], "wrong"),
-        ([STUB + CHECK, STUB + CHECK], "unanswered"),
-        ([OURS.replace("ours", "mean_score"), STUB + CHECK, OURS.replace("ours", "mean_score")], "unanswered"),
+        (["Copy of 04_scoring - ada.ipynb", "Copy of 04_scoring - bob.ipynb"], True),
+        (["ada_04_scoring.ipynb", "ada_04_scoring (1).ipynb"], True),
+        (["ada_17_50212_work.ipynb", "ada_17_50300_work-1.ipynb"], True),
+        (["ada/week 1/04_scoring.ipynb", "ada/week 2/04_scoring_final.ipynb", "ada/04_scoring-Copy1.ipynb"], True),
+        (["ada/first.ipynb", "ada/second.ipynb", "bob/a.ipynb", "cy/a.ipynb"], True),
+        (["week1/04_scoring.ipynb", "v2/04_scoring.ipynb"], True),
+        (["04_scoring.ipynb", "04_scoring (1).ipynb"], False),
+        (["Copy of 04_scoring.ipynb", "04_scoring_final.ipynb"], False),
+        (["homework.ipynb", "homework (1).ipynb"], False),
+        (["ada/04_scoring.ipynb", "ada.ipynb"], False),
+        (["week1/ada.ipynb", "week1/bob.ipynb"], False),
+        (["all.zip/ada/04_scoring.ipynb", "all.zip/bob/04_scoring.ipynb"], False),
+        (["cy.ipynb", "late/04_scoring_ada.ipynb", "late/04_scoring_bob.ipynb"], False),
     ],
 )
-def test_the_best_attempt_counts_in_any_cell_that_runs_python(cells, status):
-    assert verdict(statements_of(cells), "mean_score")[0] == status
+def test_names_that_may_be_one_student_or_two_stop_the_grading(notebooks, is_clear):
+    with nullcontext() if is_clear else pytest.raises(ScoreFlowError, match=re.escape(notebooks[-1])):
+        refuse_unclear_names(dict.fromkeys(notebooks, "04_scoring"), {"04_scoring": {}})
 
 
-@pytest.mark.parametrize(
-    ("answer", "reason"),
-    [
-        (f"{OURS}mean_score = ours\n", IMPORTED),
-        ("from scoreflow_lite.course import yours\nmean_score = yours('mean_score')\n", IMPORTED),
-        (f"{OURS}def mean_score(grades):\n    mean = ours(grades)\n    return mean\n", IMPORTED),
-        (f"def mean_score(grades):\n    'The mean.'\n    {OURS}    return ours(grades)\n", IMPORTED),
-        (OURS + RIGHT, ""),
-    ],
-)
-def test_an_answer_that_only_imports_ours_is_flagged(answer, reason):
-    assert verdict(statements_of([answer + CHECK]), "mean_score") == ("right", reason)
-
-
-@pytest.mark.parametrize("number", range(len(find_lessons([]))))
-def test_every_solution_is_right_and_not_flagged_and_every_stub_is_unanswered(number):
-    lesson = find_lessons([])[number]
-    blank = statements_of(code_cells(lesson))
-    solved = statements_of([cell.source for cell in with_solutions(read_lesson(lesson)).cells if "outputs" in cell])
-    for name in marking.exercises_in(lesson):
-        assert (verdict(blank, name), verdict(solved, name)) == (("unanswered", ""), ("right", "")), name
+@pytest.mark.slow
+def test_every_solution_is_right_and_not_flagged_and_every_stub_is_unanswered(tmp_path):
+    for student, fill in (("blank", lambda notebook: notebook), ("solved", with_solutions)):
+        (tmp_path / student).mkdir()
+        for lesson in find_lessons([]):
+            nbformat.write(fill(read_lesson(lesson)), tmp_path / student / lesson.name)
+    for (notebook, name), row in graded(tmp_path).items():
+        assert (row["status"], row["reason"]) == ("right" if "solved/" in notebook else "unanswered", ""), name
 
 
 @pytest.mark.parametrize(
@@ -165,6 +236,8 @@ def test_every_solution_is_right_and_not_flagged_and_every_stub_is_unanswered(nu
         ("04_scoring - ada.ipynb", "ada"),
         ("ada_LATE_17_50212_04_scoring-1.ipynb", "ada_17"),
         ("student-2.ipynb", "student-2"),
+        ("Copy of 04_scoring - Ada.ipynb.txt", "Ada"),
+        ("ada.zip/work/04_scoring.ipynb", "ada"),
     ],
 )
 def test_a_student_is_known_by_folder_or_file_name(notebook, student):
@@ -180,7 +253,10 @@ def test_the_gradebook_has_totals_by_size_and_flags():
         ("bo/01.ipynb", "01_a", "large", "wrong", "No."),
         ("bo/02.ipynb", "02_b", "other", "right", ""),
     ]
-    rows = gradebook([dict(zip(["notebook", "lesson", "exercise", "status", "reason"], m)) for m in marks], lessons)
+    marks = [dict(zip(["notebook", "lesson", "exercise", "status", "reason"], mark)) for mark in marks]
+    for mark in marks:
+        mark["points"] = lessons[mark["lesson"]][mark["exercise"]] * (mark["status"] == "right")
+    rows = gradebook(marks, lessons)
     assert [list(row.values()) for row in rows] == [
         ["ada", 3, 0, 3, 6, "02_b", "01_a", "large", ""],
         ["bo", 1, 2, 3, 6, "", "", "", ""],

@@ -1,5 +1,7 @@
 """What every lesson imports, and what runs the lessons. Importing this loads neither papermill nor torch."""
 
+# ruff: noqa: F401
+import sys
 from typing import Any
 
 from ..grading import find_answer
@@ -10,41 +12,12 @@ from ..stats import interval, paired_interval, verdict
 from ..tasks.loading import splits_of
 from ..tasks.splits import split_tasks
 from .exercises import check, yours
-from .handout import export_lessons
+from .notebooks import export_lessons
 from .own_runs import keep_own_run, own_run
 from .parameters import lesson_settings
 from .runner import run_course
 from .shipped import followed_samples, followed_scores, followed_task, read_record, recorded_runs, table_scores
 from .sources import as_workflow
-
-__all__ = [
-    "Table",
-    "as_workflow",
-    "check",
-    "export_lessons",
-    "family_of",
-    "find_answer",
-    "followed_samples",
-    "followed_scores",
-    "followed_task",
-    "interval",
-    "keep_own_run",
-    "lesson_settings",
-    "open_scorer",
-    "outputs_folder",
-    "own_run",
-    "paired_interval",
-    "read_record",
-    "recorded_runs",
-    "run_course",
-    "split_tasks",
-    "splits_of",
-    "table_scores",
-    "verdict",
-    "warm_started",
-    "with_interval",
-    "yours",
-]
 
 
 def warm_started(scorer: Any, tasks: Any) -> Any:
@@ -52,3 +25,9 @@ def warm_started(scorer: Any, tasks: Any) -> Any:
     from .. import warm_start
 
     return warm_start.warm_started(scorer, tasks)
+
+
+def release_models() -> None:
+    """Free their memory, since JupyterLab keeps a lesson's kernel. A cell that needs a model loads it again."""
+    if resident := sys.modules.get("scoreflow_lite.models.resident"):
+        resident.release_models()

@@ -1,44 +1,58 @@
-"""From the marks of each notebook to a row for each student."""
+"""Whose a notebook is, and from the marks of all notebooks, a row for each student."""
 
-import math
 import re
 from collections import defaultdict
-from itertools import pairwise
-from pathlib import PurePosixPath
 from typing import Any
 
 from ..errors import ScoreFlowError
-from .handed_in import CHECKED, IMPORTED
-from .notebooks import has_tag
 
-MINUTES_A_POINT = 5
+IMPORTED = "It only imports the library's answer."
+NAMELESS = "(no name)"
 Marks = list[dict[str, Any]]
 Points = dict[str, dict[str, int]]  # by lesson, and then by exercise
+# Canvas names a download NAME_USER_FILE_..., with two numbers, and may put LATE after the name.
+CANVAS = re.compile(r"([^_]+)_(?:LATE_)?(\d+)_\d{3,}_")
+# What browsers, Colab, Jupyter and people add to a file's name.
+WORDS = r"copy of|copy ?\d*|final|solved|v\d+|week ?\d+"
+ADDED = rf"\.ipynb[^/]*|\.(?:zip|pdf|html|py)\b|\(\d+\)|(?<![^\W_])(?:{WORDS})(?![^\W_])"
 
 
-def points_in(lesson: Any) -> dict[str, int]:
-    """What each exercise is worth, by the minutes that the cell above it states."""
-    points = {}
-    for statement, cell in pairwise(lesson.cells):
-        if has_tag(cell, "exercise"):
-            checked, minutes = CHECKED.search(cell.source), re.search(r"About (\d+) minutes", statement.source)
-            if not (checked and minutes):
-                raise ScoreFlowError(f"This exercise needs a `check`, and 'About N minutes' above it:\n{cell.source}")
-            points[checked[1]] = math.ceil(int(minutes[1]) / MINUTES_A_POINT)
-    return points
+def name_in(file: str, lessons: Points) -> str:
+    """What is left of a file's name or path without the lesson's name and the marks of a copy."""
+    if canvas := CANVAS.match(file):
+        return f"{canvas[1]}_{canvas[2]}"
+    parts = re.split("|".join([ADDED, *map(re.escape, lessons)]), file, flags=re.IGNORECASE)
+    return " ".join(filter(None, (part.strip(" _-./") for part in parts)))
 
 
 def student_of(notebook: str, lessons: Points) -> str:
-    """The first folder in the notebook's path; or else its name, without the lesson's name and a copy's number."""
-    path = PurePosixPath(notebook)
-    if len(path.parts) > 1:
-        return path.parts[0]
-    name = re.sub(r" ?\(\d+\)$", "", path.stem)
-    # Canvas names a download NAME_USER_FILE_..., with two numbers, and may put LATE after the name.
-    if canvas := re.match(r"([^_]+)_(?:LATE_)?(\d+)_\d{3,}_", name):
-        return f"{canvas[1]}_{canvas[2]}"
-    parts = (part.strip(" _-.") for part in re.split("|".join(map(re.escape, lessons)), name))
-    return next(filter(None, parts), name)
+    """A folder's name is taken as it is. A zip's is read as a notebook's."""
+    top, slash, _ = notebook.partition("/")
+    return top if slash and not top.lower().endswith(".zip") else name_in(top, lessons) or NAMELESS
+
+
+def refuse_unclear_names(lesson_of: dict[str, str], lessons: Points) -> None:
+    """Two notebooks of one lesson are a resubmission only if their names show that one student sent both."""
+    together = defaultdict(list)
+    for notebook, lesson in lesson_of.items():
+        together[student_of(notebook, lessons), lesson].append(notebook)
+    unclear, mixed = [], {}
+    for (student, lesson), notebooks in together.items():
+        tops, _, inner = zip(*(notebook.partition("/") for notebook in notebooks))
+        # `homework.ipynb` and `homework (1).ipynb` are two downloads, and neither names anybody.
+        if len(set(tops)) > 1 and not (student != NAMELESS and all(lesson in top or CANVAS.match(top) for top in tops)):
+            unclear += notebooks
+        if len({name_in(path, lessons) for path in inner} - {""}) > 1:
+            mixed[student] = notebooks
+    folders = {student_of(notebook, lessons) for notebook in lesson_of if "/" in notebook}
+    if 2 * len(mixed) >= len(folders):  # then the folders are rather weeks, or a whole class's download
+        unclear += [notebook for notebooks in mixed.values() for notebook in notebooks]
+    if unclear:
+        raise ScoreFlowError(
+            "Nothing was graded, since these names do not tell whether one student sent the notebooks, or several. "
+            "Give each student a folder, directly inside the one that you grade, and one name for a lesson.\n"
+            + "\n".join(unclear)
+        )
 
 
 def gradebook(marks: Marks, lessons: Points) -> list[dict[str, Any]]:
@@ -52,16 +66,12 @@ def gradebook(marks: Marks, lessons: Points) -> list[dict[str, Any]]:
 
 def row_of(notebooks: list[Marks], lessons: Points) -> dict[str, Any]:
     """Of several notebooks of one lesson, the best counts: a download does not keep the times that files were sent."""
-
-    def earned(marks: Marks) -> int:
-        return sum(lessons[mark["lesson"]][mark["exercise"]] for mark in marks if mark["status"] == "right")
-
     points = {}
     flags: dict[str, list[str]] = {"missing": [], "resubmitted": [], "only imports ours": []}
     for lesson in lessons:
         handed_in = [marks for marks in notebooks if marks[0]["lesson"] == lesson]
-        best = max(handed_in, key=earned, default=[])
-        points[lesson] = earned(best)
+        best = max(handed_in, key=lambda marks: sum(mark["points"] for mark in marks), default=[])
+        points[lesson] = sum(mark["points"] for mark in best)
         if len(handed_in) != 1:
             flags["resubmitted" if handed_in else "missing"].append(lesson)
         flags["only imports ours"] += [mark["exercise"] for mark in best if mark["reason"] == IMPORTED]

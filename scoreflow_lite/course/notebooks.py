@@ -1,16 +1,26 @@
-"""The lessons as files: finding and reading them, and their blank copies.
+"""The lessons as files: finding and reading them, and writing them as a handout.
 
 People work in the lessons themselves, and no rule can tell what they typed from what we wrote. So each lesson has a
 blank copy, with no outputs and no solutions, in a folder that Jupyter hides. Handouts and grading use that copy.
 """
 
+import math
 import os
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from .. import storage
 from ..errors import ScoreFlowError
+from ..progress import say
 from ..settings import suggest
+from .parameters import as_parameters
+
+CHECKED = re.compile(r"""\bcheck\(\s*["'](\w+)""")
+MINUTES_A_POINT = 5
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 def lessons_folder() -> Path:
@@ -22,8 +32,6 @@ def lessons_folder() -> Path:
 def find_lessons(wanted: Sequence[str]) -> list[Path]:
     """Notebooks by path, or lessons by number (8, 08) or name (scoreflow_loop); all lessons for an empty list."""
     lessons = sorted(lessons_folder().glob("[0-9][0-9]_*.ipynb"))
-    if not lessons:
-        raise ScoreFlowError(f"There are no lessons in {lessons_folder()}.")
     found = list(dict.fromkeys(find_lesson(word, lessons) for word in wanted))
     if len({path.name for path in found}) < len(found):
         raise ScoreFlowError("Two of these notebooks have the same name, so one's results would replace the other's.")
@@ -46,9 +54,9 @@ def open_notebook(source: Path) -> Any:
     import nbformat  # it is slow to import, and a lesson does not need it
 
     try:
-        return nbformat.read(source, as_version=4)
+        return nbformat.reads(source.read_text(encoding="utf-8-sig"), as_version=4)
     except (OSError, ValueError, AttributeError, nbformat.ValidationError) as error:
-        raise ScoreFlowError(f"{source} cannot be read as a notebook: {error}") from None
+        raise ScoreFlowError(f"{source.name} cannot be read as a notebook: {error}") from None
 
 
 def read_lesson(source: Path) -> Any:
@@ -76,15 +84,56 @@ def sources_in(notebook: Any) -> list[str]:
     return [cell.source for cell in notebook.cells]
 
 
-def blanks_folder() -> Path:
-    return lessons_folder() / ".blank"
+def code_in(notebook: Any) -> list[str]:
+    return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
 
 
 def read_blank(lesson: Path) -> Any:
-    blank = blanks_folder() / lesson.name
+    blank = lessons_folder() / ".blank" / lesson.name
     if not blank.is_file():
-        raise ScoreFlowError(
-            f"{lesson.name} has no blank copy in {blanks_folder()}, so its exercises cannot be told from answers that "
-            "were typed in. For a lesson that you wrote, `python studies/record.py --no-run` makes one."
-        )
+        raise ScoreFlowError(f"{lesson.name} has no blank copy. `python studies/record.py --no-run` makes one.")
     return read_lesson(blank)
+
+
+def points_in(lesson: Any) -> dict[str, int]:
+    """What each exercise is worth, by the minutes that the cell above it states."""
+    points = {}
+    for statement, cell in pairwise(lesson.cells):
+        if has_tag(cell, "exercise"):
+            checked, minutes = CHECKED.search(cell.source), re.search(r"About (\d+) minute", statement.source)
+            if not (checked and minutes):
+                raise ScoreFlowError(f"This exercise needs a `check`, and 'About N minutes' above it:\n{cell.source}")
+            points[checked[1]] = math.ceil(int(minutes[1]) / MINUTES_A_POINT)
+    return points
+
+
+def export_lessons(
+    folder: str | Path, lessons: Sequence[str] = (), options: dict[str, Any] | None = None
+) -> list[Path]:
+    """Write a handout, and return its notebooks. Nothing is written if that would replace someone's work."""
+    import nbformat
+
+    if (options or {}).get("out"):
+        raise ScoreFlowError("An export goes to the folder after --export. Leave out `out`.")
+    files = {Path(folder, "README.md"): (TEMPLATES / "README.md").read_bytes()}
+    parameters = as_parameters(options or {})
+    for lesson in find_lessons(lessons):
+        blank = read_blank(lesson)
+        if sources_in(without_solutions(read_lesson(lesson))) != sources_in(blank):
+            say(f"What was typed into {lesson.name} is left out. To change a lesson for your class, edit the handout.")
+        for cell in (cell for cell in blank.cells if has_tag(cell, "parameters")):
+            for name, value in parameters.items():
+                cell.source = assigned(cell.source, name, value)
+        files[Path(folder, lesson.name)] = f"{nbformat.writes(blank)}\n".encode()
+    if changed := [path.name for path, data in files.items() if path.is_file() and path.read_bytes() != data]:
+        raise ScoreFlowError(f"{folder} holds other versions of {', '.join(changed)}. Export to another folder.")
+    for path, data in files.items():
+        storage.write_bytes(path, data)
+    return [path for path in files if path.suffix == ".ipynb"]
+
+
+def assigned(source: str, name: str, value: Any) -> str:
+    """The parameters cell with this value, on the setting's own line if it has one."""
+    line = f"{name} = {value!r}"
+    changed, count = re.subn(rf"^{name} = None\b", lambda _: line, source, flags=re.MULTILINE)
+    return changed if count else f"{source}\n{line}"

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import ScoreFlowError
-from ..profiles import GRANITE, REPLAY
+from ..profiles import GRANITE, REPLAY, SMALL
 from ..runs.own_code import OWN_FUNCTIONS
 from ..scoring.replay import table_for
 from ..settings import Settings
@@ -49,6 +49,8 @@ def lesson_settings(namespace: dict[str, Any], replay: bool = False) -> Settings
 def course_settings(given: dict[str, Any], replay: bool = False) -> Settings:
     """The parameters, and for those left open, our records, so that every profile tells the same story."""
     settings = Settings.create(**given)
+    if settings.profile == "gpu" and given.get("generator") is None:  # the text tells of the small one
+        settings = settings.changed(generator=SMALL)
     if settings.profile == "paper" or settings.base_url or given.get("executor") not in (None, GRANITE):
         return settings
     if settings.tasks != REPLAY["tasks"] and not settings.tasks.startswith("starter:"):
@@ -63,6 +65,13 @@ def course_settings(given: dict[str, Any], replay: bool = False) -> Settings:
             table_for(replayed)
             return replayed
     return settings
+
+
+def as_parameters(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, checked, as a lesson's parameters. There, None would mean "not given"."""
+    settings = Settings.create(**options)
+    given = {name: getattr(settings, name) for name, value in options.items() if value is not None and name != "out"}
+    return {name: "none" if value is None else value for name, value in given.items()}
 
 
 def parameters_in(namespace: dict[str, Any]) -> dict[str, Any]:

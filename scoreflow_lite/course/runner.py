@@ -1,22 +1,24 @@
-"""Running the lessons through papermill."""
+"""Running lessons through papermill, into an executed notebook and an HTML page each."""
 
-import asyncio
+import html
 import logging
 import os
+import re
 import sys
 import time
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from .. import storage
 from ..errors import ScoreFlowError
 from ..progress import say
-from ..settings import Settings, outputs_folder
+from ..settings import outputs_folder
 from .exercises import answers_folder
-from .notebooks import find_lessons, open_notebook, read_lesson, sources_in
-from .page import write_page
-from .parameters import course_settings
+from .notebooks import TEMPLATES, find_lessons, read_lesson
+from .parameters import as_parameters, course_settings
+
+SHOWN = ["text/html", "image/png", "image/jpeg", "image/svg+xml", "text/markdown", "text/latex", "text/plain"]
+ENTRY = re.compile(r'<title>([^<]*)</title>.*?id="caption">([^<]*)<', re.DOTALL)
 
 
 def run_course(lessons: list[str], options: dict[str, Any]) -> Path:
@@ -25,64 +27,22 @@ def run_course(lessons: list[str], options: dict[str, Any]) -> Path:
     sources = find_lessons(lessons)
     outputs = Path(settings.out) if settings.out else outputs_folder()
     parameters, folder = as_parameters(options), outputs / "course"
+    caption = f"Profile {settings.profile}, seed {settings.seed}, executor {settings.executor}."
+    caption += " Where our records had a reply or a score, that one was used." * settings.recorded
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for number, source in enumerate(sources, start=1):
             print(f"[{number}/{len(sources)}] {source.stem}", file=sys.stderr, flush=True)
-            start, target = time.monotonic(), free_copy(folder / source.name)
-            if target.name != source.name:
-                say(f"{folder / source.name} may hold someone's edits, so it stays. This run goes to {target.name}.")
-            try:
+            start = time.monotonic()
+            with storage.unedited(folder / source.name) as target:
+                if target.name != source.name:
+                    say(f"{folder / source.name} may hold edits, so it stays. This run goes to {target.name}.")
                 notebook = run_lesson(source, target, parameters, outputs)
-            finally:
-                seal(target)
-            write_page(notebook, folder / f"{source.stem}.html", caption(settings))
+            write_page(notebook, folder / f"{source.stem}.html", caption)
             print(f"      done in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
     except OSError as error:
         raise ScoreFlowError(f"The course could not write to {folder}: {error}") from None
     return folder / "index.html"
-
-
-def caption(settings: Settings) -> str:
-    text = f"Profile {settings.profile}, seed {settings.seed}, executor {settings.executor}."
-    return f"{text} Where our records had a reply or a score, that one was used." if settings.recorded else text
-
-
-def seal_of(notebook: Any) -> dict[str, Any]:
-    return {"format": 1, "sources": storage.fingerprint(sources_in(notebook))}
-
-
-def seal(path: Path) -> None:
-    """Note in an executed copy what its cells hold, so that the next run can see whether someone has edited it."""
-    import nbformat
-
-    if path.exists():
-        notebook = nbformat.read(path, as_version=4)
-        notebook.metadata["scoreflow"] = seal_of(notebook)
-        storage.write_bytes(path, f"{nbformat.writes(notebook)}\n".encode())
-
-
-def free_copy(path: Path) -> Path:
-    """The path, or else the first numbered one, that holds nothing but what a run left there."""
-    others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
-    while path.exists() and not is_sealed(path):
-        path = next(others)
-    return path
-
-
-def is_sealed(path: Path) -> bool:
-    try:
-        notebook = open_notebook(path)
-    except ScoreFlowError:
-        return False
-    return bool(notebook.metadata.get("scoreflow") == seal_of(notebook))
-
-
-def as_parameters(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that were given, checked, as a lesson's parameters. There, None would mean "not given"."""
-    settings = Settings.create(**options)
-    given = {name: getattr(settings, name) for name, value in options.items() if value is not None and name != "out"}
-    return {name: "none" if value is None else value for name, value in given.items()}
 
 
 def run_lesson(source: Path, target: Path, parameters: dict[str, Any], outputs: Path) -> Any:
@@ -99,8 +59,8 @@ def run_lesson(source: Path, target: Path, parameters: dict[str, Any], outputs: 
             kernel_name="python3",
             language="python",
             kernel_manager_class=own_kernel(outputs),
-            # Progress that a lesson writes to the terminal stays out of the saved notebook.
-            extra_arguments=["--IPKernelApp.capture_fd_output=False"],
+            # Progress on the terminal stays out of the notebook. A kernel logs errors as it is shut down.
+            extra_arguments=["--IPKernelApp.capture_fd_output=False", "--IPKernelApp.log_level=CRITICAL"],
             progress_bar=sys.stderr.isatty() and {"desc": "      cells", "leave": False},
         )
     except papermill.PapermillExecutionError as error:
@@ -125,9 +85,20 @@ def own_kernel(outputs: Path) -> type:
             folders = {"SCOREFLOW_OUTPUTS": str(outputs), "SCOREFLOW_ANSWERS": str(answers_folder())}
             await super().start_kernel(**options, env=os.environ | folders)
 
-        async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
-            # A shutdown opens with an interrupt. A kernel still closing papermill's last request logs that as an error.
-            await asyncio.sleep(0.25)
-            await super().shutdown_kernel(now, restart)
-
     return OwnKernel
+
+
+def write_page(notebook: Any, path: Path, caption: str) -> None:
+    """Write a lesson's page, and renew the index beside it. A page from an earlier run stays listed, as it was run."""
+    from jinja2 import Template
+    from nbconvert import HTMLExporter
+
+    lesson, index = ((TEMPLATES / f"{name}.html.j2").read_text(encoding="utf-8") for name in ("lesson", "index"))
+    title = re.search(r"^# (.+)", notebook.cells[0].source, re.MULTILINE)
+    notebook.metadata["title"] = title[1] if title else path.stem
+    notebook.metadata.pop("widgets", None)  # they would each load a script
+    exporter = HTMLExporter(raw_template=lesson, config={"NbConvertBase": {"display_data_priority": SHOWN}})
+    storage.write_bytes(path, exporter.from_notebook_node(notebook, {"caption": html.escape(caption)})[0].encode())
+    pages = {page.name: ENTRY.search(page.read_text("utf-8", "replace")) for page in sorted(path.parent.glob("*.html"))}
+    entries = [(name, *found.groups()) for name, found in pages.items() if found]
+    storage.write_bytes(path.with_name("index.html"), Template(index).render(entries=entries).encode())
