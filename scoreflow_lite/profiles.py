@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from .score_tables import table_defaults
+
 SMALL, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "1.7B"))
 GRANITE, SMOLLM3 = "ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM3-3B"
 
@@ -66,19 +68,20 @@ SERVER_REPLY_TOKENS = 16_384  # a server's model may think at length before it a
 
 def defaults_for(chosen: Mapping[str, Any], plain: Mapping[str, Any]) -> dict[str, Any]:
     """Every setting's default, for a run that has `chosen` these values. `plain` holds the defaults of `Settings`."""
-    profile = PROFILES[chosen.get("profile", plain["profile"])]
-    defaults = {**plain, **profile}
+    profile = PROFILES[chosen["profile"]]
+    defaults = {**plain, **profile, "profile": chosen["profile"]}
 
     def value(name: str) -> Any:
         return chosen.get(name, defaults[name])
 
+    if chosen["profile"] == "gpu" and value("generator") != SMOLLM3:  # its rate was chosen for its own generator
+        profile = {name: each for name, each in profile.items() if name != "learning_rate"}
+        defaults["learning_rate"] = plain["learning_rate"]
     # An objective of your own starts from GRPO's values, since it too learns from fresh samples.
     defaults |= OBJECTIVES.get(value("objective"), OBJECTIVES["grpo"])
     defaults |= (FREE_WRITING if not value("grammar") else {}) | profile
     if value("score_table"):
-        defaults |= REPLAY
-        if value("tasks") != "starter":
-            defaults |= {name: profile.get(name) or size for name, size in REAL_SIZES.items()}
+        defaults |= table_defaults(chosen.get("tasks", "starter"), profile)
     if value("executor") != defaults["executor"]:  # the profile chose these two for its own executor
         defaults["quantize_executor"] = False
         defaults["base_url"] = None if is_local_model(value("executor")) else defaults["base_url"]
@@ -93,8 +96,11 @@ def is_local_model(name: str) -> bool:
     return "/" in name or os.path.isdir(name)
 
 
-def detect_profile() -> str:
+@cache
+def detect_profile(device: str | None = None) -> str:
     """gpu where the NVIDIA driver shows a card of 8 GB, and torch can really compute on it."""
+    if device in ("cpu", "mps"):
+        return "cpu"
     query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
     try:
         megabytes = max(map(float, subprocess.run(query, capture_output=True, text=True, timeout=20).stdout.split()))

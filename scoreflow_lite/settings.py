@@ -2,25 +2,26 @@
 
 import difflib
 import json
-import math
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import Field, InitVar, dataclass, field, fields
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import InitVar, dataclass, field, fields
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from .errors import ScoreFlowError
 from .profiles import GRANITE, MENU_OPERATORS, OBJECTIVES, PROFILES, SMALL, defaults_for, detect_profile
 
 
-def option(default: Any, text: str, low: float = 0, high: float = math.inf, choices: tuple[str, ...] = ()) -> Any:
+def option(default: Any, text: str, low: float = 0, high: float | None = None, choices: tuple[str, ...] = ()) -> Any:
     return field(default=default, metadata={"help": text, "low": low, "high": high, "choices": choices})
 
 
+Text = Annotated[str, Field(min_length=1)]
 METRICS = ("number", "math", "choice", "label", "exact", "f1", "drop", "hotpotqa", "code")
 DTYPES = ("auto", "float32", "bfloat16", "float16", "int8")
 # The only keys and tokens that are no secret are those of a server's cache and of a model's vocabulary.
@@ -30,9 +31,9 @@ SECRET_NAME = re.compile(
 SECRET_VALUE = re.compile(r"(?:sk|pk|hf|gsk|xai)[-_][\w-]{8}|(?i:bearer) \S|AIza[\w-]{8}")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, init=False)
 class Settings:
-    """A run's options. `create()` starts from a profile; the plain constructor from the values below."""
+    """A run's options: what you give, or else the profile's value, or else the one below."""
 
     profile: str = option("cpu", "the set of defaults; chosen from the hardware unless named", choices=tuple(PROFILES))
     seed: int = option(0, "fixes every random draw", high=2**31 - 1)
@@ -120,21 +121,33 @@ class Settings:
     variance_filter: bool = option(False, "AFlow searches only on tasks whose template scores vary")
     blame: str = option("judge", "who picks the block that JudgeFlow edits", choices=("judge", "random"))
 
-    if TYPE_CHECKING:
-        given: tuple[str, ...] = ()  # the names of those that the user chose
-        stored: tuple[str, ...] = ()  # the names of those whose values come from a run folder
-    else:  # these two are no options, so `fields` and `asdict` must leave them out
-        given: InitVar[tuple[str, ...]] = ()
-        stored: InitVar[tuple[str, ...]] = ()
+    if not TYPE_CHECKING:  # `replace` hands these on, while `fields` and `asdict` leave them out
+        given: InitVar[frozenset[str]] = frozenset()
+        stored: InitVar[frozenset[str]] = frozenset()
 
-    def __post_init__(self, given: tuple[str, ...] = (), stored: tuple[str, ...] = ()) -> None:
-        for spec in fields(self):
-            object.__setattr__(self, spec.name, convert(spec, getattr(self, spec.name)))
-        # The constructor and `replace` name nothing, but a value that is no default was chosen all the same.
-        others = [name for name, value in self.defaults().items() if getattr(self, name) != value]
-        object.__setattr__(self, "given", tuple(sorted({*given, *set(others) - set(stored)})))
-        object.__setattr__(self, "stored", tuple(stored))
+    def __init__(self, *, given: Collection[str] | None = None, stored: Collection[str] = (), **options: Any) -> None:
+        """None leaves an option to the profile, and "none" unsets it. `given` and `stored` are for making copies."""
+        chosen = read_options(options) if given is None else {name: convert(name, options[name]) for name in options}
+        profile = chosen.get("profile") or os.environ.get("SCOREFLOW_PROFILE") or detect_profile(chosen.get("device"))
+        defaults = defaults_for(chosen | {"profile": convert("profile", profile)}, PLAIN)
+        vars(self).update(defaults | chosen)
+        replaced = {name for name in chosen if chosen[name] != defaults[name] and name not in stored}
+        self.given: frozenset[str]  # the names that the user chose; a size among them is exact
+        self.stored: frozenset[str]  # those whose values come from a run folder; such an address gets no secret
+        vars(self).update(given=frozenset(chosen if given is None else {*given, *replaced}), stored=frozenset(stored))
         check(self)
+
+    @classmethod
+    def create(cls, **options: Any) -> "Settings":
+        return cls(given=None, stored=(), **options)
+
+    def changed(self, **options: Any) -> "Settings":
+        """These settings as if `options` had been given too. What was left to the defaults follows them."""
+        more = read_options(options)
+        if self.stored and more.get("profile", self.profile) != self.profile:
+            raise ScoreFlowError("A profile only chooses defaults, so it cannot change a run's settings. Leave it out.")
+        chosen = self.values(self.given | self.stored) | more
+        return Settings(given=self.given | set(more), stored=self.stored - set(more), **chosen)
 
     @property
     def shared_seed(self) -> int:
@@ -148,41 +161,16 @@ class Settings:
     def values(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 
-    @classmethod
-    def create(cls, **options: Any) -> "Settings":
-        """The profile's values, overridden by `options`. None leaves an option to the profile; "none" unsets it."""
-        return resolve(read_options(options))
-
-    def changed(self, **options: Any) -> "Settings":
-        """These settings as if `options` had been given too. What was left to the defaults follows them."""
-        more = read_options(options)
-        if more.get("profile", self.profile) != self.profile:
-            raise ScoreFlowError(
-                "A profile only chooses defaults, so it cannot change existing settings. Leave it out."
-            )
-        given = self.values(set(self.given) - set(self.stored))
-        return resolve({"profile": self.profile} | given | more, self.values(self.stored), self.given)
-
 
 SPECS = {spec.name: spec for spec in fields(Settings)}
 PLAIN = {name: spec.default for name, spec in SPECS.items()}
 
 
-def resolve(given: Mapping[str, Any], stored: Mapping[str, Any] = {}, given_before: Iterable[str] = ()) -> Settings:
-    """The one place where settings get their values: defaults | profile | what a run has stored | what was given."""
-    chosen = {**stored, **given}
-    if "profile" not in chosen:
-        chosen["profile"] = convert(SPECS["profile"], os.environ.get("SCOREFLOW_PROFILE") or detect_profile())
-    values = defaults_for(chosen, PLAIN) | chosen
-    return Settings(**values, given=(*given_before, *given), stored=tuple(name for name in stored if name not in given))
-
-
 def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were really given, converted and checked."""
-    for name in options:
-        if name not in SPECS:
-            raise ScoreFlowError(f"There is no setting named '{name}'.{suggest(name, list(SPECS))}")
-    return {name: convert(SPECS[name], value) for name, value in options.items() if value is not None}
+    for name in options.keys() - SPECS.keys():
+        raise ScoreFlowError(f"There is no setting named '{name}'.{suggest(name, list(SPECS))}")
+    return {name: convert(name, value) for name, value in options.items() if value is not None}
 
 
 def check(settings: Settings) -> None:
@@ -223,64 +211,41 @@ def suggest(name: str, names: list[str]) -> str:
     return f" Did you mean '{close[0]}'?" if close else ""
 
 
-def convert(spec: Field[Any], value: Any) -> Any:
+def convert(name: str, given: Any) -> Any:
     """Check a value, after undoing what flags and papermill do to it: they pass `false` and `3` as text."""
-    kind, *optional = get_args(spec.type) or (spec.type,)
-    if optional and (value is None or (isinstance(value, str) and value.strip().lower() in ("none", "null", ""))):
+    adapter, wanted = rule_for(name)
+    if get_args(SPECS[name].type) and str(given).strip().lower() in ("none", "null", ""):
         return None
-    rule = spec.metadata
-    if kind is bool:
-        wanted = "true or false"
-        result: Any = parsed(bool, str(value).strip())
-    elif kind is str:
-        wanted = "one of " + ", ".join(rule["choices"]) if rule["choices"] else "text"
-        result = as_text(value)
-        if rule["choices"] and result not in rule["choices"]:
-            result = None
-        if result and spec.name in ("out", "cache"):
-            result = os.path.expanduser(result)
-    else:
-        wanted = "a whole number" if kind is int else "a number"
-        wanted += f" from {rule['low']} to {rule['high']}" if rule["high"] < math.inf else f", {rule['low']} or more"
-        result = as_number(value, kind, rule["low"], rule["high"])
-    if result is None:
-        raise ScoreFlowError(f"{spec.name} must be {wanted}, not {value!r}.")
-    return result
-
-
-def as_text(value: Any) -> str | None:
-    if isinstance(value, dict):
-        return json.dumps(value, sort_keys=True)
-    parts = value if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(part, str | os.PathLike) for part in parts):
-        return None
-    return ",".join(os.fspath(part) for part in parts) or None
-
-
-def as_number(value: Any, kind: type, low: float, high: float) -> float | None:
-    number = None if isinstance(value, bool) else parsed(float, value)
-    if number is None or not math.isfinite(number) or not low <= number <= high:
-        return None
-    result: float | None = parsed(kind, number)
-    return result
-
-
-def parsed(kind: type, value: Any) -> Any:
+    value = None if isinstance(given, bool) and wanted != "true or false" else given  # or else True would pass for 1
+    if isinstance(given, dict):
+        value = json.dumps(given, sort_keys=True)
+    elif isinstance(given, list | tuple | os.PathLike) and wanted == "text":
+        value = ",".join(map(str, [given] if isinstance(given, os.PathLike) else given))
     try:
-        return adapter(kind).validate_python(value)
+        value = adapter.validate_python(value)
     except ValidationError:
-        return None
+        raise ScoreFlowError(f"{name} must be {wanted}, not {given!r}.") from None
+    return os.path.expanduser(value) if name in ("out", "cache") else value
 
 
 @cache
-def adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+def rule_for(name: str) -> tuple[TypeAdapter[Any], str]:
+    """What checks a setting, and the same in words."""
+    kind = (*get_args(SPECS[name].type), SPECS[name].type)[0]
+    low, high, choices = (SPECS[name].metadata[part] for part in ("low", "high", "choices"))
+    if choices:
+        return TypeAdapter(Literal[choices]), f"one of {', '.join(choices)}"
+    if kind not in (int, float):
+        return TypeAdapter(bool if kind is bool else Text), "true or false" if kind is bool else "text"
+    bounds = f" from {low} to {high}" if high else f", {low} or more"
+    number = Annotated[kind, Field(ge=low, le=high or sys.maxsize)]  # type: ignore[valid-type]
+    return TypeAdapter(number), ("a whole number" if kind is int else "a number") + bounds
 
 
 def outputs_folder() -> Path:
     """outputs/, the same folder whether a lesson starts in the project's root or in notebooks/."""
     if named := os.environ.get("SCOREFLOW_OUTPUTS"):
-        return Path(named)
+        return Path(os.path.expanduser(named))
     return Path("..", "outputs") if Path.cwd().name == "notebooks" else Path("outputs")
 
 

@@ -1,7 +1,7 @@
 """`load` and `solve`: a finished run or an export, put to work on new questions."""
 
 import os
-import re
+import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,19 +9,17 @@ from typing import Any, overload
 
 from .errors import ScoreFlowError
 from .executors.executor import Executor, open_executor
-from .grading import find_answer
-from .grading.verdict import graded_answer
+from .grading import final_answer
 from .progress import say
 from .rivals.user_workflow import read_workflow
-from .runs.exporting import ADAPTER, held_by, open_result
+from .runs.exporting import open_result, usable
 from .runs.folder import Run
-from .runs.questions import Form, as_task, check_family, stored_form
-from .runs.upgrade.exports import check_executor_is_known, load_earlier_adapter
+from .runs.questions import Form, as_task
 from .scoring import Grader, Scorer, open_scorer
 from .scoring.validation import Policy, always
 from .settings import Settings
 from .storage import fingerprint
-from .tasks import Task
+from .tasks import FAMILIES, Task
 from .workflows.operators import OPERATORS, Operator
 from .workflows.runner import Trace, run_workflows
 
@@ -36,13 +34,14 @@ class Solution:
 
 @dataclass(frozen=True, repr=False)
 class Solver:
-    """Call it with a question, or with a list of them. Its models stay loaded."""
+    """Call it with a question, or with a list of them, from any number of threads. Its models stay loaded."""
 
     scorer: Scorer
     executor: Executor
     policy: Policy
     form: Form
     family: str
+    writing: threading.Lock = field(default_factory=threading.Lock)  # the generator serves one thread at a time
 
     @overload
     def __call__(self, asked: str | Task) -> Solution: ...  # type: ignore[overload-overlap]
@@ -50,7 +49,9 @@ class Solver:
     def __call__(self, asked: Iterable[str | Task]) -> list[Solution]: ...
     def __call__(self, asked: Any) -> Solution | list[Solution]:
         """One question that fails raises its error. In a list it has an `error`, and the others are answered."""
-        if isinstance(asked, Iterable) and not isinstance(asked, str):
+        if isinstance(asked, Mapping) or hasattr(asked, "columns"):  # going through it would give the columns' names
+            raise ScoreFlowError(f"Pass a list or one column of questions, not a whole {type(asked).__name__}.")
+        if isinstance(asked, Iterable) and not isinstance(asked, str | bytes):
             return self.solve_all(list(asked))
         [solution] = self.solve_all([asked])
         if solution.error:
@@ -71,15 +72,16 @@ class Solver:
                 solutions[place] = refused(task, written)
             else:
                 jobs[place] = (written, task, 0)
-        with self.scorer.meter.counting("inference"):
-            traces = run_workflows(list(jobs.values()), self.executor, self.scorer.operators, self.scorer.settings)
-        solutions.update(zip(jobs, map(solution_of, traces)))
+        operators, settings = self.scorer.operators, self.scorer.settings
+        traces = run_workflows(list(jobs.values()), self.executor, operators, settings, keep_going=True)
+        solutions |= {place: solution_of(tasks[place], trace) for place, trace in zip(jobs, traces, strict=True)}
         return [solutions[place] for place in range(len(questions))]
 
     def write(self, tasks: list[Task]) -> list[str | ScoreFlowError]:
         """A question that is too long for the generator stops its batch, which is then halved until it stands alone."""
         try:
-            return list(self.policy(tasks)) if tasks else []
+            with self.writing:
+                return list(self.policy(tasks)) if tasks else []
         except ScoreFlowError as error:
             half = len(tasks) // 2
             return self.write(tasks[:half]) + self.write(tasks[half:]) if half else [error]
@@ -95,21 +97,13 @@ def refused(task: Task, error: ScoreFlowError) -> Solution:
     return Solution("", "", Trace("", task, error=str(error)), str(error))
 
 
-def solution_of(trace: Trace) -> Solution:
-    if trace.error:
-        return Solution(trace.workflow, "", trace, f"The workflow failed: {trace.error}")
-    if trace.output.startswith("Error: "):  # an operator gave up, and the workflow returned that
-        return Solution(trace.workflow, "", trace, f"The workflow failed: {trace.output.removeprefix('Error: ')}")
-    return Solution(trace.workflow, bare_answer(trace.task, trace.output), trace)
-
-
-def bare_answer(task: Task, output: str) -> str:
-    """As the grader reads it. Where the metric is unknown, the answer of "There are 408 pens" is still 408."""
-    answer = find_answer(task, output) or find_answer(replace(task, metric="exact"), output) or output
-    is_sentence = len(re.findall(r"(?<!\S)[a-zA-Z]{2,}\b", answer)) > 1
-    if task.metric == "number" or (task.family == "math" and not task.metric and is_sentence):
-        return graded_answer(replace(task, metric="number"), output).answer or answer
-    return answer
+def solution_of(task: Task, trace: Trace) -> Solution:
+    if trace.error or trace.output.startswith("Error: "):  # the second where an operator gave up
+        cause = trace.error or trace.output.removeprefix("Error: ")
+        return Solution(trace.workflow, "", trace, f"The workflow failed: {cause}")
+    read = final_answer(task, trace.output)
+    error = f"The workflow's output is no answer, since {read.refusal}." if read.answer is None else None
+    return Solution(trace.workflow, read.answer or "", trace, error)
 
 
 def load(
@@ -121,7 +115,8 @@ def load(
 ) -> Solver:
     """A finished run or an export, ready for questions. `options` are settings, and can name another executor."""
     run = open_result(run)
-    family = check_family(family or run.summary["family"])
+    if (family := family or run.summary["family"]) not in (*FAMILIES, "mixed"):
+        raise ScoreFlowError(f"family must be math, qa or code, not {family!r}.")
     settings = settings_to_reuse(run, options)
     scorer, policy = reopen(run, settings, extra_operators)
     if not (settings.base_url or settings.recorded):
@@ -129,7 +124,7 @@ def load(
         from .models.resident import frozen_model
 
         frozen_model(settings.executor, settings.device, settings.dtype, settings.quantize_executor)
-    return Solver(scorer, open_executor(settings, scorer.meter), policy, stored_form(run), family)
+    return Solver(scorer, open_executor(settings, scorer.meter), policy, Form(**run.summary["form"]), family)
 
 
 def solve(run: Run | str | os.PathLike[str], question: Any, **options: Any) -> Any:
@@ -139,7 +134,8 @@ def solve(run: Run | str | os.PathLike[str], question: Any, **options: Any) -> A
 
 def settings_to_reuse(run: Run, options: dict[str, Any]) -> Settings:
     """The run's settings with `options`, as far as they can hold on this machine."""
-    check_executor_is_known(run, options)
+    if "executor" not in run.summary["settings"] and options.get("executor") is None:
+        raise ScoreFlowError(f"{run.folder} does not hold the run's executor. Give it as `executor` (--executor).")
     settings = run.settings_for(**options)
     if settings.dtype == "int8" and "dtype" in settings.stored:
         from .models import hardware
@@ -153,34 +149,22 @@ def reopen(
     run: Run, settings: Settings, extra: Sequence[Operator], grader: Grader | None = None
 ) -> tuple[Scorer, Policy]:
     """A scorer with the run's operators, and what gives each task its workflow."""
-    holds = held_by(run)
-    if missing := set(run.summary["operators"]) - set(OPERATORS) - {operator.__name__ for operator in extra}:
-        raise ScoreFlowError(
-            f"This run used your own operator {', '.join(sorted(missing))}. Pass it in extra_operators."
-        )
-    scorer = open_scorer(replace(settings, operators=",".join(run.summary["operators"])), "mixed", grader, extra)
+    holds, names = usable(run).summary["holds"], run.summary["operators"]
+    if missing := set(names) - set(OPERATORS) - {operator.__name__ for operator in extra}:
+        raise ScoreFlowError(f"This run used your own operator {', '.join(missing)}. Pass it in extra_operators.")
+    scorer = open_scorer(replace(settings, operators=",".join(names)), "mixed", grader, extra)
     if holds == "workflow":
         return scorer, always(run.summary.get("workflow") or read_workflow(run.folder / "workflow.py", "mixed")[1])
     if holds == "router":
         from .rivals.router import read_router
 
         return scorer, read_router(run.folder)
-    return scorer, trained_generator(run, settings, scorer.operators)
-
-
-def trained_generator(run: Run, settings: Settings, operators: Mapping[str, Operator]) -> Policy:
     announce("generator", settings.generator)
     from .generator import Generator
-    from .runs.checkpoints import adapter_path
 
-    generator = Generator(settings, operators)
-    if held_by(run) == "earlier adapter":
-        load_earlier_adapter(generator, run.folder)
-    elif "best_iteration" in run.summary:
-        generator.load(adapter_path(run.folder, run.summary["best_iteration"]))
-    else:
-        generator.load(run.folder / ADAPTER)
-    return generator.write
+    generator = Generator(settings, scorer.operators)
+    generator.load(run.folder / run.summary["adapter"])
+    return scorer, generator.write
 
 
 def announce(role: str, model: str) -> None:

@@ -35,7 +35,7 @@ def not_zero(task, output):
     return float("0" not in output)
 
 
-def write_what_both_releases_had():
+def write_what_every_release_had():
     Path("sums.csv").write_text("question,answer\n" + "".join(f"What is twice {n}?,{2 * n}\n" for n in range(10, 40)))
     optimize("scoreflow", out="scoreflow", **OPTIONS)
     optimize("fixed", out="fixed", **OPTIONS)
@@ -50,9 +50,6 @@ def write_what_both_releases_had():
 
 
 def write_what_12ca2e3_added():
-    from scoreflow_lite.executors.recorded import encode_recorded, read_recorded
-    from scoreflow_lite.settings import reference_folder
-
     optimize("router", out="router", **OPTIONS)
     rows = "".join(f"The film number {n} was shown.,{('good', 'bad')[n % 2]}\n" for n in range(12))
     Path("films.csv").write_text("question,answer\n" + rows)
@@ -60,7 +57,13 @@ def write_what_12ca2e3_added():
     optimize("fixed", out="replay", profile="smoke", score_table=True)
     for name in ("scoreflow", "router", "fixed"):
         scoreflow_lite.export(name, f"{name}-export")
-    # Its score table, and the first two of its recorded replies.
+
+
+def copy_the_records():
+    """Its score table, and the first two of its recorded replies."""
+    from scoreflow_lite.executors.recorded import encode_recorded, read_recorded
+    from scoreflow_lite.settings import reference_folder
+
     Path("reference").mkdir()
     replies = read_recorded(reference_folder() / "recorded_calls.json.gz")
     Path("reference", "recorded_calls.json.gz").write_bytes(encode_recorded(dict(list(replies.items())[:2])))
@@ -69,6 +72,9 @@ def write_what_12ca2e3_added():
 
 if __name__ == "__main__":
     LocalBackend.complete = complete
-    write_what_both_releases_had()
+    if hasattr(scoreflow_lite, "load"):  # since 48f31ab, the default blocks do not call `review`
+        OPTIONS["blocks"] = "plain"
+    write_what_every_release_had()
     if hasattr(scoreflow_lite, "export"):
         write_what_12ca2e3_added()
+        copy_the_records()

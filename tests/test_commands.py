@@ -16,10 +16,21 @@ import pytest
 from scripted import right_on_some
 from scripted_server import DROPPED, Response, ScriptedServer, refusal
 
-from scoreflow_lite import ScoreFlowError, Settings, Task, cli, evaluate, open_run, optimize, solve, storage
+from scoreflow_lite import (
+    ScoreFlowError,
+    Settings,
+    Task,
+    cli,
+    compare,
+    evaluate,
+    open_run,
+    optimize,
+    solve,
+    storage,
+    sweep,
+)
 from scoreflow_lite.commands import transfer
 from scoreflow_lite.errors import RunStopped
-from scoreflow_lite.executors import server as server_module
 from scoreflow_lite.reports.tables import describe_run
 from scoreflow_lite.runs.identity import claim
 from scoreflow_lite.runs.questions import guess_family
@@ -30,8 +41,7 @@ SOURCE = 'def workflow():\n    return review(custom("Réfléchis."))'
 
 
 @pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(server_module, "LONGEST_WAIT", 0.001)
+def server():
     with ScriptedServer(right_on_some(TASKS)) as running:
         yield running
 
@@ -171,8 +181,8 @@ def test_a_finished_run_is_returned_untouched(score, server, tmp_path):
         ({"workflow": "cot"}, "its method was workflow"),
         ({"workflow": SOURCE.replace("review", "custom")}, "the workflow changed"),
         ({"tasks": [replace(task, answer="0") for task in TASKS]}, "the tasks changed"),
-        ({"tasks": [replace(task, metric="f1") for task in TASKS]}, "the grading of the tasks changed"),
-        ({"grader": lambda task, output: 1}, "the grader or operators changed"),
+        ({"tasks": [replace(task, metric="f1") for task in TASKS]}, "the tasks changed"),
+        ({"grader": lambda task, output: 1}, "the source of your functions changed"),
     ],
 )
 def test_another_runs_folder_is_neither_reused_nor_overwritten(change, message, score):
@@ -207,7 +217,58 @@ class Constant:
 )
 def test_graders_that_differ_in_one_value_get_their_own_runs(grader_for, score):
     low, high, again = (score(grader=grader_for(value), out=None, tasks=TASKS[:1]) for value in (0.25, 0.75, 0.25))
-    assert (low.summary["score"], high.summary["score"], again.folder) == (0.25, 0.75, low.folder)
+    assert [run.results[0]["score"] for run in (low, high, again)] == [0.25, 0.75, 0.25]
+    assert low.summary["grader"] != high.summary["grader"]
+
+
+def test_a_finished_run_with_own_code_is_made_anew_and_the_earlier_one_stays(score, tmp_path):
+    table = {"grade": 0.25}
+
+    def look_up(task, output):
+        return table["grade"]
+
+    first, named = score(grader=look_up, out=None), score(grader=look_up)
+    table["grade"] = 0.75
+    assert score(grader=look_up, out=None).summary["score"] == score(grader=look_up).summary["score"] == 0.75
+    assert first.results[0]["score"] == open_run(named.folder / ".earlier" / "1").summary["score"] == 0.25
+
+
+def test_a_grader_with_a_memo_stays_the_same_grader(score):
+    memo, calls = {}, 0
+
+    def remembering(task, output):
+        nonlocal calls
+        calls += 1
+        return memo.setdefault((task.id, output), task.answer in output)
+
+    table = compare([score(workflow, grader=remembering, out=None) for workflow in ("io", "cot")])
+    assert calls and table.rows[1]["verdict"] != "no verdict"
+
+
+def test_a_sweep_has_one_cap_and_keeps_runs_with_own_code_only_until_it_ends(server):
+    def method(scorer, train, validation):
+        return SOURCE
+
+    options = dict(tasks=TASKS, base_url=server.url, seed=[0, 1, 2], operators="custom,review")
+    sent = sweep(method, cache=Path(os.environ["SCOREFLOW_OUTPUTS"], "trial"), **options)
+    cap = sent[0].summary["executor_calls"] + 2
+    server.requests.clear()
+    with pytest.raises(RunStopped, match=f"max_calls = {cap}"):
+        sweep(method, max_calls=cap, **options)
+    assert len(server.requests) == cap
+    assert [run.reused for run in sweep(method, **options)] == [True, False, False]
+    assert not any(run.reused for run in sweep(method, **options))
+
+
+def test_an_unfinished_run_resumes_only_while_the_file_of_its_method_is_the_same(server, tmp_path):
+    (path := tmp_path / "mine.py").write_text(f"BEST = {SOURCE!r}\ndef search(a, b, c):\n    return BEST\n", "utf-8")
+    options = dict(tasks=TASKS, base_url=server.url, operators="custom,review", out=tmp_path / "run")
+    for _ in range(2):
+        with pytest.raises(RunStopped, match="max_calls"):
+            optimize(f"{path}:search", max_calls=1, **options)
+    path.write_text(path.read_text("utf-8").replace("review", "custom"), "utf-8")
+    with pytest.raises(ScoreFlowError, match="the source of your functions changed"):
+        optimize(f"{path}:search", **options)
 
 
 def test_a_folder_of_other_files_or_in_use_is_refused(score, tmp_path):
@@ -348,13 +409,11 @@ def test_the_family_of_a_new_question_is_guessed():
     assert list(map(guess_family, questions)) == ["qa", "math", "code", "code"]
 
 
-def test_a_stored_format_1_run_keeps_working(server, tmp_path):
+def test_a_stored_format_1_run_keeps_working(server):
     run = open_run(STORED)
     assert describe_run(run).startswith("cot: score 0.500 [0.000, 1.000] on 2 tasks")
     server.reply = lambda messages: "Answer: 5"
     assert solve(STORED, "What is 2 + 3?", base_url=server.url).answer == "5"
-    copy = shutil.copytree(STORED, tmp_path / "copy")
-    assert evaluate("cot", run.settings, tasks=TASKS[1:3], out=copy, max_calls=0).summary == run.summary
 
 
 @pytest.mark.parametrize(
@@ -362,10 +421,10 @@ def test_a_stored_format_1_run_keeps_working(server, tmp_path):
     [
         (lambda summary: summary | {"format": 2}, "format 2, from a newer"),
         (
-            lambda summary: summary | {"results_version": 4, "settings": summary["settings"] | {"invented": 1}},
+            lambda summary: summary | {"results_version": 5, "settings": summary["settings"] | {"invented": 1}},
             "invented, from a newer",
         ),
-        (lambda summary: {"format": 1}, "summary.json has no 'family'"),
+        (lambda summary: {"format": 1}, "summary.json is damaged: method: Field required"),
         (lambda summary: [summary], "no format number"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 from scripted import right_on_some
 from scripted_server import ScriptedServer
 
-from scoreflow_lite import ScoreFlowError, Task, compare, evaluate, optimize
+from scoreflow_lite import ScoreFlowError, Task, evaluate, optimize
 from scoreflow_lite.cli import main
 
 TASKS = [Task(f"t{n}", "math", f"What is {n} + {n}?", str(2 * n)) for n in range(12)]
@@ -46,7 +46,7 @@ def test_the_same_command_rebuilds_a_damaged_summary(server, capsys):
     run = evaluate("io", tasks=TASKS, base_url=server.url)
     (run.folder / "summary.json").write_text("{")
     assert evaluate("io", tasks=TASKS, base_url=server.url).summary["score"] == run.summary["score"]
-    assert "summary.json is damaged" in capsys.readouterr().out and len(server.requests) == len(TASKS)
+    assert "is damaged. The run resumes" in capsys.readouterr().out and len(server.requests) == len(TASKS)
 
 
 def test_an_older_run_is_not_graded_again_unless_asked(server, tmp_path):
@@ -54,8 +54,9 @@ def test_an_older_run_is_not_graded_again_unless_asked(server, tmp_path):
     run = evaluate("io", **options)
     (run.folder / "summary.json").write_text(json.dumps(run.summary | {"results_version": 1}))
     (run.folder / "results.jsonl").write_text("{")
-    with pytest.raises(ScoreFlowError, match=r"results\.jsonl is damaged.*with `again`"):
-        compare([evaluate("io", **options)])
+    (run.folder / "run.json").write_text(json.dumps({"format": 1, "results_version": 1}))
+    with pytest.raises(ScoreFlowError, match="Start again with `again`"):
+        evaluate("io", **options)
 
 
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)

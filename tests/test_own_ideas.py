@@ -154,7 +154,7 @@ def test_an_own_f_and_d_get_the_real_scores_and_can_make_dpo(replay):
     assert compare([dpo, own]).rows[1]["method"] == "scoreflow (replay, loss=plain, d=flat)"
 
 
-def test_a_sweep_compares_a_loss_in_a_file_loads_the_model_once_and_resumes(replay, tmp_path, monkeypatch, capsys):
+def test_a_sweep_compares_a_loss_in_a_file_and_loads_the_model_once(replay, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text(IPO)
     loads, load_model = [], resident.load_model
@@ -168,13 +168,13 @@ def test_a_sweep_compares_a_loss_in_a_file_loads_the_model_once_and_resumes(repl
     assert [row["seed"] for row in rows] == ["0", "1", "pooled"] * 2 and table.with_suffix(".png").exists()
     alone = optimize("scoreflow", seed=1, loss="mine.py:ipo", out="alone", **replay)
     swept = optimize("scoreflow", seed=1, loss="mine.py:ipo", **replay)
-    assert swept.reused and swept.rows("samples") == alone.rows("samples")
+    assert swept.rows("samples") == alone.rows("samples")
     assert [row["loss"] for row in swept.rows("training")] == pytest.approx(
         [row["loss"] for row in alone.rows("training")], abs=1e-4
     )
 
     capsys.readouterr()
-    assert main(command) == 0 and capsys.readouterr().out.count("nothing was sent now") == 4
+    assert main(command) == 0 and capsys.readouterr().out.count("nothing was sent now") == 2
     Path("mine.py").write_text(IPO.replace("** 2", "** 4"))  # only the helper changes
     edited = optimize("scoreflow", seed=1, loss="mine.py:ipo", **replay)
     assert not edited.reused and len({row["method"] for row in compare([swept, edited]).rows}) == 2
@@ -216,7 +216,7 @@ def test_no_old_result_passes_for_a_new_one(tmp_path, monkeypatch, capsys):
 def test_a_new_setting_that_is_unset_renames_no_run():
     older = {"results_version": 2, "method": "cot", "settings": {"k": 3}, "inputs": {}}
     newer = older | {"settings": {"k": 3, "budget": None}}
-    assert identity.folder_for(older, Settings()) == identity.folder_for(newer, Settings())
+    assert next(identity.folders_for(older, Settings())) == next(identity.folders_for(newer, Settings()))
 
 
 @pytest.mark.parametrize("command", ["optimize aflow", "sweep router --seed 0,1", "evaluate self_consistency"])

@@ -10,9 +10,8 @@ import pytest
 from scripted_server import ScriptedServer
 
 from scoreflow_lite import ScoreFlowError, Settings, evaluate
-from scoreflow_lite.errors import RunStopped
 from scoreflow_lite.profiles import GRANITE, OBJECTIVES, PROFILES, cuda_works, detect_profile
-from scoreflow_lite.settings import outputs_folder, resolve
+from scoreflow_lite.settings import outputs_folder
 
 
 def test_text_from_flags_and_papermill_is_converted():
@@ -57,18 +56,19 @@ def test_a_profile_gives_defaults_that_options_override(profile):
     given = {"profile": profile, "k": 5, "tasks": "mine.csv"}
     settings, expected = Settings.create(repeats=None, **given), PROFILES[profile] | given
     assert settings.values(expected) == expected and set(settings.given) == set(given)
-    assert Settings.create(profile="cpu") == Settings()
+    assert Settings(repeats=None, **given) == settings and Settings() == Settings.create()
 
 
 def test_changing_settings_keeps_what_was_unset():
     settings = Settings.create(n_train="none")
     assert settings.profile == "smoke"  # from SCOREFLOW_PROFILE
     assert asdict(settings.changed(seed=4, k=None)) == asdict(settings) | {"seed": 4}
-    with pytest.raises(ScoreFlowError, match="only chooses defaults"):
-        settings.changed(profile="cpu")
+    assert settings.changed(profile="cpu") == Settings(profile="cpu", n_train="none")
 
 
-def test_folders_may_start_with_a_tilde():
+def test_folders_may_start_with_a_tilde(monkeypatch):
+    monkeypatch.setenv("SCOREFLOW_OUTPUTS", "~/course")
+    assert outputs_folder() == Path.home() / "course"
     settings = Settings(out="~/run", cache="~/calls")
     assert (Path(settings.out), Path(settings.cache)) == (Path.home() / "run", Path.home() / "calls")
 
@@ -80,7 +80,7 @@ def test_folders_may_start_with_a_tilde():
 def test_the_gpu_profile_needs_a_card_on_which_torch_really_computes(megabytes, status, profile, monkeypatch):
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout=megabytes, returncode=status))
     monkeypatch.setattr("scoreflow_lite.profiles.cuda_works", cuda_works.__wrapped__)
-    assert detect_profile() == profile
+    assert detect_profile.__wrapped__() == profile and detect_profile.__wrapped__("cpu") == "cpu"
 
 
 def test_the_gpu_profile_quantizes_only_its_own_executor():
@@ -101,7 +101,7 @@ def test_outputs_is_one_folder_from_the_root_and_from_notebooks(tmp_path, monkey
 @pytest.mark.parametrize("tasks", [None, "starter:math", "gsm8k", "mine.csv", ["starter", "gsm8k"]])
 def test_the_tasks_change_no_other_default(tasks):
     settings = Settings.create(profile="cpu", tasks=tasks)
-    assert settings == Settings(tasks=settings.tasks) and (settings.executor, settings.reply_tokens) == (GRANITE, 1024)
+    assert asdict(settings) == asdict(Settings(profile="cpu")) | {"tasks": settings.tasks}
 
 
 CHOICES = [
@@ -132,19 +132,33 @@ def test_a_given_value_stays_and_a_default_follows_the_objective():
 
 
 def test_stored_values_win_over_defaults_and_lose_to_what_is_given():
-    settings = resolve({"k": 5}, {"profile": "smoke", "k": 6, "repeats": 7, "beta": 0.9})
+    settings = Settings(given=(), stored=("k", "repeats", "beta"), k=6, repeats=7, beta=0.9).changed(k=5)
     assert (settings.k, settings.repeats, settings.epochs) == (5, 7, PROFILES["smoke"]["epochs"])
-    assert settings.given == ("k",) and settings.changed(objective="ppo").beta == 0.9
-    assert replace(settings, seed=1).stored == settings.stored == ("profile", "repeats", "beta")
+    assert settings.given == {"k"} and settings.changed(objective="ppo").beta == 0.9
+    assert replace(settings, seed=1).stored == settings.stored == {"repeats", "beta"}
+    with pytest.raises(ScoreFlowError, match="only chooses defaults"):
+        settings.changed(profile="cpu")
 
 
-def test_a_run_resumes_with_its_stored_values_after_a_default_has_changed(tmp_path, monkeypatch):
+def test_the_cpu_device_takes_no_models_of_a_gpu_that_was_only_detected(monkeypatch):
+    monkeypatch.delenv("SCOREFLOW_PROFILE")
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout="8192", returncode=0))
+    monkeypatch.setattr("scoreflow_lite.profiles.cuda_works", cuda_works.__wrapped__)
+    monkeypatch.setattr("scoreflow_lite.settings.detect_profile", detect_profile.__wrapped__)
+    assert Settings().profile == Settings(profile="gpu", device="cpu").profile == "gpu"
+    assert Settings(device="cpu") == Settings().changed(device="cpu") == Settings(profile="cpu", device="cpu")
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_the_gpu_profiles_rate_is_for_its_own_generator(objective):
+    on_cpu = Settings(profile="cpu", objective=objective)
+    assert on_cpu.changed(profile="gpu", generator=on_cpu.generator).learning_rate == on_cpu.learning_rate
+
+
+def test_a_folder_lends_no_setting_to_the_command_that_names_it(tmp_path):
     with ScriptedServer(lambda messages: "Answer: 1") as server:
-        options = dict(tasks="starter:math", base_url=server.url, out=tmp_path / "run")
-        with pytest.raises(RunStopped, match="max_calls"):
-            evaluate("io", max_calls=2, **options)
-        monkeypatch.setitem(PROFILES["smoke"], "executor_temperature", 0.9)
-        run = evaluate("io", **options)
-    assert run.summary["settings"].keys() == asdict(Settings()).keys()
-    assert {body["temperature"] for body in server.requests} == {run.settings.executor_temperature} == {0.3}
-    assert len(server.requests) == run.summary["n_tasks"]
+        options = dict(tasks="starter:math", base_url=server.url, out=tmp_path / "run", split="test")
+        assert evaluate("io", profile="smoke", **options).summary["n_tasks"] == 3
+        with pytest.raises(ScoreFlowError, match="n_test was 3, not 312"):
+            evaluate("io", profile="cpu", **options)
+        assert evaluate("io", profile="cpu", n_test=9, again=True, **options).settings.n_train == 96

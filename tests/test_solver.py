@@ -1,8 +1,11 @@
 """`load`, `solve` and `export`; and that `evaluate RUN` never tests on a task that the run has seen."""
 
+import itertools
 import json
 import os
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,9 +14,9 @@ from scripted_server import ScriptedServer
 from scoreflow_lite import ScoreFlowError, Task, evaluate, export, load, open_run, optimize, solve, storage
 from scoreflow_lite.cli import main
 from scoreflow_lite.models import resident
-from scoreflow_lite.runs.upgrade.exports import grammar_in
-from scoreflow_lite.solver import bare_answer
+from scoreflow_lite.runs.older import rules_in
 from scoreflow_lite.workflows import OPERATORS, grammar_for
+from scoreflow_lite.workflows.grammar import Grammar
 
 QUESTIONS = ["What is 24 times 17?", "What is 17 times 24?", "Twice 204?"]
 
@@ -34,6 +37,15 @@ def sums(numbers, name="sums.csv"):
     return name
 
 
+def trained(server, method="scoreflow", **options):
+    """The grader likes programs, which the template has none of, so that there are pairs and the generator is kept."""
+
+    def grader(task, output):
+        return "pens" not in output
+
+    return optimize(method, tasks=sums(range(12)), base_url=server.url, grader=grader, **options)
+
+
 def asked(server):
     """The first line of each question that the server got since the last look."""
     found = {body["messages"][-1]["content"].splitlines()[0] for body in server.requests}
@@ -41,15 +53,16 @@ def asked(server):
     return found
 
 
-def as_the_last_release_stored_it(run):
-    storage.write(run.folder / "summary.json", {k: v for k, v in run.summary.items() if k not in ("seen", "form")})
+def as_version_2_stored_it(run):
+    kept = {name: value for name, value in run.summary.items() if name not in ("seen", "form")}
+    storage.write(run.folder / "summary.json", kept | {"results_version": 2})
     return open_run(run.folder)
 
 
 @pytest.mark.parametrize("method", ["scoreflow", "router", "fixed", "aflow"])
 def test_a_run_and_its_export_answer_alike(method, server, tiny_llama, monkeypatch):
     options = dict(generator=tiny_llama, warm_start_steps=2, test_temperature=1, operators="custom,programmer")
-    run = optimize(method, tasks=sums(range(12)), base_url=server.url, **options)
+    run = trained(server, method, **options)
     export(run, "away")
     solver = load(run)
     shutil.rmtree(run.folder)
@@ -66,11 +79,11 @@ def test_a_run_and_its_export_answer_alike(method, server, tiny_llama, monkeypat
 @pytest.mark.parametrize("free_text", [False, True])
 def test_an_exported_grammar_reads_back(blocks, free_text):
     lark = grammar_for(OPERATORS, free_text, blocks).lark()
-    assert grammar_in(lark).lark() == lark
+    assert Grammar(rules_in(lark), free_text).lark() == lark
 
 
 def test_one_failure_loses_no_other_answer(server, tiny_llama):
-    run = optimize("scoreflow", tasks=sums(range(12)), base_url=server.url, generator=tiny_llama, warm_start_steps=0)
+    run = trained(server, generator=tiny_llama, warm_start_steps=0)
     solutions = load(run)([QUESTIONS[0], " ", None, "7 " * 5000, QUESTIONS[1]])
     assert [each.answer for each in solutions] == ["408", "", "", "", "408"]
     for solution, cause in zip(solutions[1:], ("empty", "not NoneType", "the model holds")):
@@ -126,7 +139,8 @@ def test_an_export_holds_no_secret(server):
     export(run, "plain")
     assert solve("plain", QUESTIONS[0]).answer == "408" and server.requests[-1]["top_k"] == 5
     secrets = {"extra_body": '{"user": ["sk-made-up-key"]}', "optimizer_extra_body": '{"a": "sk-made-up-key"}'}
-    storage.write(run.folder / "summary.json", run.summary | {"settings": run.summary["settings"] | secrets})
+    older = {"results_version": 2, "settings": run.summary["settings"] | secrets}
+    storage.write(run.folder / "summary.json", run.summary | older)
     run = open_run(run.folder)  # as an earlier release could store it
     assert not [path for path in export(run, "away") if b"sk-made-up-key" in path.read_bytes()]
     with pytest.raises(ScoreFlowError, match="would send .SERVER_SECRET"):
@@ -165,7 +179,7 @@ def test_an_export_says_how_to_render_the_prompt_that_training_used(server, tiny
     shutil.copytree(tiny_llama, "thinker")
     template = Path("thinker", "chat_template.jinja")
     template.write_text("{% if enable_thinking is not false %}/think{% endif %}" + template.read_text())
-    run = optimize("scoreflow", tasks=sums(range(12)), base_url=server.url, generator="thinker", warm_start_steps=0)
+    run = trained(server, generator="thinker", warm_start_steps=0)
     export(run, "away")
     how, model = json.loads(Path("away", "prompt.json").read_text()), load("away").policy.__self__.model
     turns = [{"role": "system", "content": how["system"]}, {"role": "user", "content": QUESTIONS[0]}]
@@ -190,7 +204,7 @@ def learned(server):
 @pytest.mark.parametrize("earlier", [False, True])
 def test_a_run_is_never_tested_on_what_it_has_seen(earlier, learned, server):
     run, seen, tested = learned
-    run = as_the_last_release_stored_it(run) if earlier else run
+    run = as_version_2_stored_it(run) if earlier else run
     assert "What is" not in json.dumps(run.summary)
 
     def scored(**options):
@@ -209,7 +223,7 @@ def test_a_run_is_never_tested_on_what_it_has_seen(earlier, learned, server):
 
 
 def test_an_earlier_run_whose_tasks_are_gone_stops_with_the_cause(learned, server):
-    run = as_the_last_release_stored_it(learned[0])
+    run = as_version_2_stored_it(learned[0])
     Path("sums.csv").unlink()
     with pytest.raises(ScoreFlowError, match="did not store which tasks"):
         evaluate(run, tasks=sums(range(50, 60), "other.csv"), split="all")
@@ -231,16 +245,80 @@ def test_a_new_label_or_a_new_question_on_a_seen_passage_hides_nothing(server):
     assert evaluate(stories, split="all").summary["n_tasks"] == stories.summary["n_tasks"] < 12
 
 
-@pytest.mark.parametrize("metric", ["", "number"])
 @pytest.mark.parametrize(
     ("output", "answer"),
     [
         ("Answer: There are 408 pens in 17 boxes.", "408"),
-        ("24 times 17 equals 408.", "408"),
-        ("We multiply the two.\nSo the 17 boxes hold 408 pens.", "408"),
-        ("Answer: it is 408 or 418", "it is 408 or 418"),
+        ("Answer: 2500 g", "2500 g"),
+        ("Answer: 25%", "25%"),
+        ("Answer: it is 408 or 418", ""),
+        ("Answer: cannot be determined without the price of the 2 pens", ""),
+        ("Traceback (most recent call last):\n  File main.py, line 2\nZeroDivisionError: division by zero", ""),
     ],
 )
-def test_the_bare_answer_is_the_number_that_the_grader_reads(metric, output, answer):
-    task = Task("", "math", "A box holds 24 pens. How many are in 17 boxes?", "", metric=metric)
-    assert bare_answer(task, output) == answer
+def test_an_answer_is_whole_or_is_an_error(output, answer, server):
+    solver = load(evaluate("io", tasks=sums(range(3)), base_url=server.url))
+    server.reply = lambda messages: output
+    [solution] = solver(["A box holds 24 pens. How many are in 17 boxes?"])
+    assert solution.answer.removesuffix(" pens") == answer and bool(solution.error) == (not answer)
+
+
+def test_eight_threads_get_what_one_would_while_their_calls_overlap(server, tiny_llama):
+    options = dict(generator=tiny_llama, warm_start_steps=2, test_temperature=1)
+    export(trained(server, **options), "away")
+    questions = [f"What is {n} + {408 - n} in all?" for n in range(100, 116)]
+    expected = [(each.workflow, each.answer) for each in load("away", cache="alone")(questions)]
+    solver, together, first = load("away", cache="threads"), threading.Barrier(8, timeout=60), itertools.count()
+    server.intercept = lambda body: next(first) < 8 and together.wait() < 0 or None
+    with ThreadPoolExecutor(8) as threads:
+        assert [(each.workflow, each.answer) for each in threads.map(solver, questions)] == expected
+    assert not together.broken and [(each.workflow, each.answer) for each in solver(questions)] == expected
+    assert len({workflow for workflow, _ in expected}) > 1
+
+
+def test_a_solver_keeps_the_question_and_the_servers_fields_but_not_the_caps(server):
+    Path("parts.csv").write_text("a,b,answer\n400,8,408\n")
+    caps = dict(max_calls=2, max_tokens=10**6, max_dollars=1, price_in=1, price_out=1)
+    options = dict(question="What is {a} + {b}?", extra_body={"top_k": 5}, base_url=server.url)
+    export(evaluate("io", tasks="parts.csv", out="run", **options, **caps), "away")
+    Path("ask.csv").write_text("a,b\n" + "".join(f"{n},{408 - n}\n" for n in range(5)))
+    for folder in ("run", "away"):
+        server.requests.clear()
+        assert main(["solve", folder, "ask.csv", "--base-url", f"{server.url}/", "--cache", f"{folder}-cache"]) == 0
+        assert all(body["top_k"] == 5 for body in server.requests)
+        assert asked(server) == {f"What is {n} + {408 - n}?" for n in range(5)}
+    assert "top_k" not in (load("away", base_url=f"{server.url}/other").scorer.settings.extra_body or "")
+
+
+def test_a_table_is_refused_and_an_operators_exception_fails_one_question(server):
+    def look_up(task):
+        """looks it up"""
+        return f"Answer: {dict.fromkeys(QUESTIONS[:2], 408)[task.problem]}"
+        yield
+
+    tasks = [Task("a", "math", QUESTIONS[0], "408")]
+    run = evaluate("def workflow():\n    return look_up()", tasks=tasks, extra_operators=[look_up], base_url=server.url)
+    solver = load(run, extra_operators=[look_up])
+    assert [(each.answer, "KeyError" in str(each.error)) for each in solver(QUESTIONS)] == [
+        ("408", False), ("408", False), ("", True)
+    ]  # fmt: skip
+    table = pytest.importorskip("pandas").DataFrame({"question": QUESTIONS[:2]})
+    with pytest.raises(ScoreFlowError, match="not a whole DataFrame"):
+        solver(table)
+    assert [each.answer for each in solver(table["question"])] == ["408"] * 2
+
+
+def test_a_model_in_a_relative_folder_is_found_from_elsewhere(server, tiny_llama, monkeypatch):
+    shutil.copytree(tiny_llama, "models/small")
+    export(trained(server, generator="models/small", warm_start_steps=0, out="mine"), "away")
+    Path("notebooks", "models", "small").mkdir(parents=True)
+    monkeypatch.chdir("notebooks")
+    assert solve("../mine", QUESTIONS[0]).answer == solve("../away", QUESTIONS[0]).answer == "408"
+
+
+def test_an_untrained_generator_is_never_the_result(server, tiny_llama, monkeypatch):
+    scores = iter([0.5, 0.9, 0.4])  # the template, the untrained generator, the trained one
+    for module in ("runs.training", "scoreflow"):
+        monkeypatch.setattr(f"scoreflow_lite.{module}.validate", lambda *_: {"validation_score": next(scores)})
+    run = trained(server, generator=tiny_llama, warm_start_steps=0)
+    assert run.summary["updates"] and run.summary["holds"] == "workflow" and run.results == run.rows("start_results")

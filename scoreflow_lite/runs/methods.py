@@ -13,9 +13,8 @@ from ..scoring import Scorer
 from ..scoring.validation import Outcome, always
 from ..settings import Settings
 from ..tasks import Task
-from ..workflows.grammar import grammar_for
+from ..workflows.grammar import grammar_of
 from ..workflows.operators import Operator
-from ..workflows.templates import template_for
 from .own_code import Checked, Function, load_function, name_of, own_functions
 
 # Each module has a `search`. It is imported only when it runs, since ScoreFlow's needs torch.
@@ -57,7 +56,7 @@ def find_method(method: str | Function, settings: Settings, given: dict[str, Fun
 
 def check_operators_are_used(operators: Mapping[str, Operator], settings: Settings) -> None:
     """The checks call only operators that give a first answer, so a run would silently leave out any other."""
-    called = re.findall(r"(\w+)\(", repr(grammar_for(operators, blocks=settings.blocks).rules))
+    called = re.findall(r"(\w+)\(", repr(grammar_of(settings, operators).rules))
     if unused := [name for name in operators if name not in called]:
         raise ScoreFlowError(
             f"With blocks = {settings.blocks}, no workflow calls the operator {unused[0]}. "
@@ -101,7 +100,7 @@ def run_own(
 ) -> Outcome:
     """A user's search may return an `Outcome`, or simply a workflow, or a function from tasks to their workflows."""
     arguments = (scorer, train, validation, folder)[: 3 if len(inspect.signature(search).parameters) == 3 else 4]
-    found, start = search(*arguments), always(template_for(scorer.operators))
+    found, start = search(*arguments), always(scorer.grammar.template)
     if isinstance(found, Outcome):
         return found
     if isinstance(found, str):

@@ -1,16 +1,20 @@
 """A user's own functions: finding them, and checking what they return."""
 
+import inspect
 import os
 import runpy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, SupportsFloat
 
 from ..errors import ScoreFlowError
 from ..profiles import OBJECTIVES
 from ..settings import Settings, suggest
+from ..storage import digest, fingerprint
 
 OWN_FUNCTIONS = ("loss", "f", "d", "objective")  # settings that can name a function
 
@@ -19,6 +23,29 @@ Function = Callable[..., Any]
 
 def name_of(function: Any) -> str:
     return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__)).strip("<>")
+
+
+def fingerprint_of(functions: Sequence[Any]) -> str:
+    return fingerprint(list(map(source_of, functions))) if functions else ""
+
+
+def source_of(function: Any) -> list[Any]:
+    """A function's source text, and the plain values that it was made with, such as a tolerance, but for counters."""
+    if isinstance(function, partial):
+        return [source_of(function.func), plain(dict(enumerate(function.args)) | function.keywords)]
+    owner = function if inspect.isfunction(function) else getattr(function, "__self__", function)
+    try:
+        source = inspect.getsource(function if inspect.isroutine(function) else type(function))
+    except (OSError, TypeError):  # without a source, it is the same only as itself
+        return [os.getpid(), id(owner)]
+    values = getattr(owner, "__dict__", {})  # for FILE.py:NAME, these hold the whole file
+    if inspect.isfunction(function):
+        values = values | dict(enumerate(function.__defaults__ or ())) | inspect.getclosurevars(function).nonlocals
+    return [source, plain({name: value for name, value in values.items() if f"{name} +=" not in source})]
+
+
+def plain(values: dict[Any, Any]) -> dict[str, Any]:
+    return {str(name): value for name, value in values.items() if isinstance(value, int | float | str)}
 
 
 def load_function(spec: str) -> Function:
@@ -39,6 +66,8 @@ def load_function(spec: str) -> Function:
     if not callable(names.get(name)):
         raise ScoreFlowError(f"{file} defines no function '{name}'.{suggest(name, [n for n in names if n[0] != '_'])}")
     function: Function = names[name]
+    with suppress(TypeError):  # so that a change to one of its helpers counts too
+        vars(function)["file_hash"] = digest(path)
     return function
 
 

@@ -8,12 +8,10 @@ from typing import Any
 
 from ..errors import ScoreFlowError
 from ..grading.answers import metric_of
-from ..tasks import FAMILIES, Task
+from ..tasks import Task
 from ..tasks.labels import shared_labels, with_labels
 from ..tasks.multiple_choice import options_in
-from .folder import Run
 from .seen import LABELS_LINE
-from .upgrade.results import earlier_form
 
 
 @dataclass(frozen=True)
@@ -30,10 +28,6 @@ def form_of(tasks: Sequence[Task]) -> dict[str, Any]:
     listed = all(LABELS_LINE.search(task.problem) for task in tasks)
     words = median_low(len(task.answer.split()) for task in tasks)
     return asdict(Form(metrics.pop() if len(metrics) == 1 else "", shared_labels(tasks), listed, words))
-
-
-def stored_form(run: Run) -> Form:
-    return Form(**run.summary.get("form") or earlier_form(run))
 
 
 def as_task(question: str | Task, form: Form, family: str) -> Task:
@@ -61,12 +55,6 @@ def with_metric(task: Task, form: Form) -> Task:
         return replace(task, metric="choice", options=options)
     unfit = form.metric in ("choice", "label", "code") or task.family == "code"
     return task if unfit else replace(task, metric=form.metric)
-
-
-def check_family(family: str) -> str:
-    if family not in (*FAMILIES, "mixed"):
-        raise ScoreFlowError(f"family must be math, qa or code, not {family!r}.")
-    return family
 
 
 def guess_family(question: str) -> str:

@@ -1,9 +1,10 @@
-"""What a command puts in its run folder: what the run is, what it has spent, and its scores."""
+"""The one way to make a run: claim its folder, search, score the result on the test tasks, and write all that down."""
 
 import importlib.metadata
 import json
+import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,223 +13,204 @@ from typing import Any
 
 from .. import storage
 from ..errors import ScoreFlowError
-from ..executors.calls import Reply, Request
-from ..executors.meter import Usage
+from ..executors.meter import Meter, Usage
 from ..grading.answers import metric_of
 from ..progress import say
 from ..scoring import Scored, Scorer
-from ..stats import interval
+from ..scoring.validation import Outcome, Policy
+from ..stats import interval, paired_interval
 from ..tasks import Task
 from ..tasks.loading import STARTERS
-from ..workflows.operators import PROGRAM_FAILED
+from ..tasks.splits import Splits
+from ..workflows.operators import OPERATORS, PROGRAM_FAILED
 from ..workflows.runner import Trace
-from .damage import damage_in, fits
-from .fingerprints import definition, fingerprints
-from .folder import FORMAT, Run, open_run, read_versioned
-from .identity import claim
-from .own_code import Function
-from .seen import task_hashes
-from .upgrade import RESULTS_VERSION, is_older
+from .folder import FORMAT, RESULTS_VERSION, Row, Run, checked, open_run, what_it_holds
+from .identity import OWN_CODE, claim
+from .own_code import fingerprint_of
+from .questions import form_of
+from .seen import keys_of, tasks_hash
 
-SENT = {"calls": int, "tokens": int | None, "dollars": int | float | None, "cut": int, "empty": int}
 PACKAGES = ("scoreflow-lite", "torch", "transformers", "peft", "trl", "bitsandbytes", "openai")
 
 
-class Recorder:
-    """Writes to a claimed folder. Calls and seconds add up over all the starts of a run."""
+def make_run(
+    method: str,
+    scorer: Scorer,
+    splits: Splits,
+    search: Callable[[Path], Outcome],
+    source: str = "",
+    own: Sequence[Any] = (),
+    again: bool = False,
+    mark: str = "",
+) -> Run:
+    """`search` gets the run's folder. `source` stands for what is scored, and `own` holds the user's loss or method."""
+    tasks, grader = splits.train + splits.validation + splits.test, [scorer.own_grader] if scorer.own_grader else []
+    operators = [operator for operator in scorer.operators.values() if operator not in OPERATORS.values()]
+    code = {"own_code": fingerprint_of([*grader, *operators, *own]), "grader": fingerprint_of(grader)}
+    inputs = {"tasks": [asdict(task) for task in tasks], "workflow": source, **scorer.data}
+    hashes = {name: storage.fingerprint(value) for name, value in inputs.items()} | {OWN_CODE: code["own_code"]}
+    with claim(method, scorer.settings, hashes, again, mark) as folder:
+        if is_finished(folder):
+            say("This run had already finished, so nothing was sent now. `again` runs it anew.")
+            return replace(open_run(folder), reused=True)
+        with spending(scorer.meter, folder / "spent.json") as seconds:
+            details = test(scorer, splits, search(folder), folder)
+            summary = summarize(method, scorer) | code | {"form": form_of(tasks), "seconds": seconds()} | details
+        storage.write(folder / "summary.json", summary)  # last, since it marks the run as finished
+    return open_run(folder)
 
-    def __init__(self, method: str, scorer: Scorer, folder: Path, own_code: str = "") -> None:
-        self.method, self.scorer, self.folder, self.own_code = method, scorer, folder, own_code
-        self.finished, self.spent = is_finished(folder), folder / "spent.json"
-        self.grader = storage.fingerprint(fingerprints([scorer.own_grader])) if scorer.own_grader else ""
-        earlier: dict[str, Any] = {"seconds": 0, "sent": {}} if self.finished else spent_before(self.spent)
-        self.started = time.monotonic() - earlier["seconds"]
-        scorer.meter.go_on_from(Usage(**earlier["sent"]), self.save_spent)
 
-    def seconds(self) -> float:
-        return float(round(time.monotonic() - self.started, 1))
+def score_run(
+    method: str, scorer: Scorer, tasks: list[Task], policy: Policy, source: str, details: Row, again: bool = False
+) -> Run:
+    """A run that learns nothing, and only scores a policy."""
+    outcome = Outcome(policy, policy, [], details)
+    return make_run(method, scorer, Splits([], [], tasks), lambda folder: outcome, source, again=again)
 
-    def save_spent(self) -> None:
-        """One small write in place: cheap enough to follow every call, so that kill -9 does not lose the count."""
-        spent = {
-            "format": FORMAT,
-            "seconds": self.seconds(),
-            "sent": asdict(self.scorer.meter.all_sent()),
+
+def test(scorer: Scorer, splits: Splits, outcome: Outcome, folder: Path) -> Row:
+    """Score the result, and after a search its start too. Returns their part of the summary."""
+    details: Row = {"kind": "transfer" if "optimized_for" in outcome.details else "evaluate"}
+    if splits.train:
+        storage.write(folder / "history.jsonl", outcome.history)
+        start = [each.score for each in score(scorer, outcome.start, splits.test, folder, "start_")]
+    scored = score(scorer, outcome.best, splits.test, folder)
+    if splits.train:
+        details = {
+            "kind": "optimize",
+            "start_score": fmean(start),
+            "gain_interval": paired_interval([s.score for s in scored], start, [task.group for task in splits.test]),
+            "n_train": len(splits.train),
+            "n_validation": len(splits.validation),
+            "duplicates_dropped": splits.dropped,
+            # A published test split may share a passage with the training tasks.
+            "seen": sorted(keys_of(splits.train + splits.validation) - keys_of(splits.test)),
         }
-        if not self.finished:
-            with suppress(OSError), self.spent.open("r+b", buffering=0) as file:  # the cache reports a full disk
-                file.write(json.dumps(spent).ljust(256).encode())
+    details |= {"test_tasks": tasks_hash(splits.test), "failed": sum(each.error is not None for each in scored)}
+    details |= mean_of(scored) | {"by_source": by_source(scored)}
+    return details | what_it_holds(outcome.details) | outcome.details
 
-    def write_results(self, scored: list[Scored], prefix: str = "") -> None:
-        storage.write(self.folder / f"{prefix}results.jsonl", map(result_row, scored))
-        rows = [
-            trace_row(trace) | grading_row(self.scorer, each.task, trace, grade)
-            for each in scored
-            for trace, grade in zip(each.traces, each.grades)
-        ]
-        storage.write(self.folder / f"{prefix}traces.jsonl", rows)
 
-    def conclude(self, scored: list[Scored], details: dict[str, Any]) -> None:
-        """The summary goes last, since it marks the run as finished."""
-        self.write_results(scored)
-        summary = summarize(self.method, self.scorer, scored) | details
-        summary |= {"own_code": self.own_code, "grader": self.grader, "seconds": self.seconds()}
-        storage.write(self.folder / "summary.json", summary)
-
-    def result(self) -> Run:
-        return replace(open_run(self.folder), reused=self.finished)
+def score(scorer: Scorer, policy: Policy, tasks: Sequence[Task], folder: Path, prefix: str = "") -> list[Scored]:
+    with scorer.meter.counting("start" if prefix else "inference"):
+        scored = scorer.score(list(zip(policy(tasks), tasks, strict=True)), scorer.settings.test_repeats)
+    storage.write(folder / f"{prefix}results.jsonl", map(result_row, scored))
+    traces = [trace_row(scorer, each.task, *run) for each in scored for run in zip(each.traces, each.grades)]
+    storage.write(folder / f"{prefix}traces.jsonl", traces)
+    return scored
 
 
 def is_finished(folder: Path) -> bool:
-    """A finished run with a damaged file resumes, which writes the file again. An older one keeps its own scores."""
+    """A finished run with a damaged file resumes, which writes the file again."""
     if not (folder / "summary.json").exists():
         return False
     try:
         run = open_run(folder)
-        fault = None if is_older(run.summary) else damage_in(run)
+        for name in ("history", "results", "traces", "start_results", "start_traces"):
+            run.rows(name)
     except ScoreFlowError:
-        fault = f"{folder / 'summary.json'} is damaged."
-    if fault:
-        say(f"{fault} The run resumes to rebuild it, and sends only the calls that its cache lacks.")
-    return not fault
-
-
-def spent_before(path: Path) -> dict[str, Any]:
-    """What the earlier starts of a run spent. The file is whole afterwards."""
-    sent = Usage()
-    if path.exists():
-        with suppress(ScoreFlowError, TypeError):
-            earlier = read_versioned(path)
-            if fits(earlier["seconds"], int | float) and fits(asdict(Usage(**earlier["sent"])), SENT):
-                return earlier
-        say(f"{path} is damaged. The run goes on: its calls and seconds count from now, and its cost is unknown.")
-        sent = Usage(tokens=None, dollars=None)
-    spent = {"format": FORMAT, "seconds": 0, "sent": asdict(sent)}
-    storage.write(path, spent)
-    return spent
+        say(f"A file in {folder} is damaged. The run resumes to rebuild it, and sends only what its cache lacks.")
+        return False
+    return True
 
 
 @contextmanager
-def recording(
-    method: str,
-    scorer: Scorer,
-    tasks: Sequence[Task],
-    workflow: str = "",
-    functions: Sequence[Function] = (),
-    again: bool = False,
-) -> Iterator[Recorder]:
-    """Claim the folder of the run that these describe. `functions` are the user's own loss, f, d or method."""
-    # A wrapper can take on the `__module__` of a function of ours, but not its globals.
-    own = [
-        f
-        for f in scorer.functions
-        if not getattr(f, "__globals__", {}).get("__name__", "").startswith("scoreflow_lite.")
-    ]
-    code, details = fingerprints([*own, *functions])
-    grading = [[t.family, t.metric, t.group, t.setup, t.public_tests] for t in tasks]
-    inputs = {
-        "tasks": storage.fingerprint([[t.id, t.problem, t.answer, t.alternatives, t.hidden_tests] for t in tasks]),
-        "grading of the tasks": storage.fingerprint(grading),
-        "options of the tasks": storage.fingerprint([t.options for t in tasks if t.options]),
-        "workflow": storage.fingerprint(workflow),
-        "grader or operators": storage.fingerprint(list(map(definition, own))),
-        "code of your functions": code,
-        "code or data that your functions use": details,
-        **{name: storage.fingerprint(value) for name, value in scorer.data.items()},
-    }
-    with claim(method, scorer.settings, inputs, again) as folder:
-        recorder = Recorder(method, scorer, folder, storage.fingerprint([code, details]) if own or functions else "")
-        if recorder.finished:
-            say("This run had already finished, so nothing was sent now. `again` runs it anew.")
-        try:
-            yield recorder
-        finally:
-            recorder.save_spent()
+def spending(meter: Meter, path: Path) -> Iterator[Callable[[], float]]:
+    """Keeps the calls and the seconds in a file, so that they add up over all the starts of a run."""
+    before, sent = 0.0, Usage()
+    try:
+        if path.exists():
+            earlier = storage.read_versioned(path, FORMAT)
+            before, sent = float(earlier["seconds"]), Usage(**checked(earlier["sent"], Usage, path))
+    except (ScoreFlowError, KeyError, TypeError, ValueError):
+        say(f"{path} is damaged. The run goes on: its calls and seconds count from now, and its cost is unknown.")
+        sent = Usage(tokens=None, dollars=None)
+    storage.write(path, {"format": FORMAT, "seconds": before, "sent": asdict(sent)})
+    started = time.monotonic() - before
+
+    def seconds() -> float:
+        return round(time.monotonic() - started, 1)
+
+    def save() -> None:
+        """One small write in place: cheap enough to follow every call, so that kill -9 does not lose the count."""
+        spent = {"format": FORMAT, "seconds": seconds(), "sent": asdict(meter.all_sent())}
+        with suppress(OSError), path.open("r+b", buffering=0) as file:  # the cache reports a full disk
+            file.write(json.dumps(spent).ljust(256).encode())
+
+    meter.go_on_from(sent, save)
+    try:
+        yield seconds
+    finally:
+        save()
+        meter.go_on_from(sent, lambda: None)
 
 
-def result_row(scored: Scored) -> dict[str, Any]:
+def result_row(scored: Scored) -> Row:
+    """The hashes tell a task from another of the same id, and hold none of its text."""
     task = scored.task
-    names = ("workflow", "score", "error", "calls", "tokens")
-    row = {"task_id": task.id, "group": task.group, "kind": task.kind} | {name: getattr(scored, name) for name in names}
-    return row | {"metric": metric_of(task)} | task_hashes(task.problem, expected_of(task))
+    row = {"task_id": task.id, "group": task.group, "kind": task.kind, "metric": metric_of(task)}
+    row |= {name: getattr(scored, name) for name in ("workflow", "score", "error", "calls", "tokens")}
+    hashed = {"problem_hash": task.problem, "key_hash": [task.problem, expected_of(task)]}
+    return row | {name: storage.fingerprint(value) for name, value in hashed.items()}
 
 
 def expected_of(task: Task) -> str:
     return task.hidden_tests if task.family == "code" else " | ".join((task.answer, *task.alternatives))
 
 
-def trace_row(trace: Trace) -> dict[str, Any]:
-    steps = [vars(step) | {"calls": [call_row(*call) for call in step.calls]} for step in trace.steps]
-    return {
-        "task_id": trace.task.id,
-        "repeat": trace.repeat,
-        "output": trace.output,
-        "error": trace.error,
-        "steps": steps,
-    }
+def trace_row(scorer: Scorer, task: Task, trace: Trace, grade: float) -> Row:
+    """What `inspect` shows: every call, what was read as the answer, and why it got its grade."""
+    steps = []
+    for step in trace.steps:
+        calls = [{"earlier_turns": q.messages[:-1], "prompt": q.messages[-1][1], **asdict(a)} for q, a in step.calls]
+        steps.append(vars(step) | {"calls": calls})
+    found, reason = scorer.explain(task, trace, grade)
+    row = {"task_id": task.id, "repeat": trace.repeat, "output": trace.output, "error": trace.error, "steps": steps}
+    return row | dict(problem=task.problem, expected=expected_of(task), found=found, grade=grade, reason=reason)
 
 
-def call_row(request: Request, reply: Reply) -> dict[str, Any]:
-    return {"earlier_turns": request.messages[:-1], "prompt": request.messages[-1][1], **asdict(reply)}
+def mean_of(scored: list[Scored]) -> Row:
+    scores, groups = [each.score for each in scored], [each.task.group for each in scored]
+    return {"n_tasks": len(scored), "score": fmean(scores), "interval": interval(scores, groups)}
 
 
-def grading_row(scorer: Scorer, task: Task, trace: Trace, score: float) -> dict[str, Any]:
-    """What `inspect` shows beside a trace: the task, what was read as the answer, and why it got its grade."""
-    found, reason = scorer.explain(task, trace, score)
-    return {"problem": task.problem, "expected": expected_of(task), "found": found, "grade": score, "reason": reason}
-
-
-def by_source(scored: list[Scored]) -> dict[str, Any]:
+def by_source(scored: list[Scored]) -> Row:
     """Each kind's own score, where there are several. Beside other sources, the starter set counts as one kind."""
     combined = len({each.task.source for each in scored}) > 1
-    sources: dict[str, list[Scored]] = {}
+    kinds: dict[str, list[Scored]] = {}
     for each in scored:
-        task = each.task
-        name = task.source if combined and task.source.lower() in STARTERS else task.kind
-        sources.setdefault(name or "(no kind)", []).append(each)
-    found = {}
-    for name, its in sources.items():
-        scores, groups = [each.score for each in its], [each.task.group for each in its]
-        found[name] = {"n_tasks": len(its), "score": fmean(scores), "interval": interval(scores, groups)}
-    return found if len(found) > 1 else {}
+        name = each.task.source if combined and each.task.source.lower() in STARTERS else each.task.kind
+        kinds.setdefault(name or "(no kind)", []).append(each)
+    return {name: mean_of(its) for name, its in kinds.items()} if len(kinds) > 1 else {}
 
 
-def summarize(method: str, scorer: Scorer, scored: list[Scored]) -> dict[str, Any]:
-    meter, scores = scorer.meter, [each.score for each in scored]
-    sent = meter.all_sent()
+def summarize(method: str, scorer: Scorer) -> Row:
+    """What was run, and what it cost."""
+    settings, meter, sent, notes = scorer.settings, scorer.meter, scorer.meter.all_sent(), +scorer.meter.counts
+    models = settings.values(("generator",) if settings.base_url else ("generator", "executor"))
     return {
         "format": FORMAT,
         "results_version": RESULTS_VERSION,
         "method": method,
-        "settings": asdict(scorer.settings),
-        "given": scorer.settings.given,
+        "settings": asdict(settings),
+        "given": sorted(settings.given),
+        "model_folders": {name: os.path.abspath(model) for name, model in models.items() if os.path.isdir(model)},
         "versions": {name: version(name) for name in PACKAGES},
         "family": scorer.family,
         "operators": list(scorer.operators),
-        "test_tasks": storage.fingerprint([[each.task.id, each.task.problem] for each in scored]),
-        "n_tasks": len(scored),
-        "score": fmean(scores),
-        "interval": interval(scores, [each.task.group for each in scored]),
-        "by_source": by_source(scored),
-        "failed": sum(each.error is not None for each in scored),
         "executor_calls": sent.calls,
-        "operator_calls": meter.counts["operator_calls"],
+        "operator_calls": notes.pop("operator_calls", 0),
         "tokens": sent.tokens,
         "dollars": sent.dollars,
         "cut_replies": sum(usage.cut for usage in meter.needed.values()),
         "empty_replies": sum(usage.empty for usage in meter.needed.values()),
-        "failed_programs": meter.counts[PROGRAM_FAILED],
+        "failed_programs": notes.pop(PROGRAM_FAILED, 0),
         "cost": {phase: asdict(meter.needed[phase]) for phase in ("optimization", "inference")},
-        "notes": {
-            note: count
-            for note, count in meter.counts.items()
-            if note not in ("operator_calls", PROGRAM_FAILED) and count
-        },
+        "notes": notes,
     }
 
 
 def version(package: str) -> str | None:
-    try:
+    with suppress(importlib.metadata.PackageNotFoundError):  # scoring against a server needs few of them
         return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:  # scoring against a server needs few of them
-        return None
+    return None

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 
 from ..storage import fingerprint
 from ..tasks import Task
-from ..tasks.splits import Splits
 from .folder import Run
 
 LABELS_LINE = re.compile(r"\nLabels: (.*)\Z")
 
 
-def task_hashes(problem: str, expected: str) -> dict[str, str]:
-    """They tell a task from another of the same id, and hold none of its text."""
-    return {"problem_hash": fingerprint(problem), "key_hash": fingerprint([problem, expected])}
+def tasks_hash(tasks: Sequence[Task]) -> str:
+    return fingerprint([[task.id, task.problem] for task in tasks])
 
 
 def problem_key(problem: str) -> str:
@@ -27,16 +25,11 @@ def keys_of(tasks: Sequence[Task]) -> set[str]:
     return shared | {problem_key(task.problem) for task in tasks}
 
 
-def seen_in(splits: Splits) -> list[str]:
-    """What a run's summary keeps as `seen`. A published test split may share a passage with the training tasks."""
-    return sorted(keys_of(splits.train + splits.validation) - keys_of(splits.test))
-
-
 def tested_among(run: Run, tasks: Sequence[Task]) -> list[Task]:
     """The run's own test tasks, if all of them are here. Its traces know their text, and its results their ids."""
     by_id, by_problem = {task.id: task for task in tasks}, {problem_key(task.problem): task for task in tasks}
     found = [by_id[row["task_id"]] for row in run.results if row["task_id"] in by_id]
-    if fingerprint([[task.id, task.problem] for task in found]) == run.summary["test_tasks"]:
+    if tasks_hash(found) == run.summary["test_tasks"]:
         return found
     keys = dict.fromkeys(problem_key(row.get("problem", "")) for row in run.rows("traces"))
     return [by_problem[key] for key in keys] if keys.keys() <= by_problem.keys() else []
