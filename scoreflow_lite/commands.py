@@ -1,6 +1,9 @@
-"""`optimize`, `sweep`, `evaluate` and `transfer`: from settings to a finished run folder."""
+"""`optimize`, `sweep` and `evaluate`: from settings to a finished run folder."""
 
+import itertools
+import math
 import os
+import re
 from collections.abc import Sequence
 from contextlib import nullcontext as one_allowance
 from dataclasses import replace
@@ -10,7 +13,6 @@ from typing import Any
 from . import processes, storage
 from .errors import ScoreFlowError
 from .progress import say
-from .reports.sweeps import grid, label
 from .rivals.baselines import BASELINES
 from .rivals.user_workflow import read_workflow
 from .runs.folder import Run, open_run
@@ -28,6 +30,10 @@ from .tasks.splits import split_tasks
 from .workflows.operators import Operator, operators_for
 
 CHOOSING_TASKS = {"tasks", "test_tasks", "n_train", "n_validation", "n_test"}
+MOST_RUNS = 1000
+# A comma belongs to the value of these, so they are never swept.
+WHOLE = """tasks test_tasks question answer operators extra_operators lora_targets extra_body
+    optimizer_extra_body out cache""".split()
 
 
 def optimize(
@@ -86,6 +92,34 @@ def sweep(method: Any, settings: Settings | None = None, *, again: bool = False,
     return runs
 
 
+def values_of(given: Any) -> list[Any]:
+    if isinstance(given, str):
+        return list(dict.fromkeys(value.strip() for value in given.split(",") if value.strip())) or [given]
+    return list(given) if isinstance(given, list | tuple | range) else [given]
+
+
+def grid(method: Any, options: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
+    """Each run's method and options. Seeds change slowest, so that a sweep cut short has whole seeds."""
+    choices = {name: [value] if name in WHOLE else values_of(value) for name, value in options.items()}
+    choices = {"seed": [None], "method": values_of(method)} | choices
+    if empty := [name for name, values in choices.items() if not values]:
+        raise ScoreFlowError(f"The sweep has no value for {empty[0]}.")
+    if (size := math.prod(map(len, choices.values()))) > MOST_RUNS:
+        raise ScoreFlowError(f"This sweep has {size:,} runs, over the limit of {MOST_RUNS:,}.")
+    runs = []
+    for values in itertools.product(*choices.values()):
+        chosen = dict(zip(choices, values))
+        if options.get("out"):
+            swept = [f"{name}-{label(chosen[name])}" for name in choices if name == "method" or len(choices[name]) > 1]
+            chosen["out"] = os.path.join(options["out"], "_".join(swept))
+        runs.append((chosen.pop("method"), chosen))
+    return runs
+
+
+def label(value: Any) -> str:
+    return re.sub(r"[^\w.]+", "-", name_of(value) if callable(value) else str(value))
+
+
 def evaluate(
     workflow: str | os.PathLike[str] | Run,
     settings: Settings | None = None,
@@ -97,34 +131,21 @@ def evaluate(
 ) -> Run:
     """Score one workflow (a baseline's name, a .py file or its source) on every task given, or on `split`.
 
-    A finished run, or its folder, is scored as by `transfer`.
+    Of a finished run, or its folder, the result is scored, on the test split unless `split` says otherwise.
     """
-    if isinstance(workflow, Run) or is_run_folder(workflow):
-        if settings:
-            raise ScoreFlowError("A run brings its own settings. Pass the ones that change by name.")
-        return transfer(workflow, grader=grader, extra_operators=extra_operators, again=again, **options)
-    settings, tasks = prepare(settings, options)
-    name, source = read_workflow(workflow, family_of(tasks))
-    scorer = replace(open_scorer(settings, "mixed", grader, extra_operators), family=family_of(tasks))
-    tasks = tasks_to_evaluate(tasks, settings)
-    return score_run(name, scorer, tasks, always(source), source, {"workflow": source}, again)
-
-
-def transfer(
-    run: Run | str | os.PathLike[str],
-    *,
-    grader: Grader | None = None,
-    extra_operators: Sequence[Operator] = (),
-    again: bool = False,
-    **options: Any,
-) -> Run:
-    """Score a finished run's result under other settings, on the test split unless `split` says otherwise."""
-    run = run if isinstance(run, Run) else open_run(run)
+    if not (isinstance(workflow, Run) or is_run_folder(workflow)):
+        settings, tasks = prepare(settings, options)
+        name, source = read_workflow(workflow, family_of(tasks))
+        scorer = replace(open_scorer(settings, "mixed", grader, extra_operators), family=family_of(tasks))
+        tasks = tasks_to_evaluate(tasks, settings)
+        return score_run(name, scorer, tasks, always(source), source, {"workflow": source}, again)
+    if settings:
+        raise ScoreFlowError("A run brings its own settings. Pass the ones that change by name.")
+    run = workflow if isinstance(workflow, Run) else open_run(workflow)
     settings, tasks = plan_transfer(run, options)
     scorer, policy = reopen(run, settings, extra_operators, grader)
     scorer, name = replace(scorer, family=family_of(tasks)), f"{run.summary['method']}-transfer"
     details = {"optimized_for": run.settings.values(("executor", "tasks", "difficulty"))}
-    # Two runs can have the same results and still write other workflows for other tasks.
     files = [storage.digest(run.folder / file) for file in (run.summary.get("adapter", "router.json"), "summary.json")]
     return score_run(name, scorer, tasks, policy, storage.fingerprint(files), details, again)
 

@@ -47,7 +47,7 @@ def room(args: Namespace, options: Options) -> None:
 
 def optimize(args: Namespace, options: Options) -> None:
     if args.dry_run:
-        method, settings, tasks = commands.plan(args.method, None, options, args.again)
+        method, settings, tasks = commands.plan(args.method, None, options)
         say(dry_run.of_optimize(method.name, settings, tasks))
     else:
         say(describe_run(commands.optimize(args.method, again=args.again, **options)))
@@ -55,7 +55,7 @@ def optimize(args: Namespace, options: Options) -> None:
 
 def sweep(args: Namespace, options: Options) -> None:
     if args.dry_run:
-        planned = [commands.plan(each, None, chosen, args.again) for each, chosen in sweeps.grid(args.method, options)]
+        planned = [commands.plan(each, None, chosen) for each, chosen in commands.grid(args.method, options)]
         say(dry_run.of_sweep([(method.name, settings, tasks) for method, settings, tasks in planned]))
         return
     from .course.plots.comparisons import sweep_figures
@@ -73,7 +73,7 @@ def evaluate(args: Namespace, options: Options) -> None:
         workflows = [row["workflow"] for row in run.results]
         say(dry_run.of_evaluate(max(workflows, key=workflows.count), *commands.plan_transfer(run, options)))
     else:
-        settings, tasks = commands.prepare_run(None, options, args.again)
+        settings, tasks = prepare(None, options)
         say(dry_run.of_evaluate(args.workflow, settings, tasks_to_evaluate(tasks, settings)))
 
 

@@ -1,4 +1,4 @@
-"""`evaluate`, `solve` and `transfer` against a scripted server, their run folders, and what interrupts them."""
+"""`evaluate` and `solve` against a scripted server, their run folders, and what interrupts them."""
 
 import _thread
 import asyncio
@@ -29,9 +29,8 @@ from scoreflow_lite import (
     storage,
     sweep,
 )
-from scoreflow_lite.commands import transfer
 from scoreflow_lite.errors import RunStopped
-from scoreflow_lite.reports.tables import describe_run
+from scoreflow_lite.reports.summary import describe_run
 from scoreflow_lite.runs.identity import claim
 from scoreflow_lite.runs.questions import guess_family
 
@@ -374,8 +373,8 @@ def test_solve_and_transfer_follow_a_run_that_was_moved(score, server, tmp_path)
     solution = solve(folder, "What is 5 - 3?")
     assert (solution.workflow, solution.answer) == (SOURCE, "2")
     with pytest.raises(ScoreFlowError, match="Pass them again"):
-        transfer(folder, executor="larger")
-    again = transfer(folder, executor="larger", tasks=TASKS)
+        evaluate(folder, executor="larger")
+    again = evaluate(folder, executor="larger", tasks=TASKS)
     assert server.requests[-1]["model"] == "larger" and again.summary["dollars"] is None  # the prices were not its own
     assert (again.settings.device, again.summary["optimized_for"]["executor"]) == ("auto", first.settings.executor)
     assert old.exists() == was_there and contents(Path(folder)) == before
@@ -385,7 +384,7 @@ def test_solve_and_transfer_follow_a_run_that_was_moved(score, server, tmp_path)
 
 def test_transfer_with_another_seed_keeps_to_the_test_split(score, tmp_path):
     run = score(tasks=write_csv(tmp_path / "sums.csv"), split="test")
-    assert transfer(run, seed=1).summary["test_tasks"] == run.summary["test_tasks"]
+    assert evaluate(run, seed=1).summary["test_tasks"] == run.summary["test_tasks"]
 
 
 def test_solve_needs_a_question_and_the_runs_own_operator(score):

@@ -14,8 +14,7 @@ from safetensors.torch import load_file
 from scripted import right_on_some
 from scripted_server import DROPPED, ScriptedServer
 
-from scoreflow_lite import Settings, load_tasks, open_run, optimize, solve, storage
-from scoreflow_lite.commands import transfer
+from scoreflow_lite import Settings, evaluate, load_tasks, open_run, optimize, solve, storage
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.tasks.splits import split_tasks
 
@@ -143,7 +142,7 @@ def test_under_accelerate_launch_two_processes_pay_once_and_end_as_one_does(whol
 def test_a_moved_run_writes_the_workflows_that_it_was_scored_on(whole, tmp_path):
     results, away = whole.run.results, shutil.move(whole.run.folder, tmp_path / "moved run")
     try:
-        assert transfer(away).results == results
+        assert evaluate(away).results == results
         solution = solve(away, SPLITS.test[0].problem)
     finally:
         shutil.move(away, whole.run.folder)

@@ -17,7 +17,7 @@ from scoreflow_lite import ScoreDPOTrainer, ScoreFlowError, Settings, compare, e
 from scoreflow_lite.cli import main
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models import resident
-from scoreflow_lite.reports.tables import describe_run
+from scoreflow_lite.reports.summary import describe_run
 from scoreflow_lite.rivals.objectives import grpo
 from scoreflow_lite.rivals.optimizer import Optimizer
 from scoreflow_lite.runs import identity, open_run
@@ -227,7 +227,7 @@ def test_a_dry_run_shows_the_tasks_and_the_cost_and_spends_nothing(command, caps
         assert main([*command.split(), "--dry-run", *options]) == 0
     shown = capsys.readouterr().out
     assert "4 tasks; family qa; metric label (4)" in shown and "labels is right: negative" in shown and "$0.0" in shown
-    assert "operators: custom, " in shown and "local minutes" in shown
+    assert "operators: custom, " in shown
     assert all(f"| {name} " in shown for name in METHODS) == command.startswith("optimize")
     assert not server.requests and not outputs_folder().exists()
 
@@ -256,8 +256,6 @@ def test_an_export_loads_in_plain_peft_and_trl(replay, tiny_llama, tmp_path):
         save_strategy="no",
     )
     assert ScoreDPOTrainer(tiny_llama, args=config, train_dataset=pairs).train().global_step == 1
-    with pytest.raises(ScoreFlowError, match="not empty"):
-        export(run, tmp_path / "away")
 
 
 @pytest.mark.parametrize("method", ["scoreflow", "router", "fixed"])

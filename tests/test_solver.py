@@ -153,9 +153,9 @@ def test_an_export_keeps_a_ceiling_that_was_chosen(server):
     assert load("away").scorer.settings.reply_tokens == 77
 
 
-@pytest.mark.parametrize("files_written", [0, 1, 2])
-def test_a_killed_export_does_not_block_the_next(files_written, server, monkeypatch):
-    first = evaluate("io", tasks=sums(range(12)), base_url=server.url)
+@pytest.mark.parametrize("files_written", [0, 1])
+def test_a_killed_export_goes_on_and_no_other_file_is_overwritten(files_written, server, monkeypatch):
+    run = evaluate("io", tasks=sums(range(12)), base_url=server.url)
     left = iter(range(files_written))
 
     def fsync(descriptor):
@@ -164,15 +164,13 @@ def test_a_killed_export_does_not_block_the_next(files_written, server, monkeypa
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(os, "fsync", fsync)
-        export(first, "away")
-    with pytest.raises(ScoreFlowError, match="did not finish|not a run folder"):
+        export(run, "away")
+    with pytest.raises(ScoreFlowError, match="workflow.py|not a run folder"):
         load("away")
-    second = optimize("router", tasks="sums.csv", base_url=server.url)
-    Path("away", "notes.txt").write_text("mine")
+    assert sorted(export(run, "away")) == sorted(Path("away").glob("[!.]*")) and load("away")
+    Path("away", "workflow.py").write_text("# mine")
     with pytest.raises(ScoreFlowError, match="not empty"):
-        export(second, "away")
-    Path("away", "notes.txt").unlink()
-    assert sorted(export(second, "away")) == sorted(Path("away").iterdir())
+        export(run, "away")
 
 
 def test_an_export_says_how_to_render_the_prompt_that_training_used(server, tiny_llama):

@@ -1,58 +1,19 @@
 """The tables and files of a sweep's result."""
 
-import itertools
-import math
-import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import storage
-from ..errors import ScoreFlowError
 from ..profiles import OBJECTIVES
 from ..runs.folder import Run
-from ..runs.own_code import name_of
 from ..settings import outputs_folder
 from ..stats import verdict
 from .comparison import Entry, chosen_in, describe, mean_if_known, notes_on, pooled, variants
 from .tables import Report, Table, dollars, shown
 
-MOST_RUNS = 1000
-# A comma belongs to the value of these, so they are never swept.
-WHOLE = (
-    "tasks test_tasks question answer operators extra_operators lora_targets extra_body optimizer_extra_body out cache"
-).split()
 SHOWN = ("test score", "against the first", "verdict", "calls to optimize", "tokens a task", "cut replies")
 named_variants = variants
-
-
-def values_of(given: Any) -> list[Any]:
-    if isinstance(given, str):
-        return list(dict.fromkeys(value.strip() for value in given.split(",") if value.strip())) or [given]
-    return list(given) if isinstance(given, list | tuple | range) else [given]
-
-
-def grid(method: Any, options: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
-    """Each run's method and options. Seeds change slowest, so that a sweep cut short has whole seeds."""
-    choices = {name: [value] if name in WHOLE else values_of(value) for name, value in options.items()}
-    choices = {"seed": [None], "method": values_of(method)} | choices
-    if empty := [name for name, values in choices.items() if not values]:
-        raise ScoreFlowError(f"The sweep has no value for {empty[0]}.")
-    if (size := math.prod(map(len, choices.values()))) > MOST_RUNS:
-        raise ScoreFlowError(f"This sweep has {size:,} runs, over the limit of {MOST_RUNS:,}.")
-    runs = []
-    for values in itertools.product(*choices.values()):
-        chosen = dict(zip(choices, values))
-        if options.get("out"):
-            swept = [f"{name}-{label(chosen[name])}" for name in choices if name == "method" or len(choices[name]) > 1]
-            chosen["out"] = os.path.join(options["out"], "_".join(swept))
-        runs.append((chosen.pop("method"), chosen))
-    return runs
-
-
-def label(value: Any) -> str:
-    return re.sub(r"[^\w.]+", "-", name_of(value) if callable(value) else str(value))
 
 
 def summary_table(runs: Sequence[Run]) -> Report:

@@ -11,7 +11,6 @@ from ..workflows.operators import operators_for
 from .folder import FORMAT, RESULTS_VERSION, Description, Row, Run, open_file, open_run
 
 FILE, ADAPTER = "export.json", "adapter_model.safetensors"
-UNFINISHED = ".unfinished.json"  # lists the files of an export for as long as they are being written
 # An export keeps only the settings that answering a question needs.
 KEPT = """seed task_seed dtype question blocks executor base_url quantize_executor executor_temperature prompts
     reply_tokens extra_body concurrency price_in price_out generator quantize grammar free_text test_temperature top_p
@@ -32,12 +31,12 @@ def export(run: Run | str | os.PathLike[str], folder: str | os.PathLike[str]) ->
     described = {name: summary[name] for name in ("method", "holds", "family", "operators", "form", "model_folders")}
     described |= {"settings": run.settings.values(KEPT), "given": sorted(run.settings.given & set(KEPT))}
     described |= {"adapter": ADAPTER} if ADAPTER in files else {}
-    files[FILE] = storage.encode({"format": FORMAT, "results_version": RESULTS_VERSION} | described)
-    clear(target)
-    storage.write(target / UNFINISHED, {"format": FORMAT, "files": list(files)})
+    files = {FILE: storage.encode({"format": FORMAT, "results_version": RESULTS_VERSION} | described)} | files
+    found = [path for path in target.glob("*") if not path.match(".*.partial")]  # an interrupted export may go on
+    if target.is_file() or not all(path.is_file() and path.read_bytes() == files.get(path.name) for path in found):
+        raise ScoreFlowError(f"{target} is not empty. Name a new folder.")
     for name, data in files.items():
         storage.write_bytes(target / name, data)
-    (target / UNFINISHED).unlink(missing_ok=True)
     return [target / name for name in files]
 
 
@@ -49,25 +48,12 @@ def usable(run: Run) -> Run:
     return run
 
 
-def clear(target: Path) -> None:
-    """Remove what a killed export left there, and refuse a folder that holds anything else."""
-    unfinished = target / UNFINISHED
-    ours = storage.read_versioned(unfinished)["files"] if unfinished.is_file() else []
-    found = [path for path in target.iterdir() if path != unfinished] if target.is_dir() else []
-    if target.is_file() or not all(path.name in ours or path.match(".*.partial") for path in found):
-        raise ScoreFlowError(f"{target} is not empty. Name a new folder.")
-    for path in found:
-        path.unlink()
-
-
 def open_result(source: Run | str | os.PathLike[str]) -> Run:
     """A finished run, or an export in the shape of one. An export's workflow.py stands for its folder."""
     if isinstance(source, Run):
         return source
     folder = Path(os.path.expanduser(source))
     folder = folder.parent if folder.name == "workflow.py" and folder.is_file() else folder
-    if (folder / UNFINISHED).exists():
-        raise ScoreFlowError(f"The export to {folder} did not finish. Run it again.")
     return open_file(folder / FILE, Description) if (folder / FILE).is_file() else open_run(folder, or_export=True)
 
 

@@ -6,13 +6,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 from ..errors import ScoreFlowError
 from ..scoring import Scorer
 from ..scoring.validation import Outcome, always
 from ..settings import Settings
-from ..tasks import Task
 from ..workflows.grammar import grammar_of
 from ..workflows.operators import Operator
 from .own_code import Checked, Function, load_function, name_of, own_functions
@@ -64,14 +63,11 @@ def check_operators_are_used(operators: Mapping[str, Operator], settings: Settin
         )
 
 
-def run_ours(module: str, scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], folder: Path) -> Outcome:
-    outcome: Outcome = importlib.import_module(f"scoreflow_lite.{module}").search(scorer, train, validation, folder)
-    return outcome
+def run_ours(module: str, *arguments: Any) -> Any:
+    return importlib.import_module(f"scoreflow_lite.{module}").search(*arguments)
 
 
-def run_scoreflow_with(
-    own: dict[str, Function], scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], folder: Path
-) -> Outcome:
+def run_scoreflow_with(own: dict[str, Function], scorer: Scorer, train: Any, validation: Any, folder: Any) -> Outcome:
     import torch
 
     from ..loss import PairBatch, score_dpo
@@ -95,11 +91,9 @@ def run_scoreflow_with(
     return search(scorer, train, validation, folder, objective)
 
 
-def run_own(
-    search: Function, scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], folder: Path
-) -> Outcome:
+def run_own(search: Function, scorer: Scorer, *others: Any) -> Outcome:
     """A user's search may return an `Outcome`, or simply a workflow, or a function from tasks to their workflows."""
-    arguments = (scorer, train, validation, folder)[: 3 if len(inspect.signature(search).parameters) == 3 else 4]
+    arguments = (scorer, *others)[: 3 if len(inspect.signature(search).parameters) == 3 else 4]
     found, start = search(*arguments), always(scorer.grammar.template)
     if isinstance(found, Outcome):
         return found

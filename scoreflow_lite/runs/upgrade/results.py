@@ -1,3 +1,0 @@
-"""To be deleted."""
-
-earlier_grader = earlier_hashes = ids_agree = None
