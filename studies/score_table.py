@@ -14,12 +14,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from scoreflow_lite import Settings, Task, load_tasks, storage
+from scoreflow_lite import Settings, Task, load_tasks, score_tables, storage
 from scoreflow_lite.executors import recorded
 from scoreflow_lite.executors.calls import Reply, Request, key_of
 from scoreflow_lite.executors.exchange import GoOn
 from scoreflow_lite.executors.executor import Executor
-from scoreflow_lite.profiles import REAL_SIZES, REPLAY
 from scoreflow_lite.rivals import baseline, without
 from scoreflow_lite.rivals.blocks import blocks_of
 from scoreflow_lite.scoring import Scored, open_scorer, replay
@@ -31,12 +30,12 @@ from scoreflow_lite.tasks.splits import Splits, interleave, split_tasks
 
 # A replay cannot change these.
 CONDITIONS = (
-    *REPLAY,
+    *"task_seed executor quantize_executor base_url tasks".split(),
     *"difficulty operators blocks executor_temperature prompts reply_tokens grammar free_text".split(),
 )
 REAL_CONDITIONS = (*(name for name in CONDITIONS if name not in ("tasks", "difficulty")), "test_tasks", "metric")
 SIZES = ("n_train", "n_validation", "n_test", "repeats", "test_repeats")
-REAL_TASKS = "gsm8k,mbpp,drop"
+REAL_SIZES = {"n_train": 120, "n_validation": 60, "n_test": 360}
 MOST_DRAWS = 3  # of one prompt, in a workflow of the menu
 
 
@@ -98,14 +97,14 @@ def write(scorer: LiveScorer, workflows: Sequence[str], results: Sequence[Scored
             cell.append([grade, [places.setdefault(key, len(places)) for key, _ in calls]])
         runs.setdefault(replay.key_of(scored.task), []).append(cell)
     table = {
-        "format": replay.FORMAT,
+        "format": score_tables.FORMAT,
         "conditions": scorer.settings.values(REAL_CONDITIONS if real else CONDITIONS),
         "sizes": scorer.settings.values(SIZES),
         "workflows": workflows,
         "calls": [[replies[key].prompt_tokens, replies[key].reply_tokens, replies[key].cut] for key in places],
         "runs": runs,
     }
-    file = replay.REAL_FILE if real else replay.FILE
+    file = score_tables.REAL_FILE if real else score_tables.FILE
     storage.write_bytes(reference_folder() / file, gzip.compress(json.dumps(table).encode(), mtime=0))
     if not real:
         storage.write_bytes(

@@ -7,11 +7,17 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scripted import scripted_scorer
 
 from scoreflow_lite.errors import ScoreFlowError
-from scoreflow_lite.grading import find_answer, grade, run_tests, symbolic
+from scoreflow_lite.grading import final_answer, find_answer, grade, run_tests, symbolic
+from scoreflow_lite.grading.metrics import metric_of
+from scoreflow_lite.grading.options import stated_choice
 from scoreflow_lite.grading.overlap import drop_f1, f1, hotpotqa_f1
+from scoreflow_lite.grading.thinking import without_thinking
+from scoreflow_lite.settings import Settings
 from scoreflow_lite.tasks import Task
+from scoreflow_lite.workflows import prompts
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 DOUBLE = Task("d", "code", "Double x.", "", entry_point="double", hidden_tests="assert double(2) == 4")
@@ -207,7 +213,8 @@ phrases = st.lists(st.sampled_from(["red", "fox", "Oslo", "12", "4.4", "river"])
 @given(replies, replies, st.sampled_from(["number", "f1", "drop", "hotpotqa"]))
 def test_any_reply_scores_between_0_and_1_and_is_read_blind(output, answer, metric):
     assert 0 <= grade(task(answer, metric), output) <= 1
-    assert find_answer(task(answer, metric), output) == find_answer(task("", metric), output)
+    as_long = "word " * len(answer.split())
+    assert find_answer(task(answer, metric), output) == find_answer(task(as_long, metric), output)
 
 
 @seeded
@@ -257,3 +264,184 @@ def test_equal_fractions_are_equal(top, bottom, factor):
 )
 def test_an_answer_may_repeat_the_sum_in_words(statement, right):
     assert grade(Task("", "math", "What is 412 times 37?", "15244"), f"Answer: {statement}") == right
+
+
+@pytest.mark.parametrize(
+    ("reply", "place"),
+    [("B", 1), ("B.", 1), ("b", 1), ("**C**", 2), ("A: Answer: 12", 0), ("The best is (B)", 1), ("I think C", 2)]
+    + [("A good one would be B", 1), ("The answer is A.", 0), ("D", None), ("B or C", None), ("", None), ("42", None)],
+)
+def test_a_choice_is_read_tolerantly(reply, place):
+    assert stated_choice(reply, ["", "", ""]).answer == (None if place is None else "ABC"[place])
+
+
+ONCE, WHERE = "def workflow():\n    return custom()", "Ivan works in Boston. Ida works in Lima. Where does Ivan work?"
+
+
+def extracted(reply, picked, metric="f1", answer="Boston"):
+    """The score and the number of calls, where the extractor would reply with `picked`."""
+    scorer = scripted_scorer(lambda ask: picked if ask.messages[0][1] == prompts.EXTRACT else reply, Settings())
+    scorer.executor.backend.identity["script"] = [reply, picked]  # so that no other script's replies are in the cache
+    [scored] = scorer.score([(ONCE, Task("where", "qa", WHERE, answer, metric=metric))], 1)
+    return scored.score, scored.calls
+
+
+@pytest.mark.parametrize("metric", ["f1", "drop", "hotpotqa"])
+def test_the_extractor_takes_a_short_answer_out_of_a_sentence(metric):
+    assert extracted("Answer: Ivan works in Boston", "Answer: Boston", metric) == (1, 2)
+    assert extracted("Answer: Boston", "Answer: Lima", metric) == (1, 1)
+
+
+def test_the_extractor_cannot_mend_a_wrong_sentence_and_leaves_prose_alone():
+    assert extracted("Answer: Ivan works in Lima", "Answer: Boston") == (0, 2)
+    assert extracted("Answer: Lima or Boston", "Answer: Boston")[1] == 1
+    prose = "Ivan works in the city of Boston"
+    assert extracted(f"Answer: {prose}", "Answer: Boston", answer=prose) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("<think>Answer: 1</think>\n2", "2"),
+        ("[THINK]Answer: 1[/THINK]2", "2"),
+        ("<reasoning>\nAnswer: 1\n</reasoning>\n2", "2"),
+        ("Answer: 1</think>2", "2"),
+        ("<think>Answer: 1", ""),
+        ("<|channel>thought\nAnswer: 1\n<channel|>2<turn|>", "2"),
+        ("<|channel>thought\nAnswer: 1", ""),
+        ("◁think▷1◁/think▷2", "2"),
+        ("<seed:think>1</seed:think>2<seed:eos>", "2"),
+        ("<|START_THINKING|>1<|END_THINKING|><|START_RESPONSE|>2<|END_RESPONSE|>", "2"),
+        ("<|begin_of_box|>2<|end_of_box|>.", "2."),
+        *((f"2{end}\n", "2") for end in ("<|im_end|>", "</s>", "<end_of_turn>", "<eos>", "<｜end▁of▁sentence｜>")),
+        ("<|channel|>analysis<|message|>1<|end|><|start|>assistant<|channel|>final<|message|>2<|return|>", "2"),
+    ],
+)
+def test_thinking_is_removed(text, said):
+    assert without_thinking(text) == said
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[Reasoning] 41 * 100 [Answer] 4100",
+        "def f(d, thought):\n    return d[thought]",
+        '```python\nprint(text.split("</think>"))\n```',
+        "    return x",
+        'text.split("<|im_end|>")',
+    ],
+)
+def test_what_only_looks_like_thinking_stays(text):
+    assert without_thinking(text) == text
+
+
+WORDS = [
+    *"the order was held because card declined twice or not maybe It This I Paris St. 12 3.5 -4 25% $5 x=1 (a)".split(),
+    *["Answer:", "the answer is", "Error:", "\\boxed{2}", "**bold**", "don't know", "####", "é", "?", ",", "."],
+    *["\n", "\n\n"],
+]
+references = st.lists(st.sampled_from(WORDS), min_size=1, max_size=14).map(" ".join).map(str.strip).filter(bool)
+
+
+@settings(seeded, max_examples=400)
+@given(references, st.sampled_from(["{}", "Answer: {}", "Let me see.\nThe answer is {}.", "**Final answer:** {}<eos>"]))
+def test_every_reference_stated_as_the_answer_earns_1(reference, frame):
+    for metric in ("f1", "exact"):
+        assert grade(task(reference, metric, "qa"), frame.format(reference)) == 1
+
+
+HELD = "The order was held because the card was declined twice"
+
+
+@pytest.mark.parametrize("answer", [HELD, f"{HELD}. It was sent on Monday", f"{HELD}.\nIt was sent", "Made in China"])
+@pytest.mark.parametrize("metric", ["f1", "exact"])
+def test_nothing_is_trimmed_from_an_answer_of_the_wanted_length(answer, metric):
+    stated = f"Let me see.\nAnswer: {answer}"
+    assert extracted(stated, "Answer: China", metric, answer) == (1, 1)
+    if metric == "f1":
+        assert grade(task(answer, metric, "qa"), stated.upper()) == 1
+        assert final_answer(task("word " * len(answer.split()), metric, "qa"), stated).answer == answer
+
+
+def test_a_reason_counts_in_a_long_answer_and_is_trimmed_from_a_short_one():
+    assert extracted(HELD, "Answer: declined", answer=HELD) == (1, 1)
+    assert 0 < grade(task(HELD, "f1", "qa"), "Answer: The order was held because it rained") < 1
+    assert grade(task("held", "f1", "qa"), "Answer: Held because the card was declined") == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "reply"),
+    [
+        ("42", "Answer: 42. Let me know if you want 2 or more examples."),
+        ("Boston", "Answer: Boston. Let me know if that is not clear, or too short."),
+        ("Boston", "Answer: Boston (not Lima)"),
+        ("Boston", "Answer: Boston, not Lima"),
+        ("12", "Answer: The number of those who did not pass the test is 12"),
+        ("2x + 3y = 6", "Answer: y = 2 - 2x/3"),
+        ("y = 2x + 1", "Answer: 4x - 2y + 2 = 0"),
+        ("x^2 + y^2 = 25", "Answer: 25 - y^2 - x^2 = 0"),
+    ],
+)
+def test_a_remark_or_a_rearrangement_costs_nothing(answer, reply):
+    assert grade(task(answer, family="qa"), reply) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "reply"), [("x = 3", "2x = 6"), ("2x + 3y = 6", "y = 2 + 2x/3"), ("y = x", "y = y")]
+)
+def test_another_equation_is_wrong(answer, reply):
+    assert grade(task(answer, "math"), f"Answer: {reply}") == 0
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Answer: Boston\n\nQuestion: Where does Ida work?\nAnswer: Lima",
+        "Answer: Boston\nThe answer is taken from the first sentence.",
+    ],
+)
+def test_the_extractor_decides_where_a_later_claim_may_be_no_correction(reply):
+    assert extracted(reply, "Answer: Boston", "exact") == (1, 2)
+    assert extracted(reply, "Answer: Oslo", "exact", answer="Oslo") == (0, 2)
+    assert extracted("Answer: Boston\nNo, that is wrong.\nAnswer: Lima", "Answer: Boston", "exact") == (0, 1)
+
+
+@pytest.mark.parametrize("quotes", ['"""', "'''"])
+@pytest.mark.parametrize("frame", ["{}", "Here's how:\n```python\n{}\n```\nIt's short."])
+def test_a_fence_inside_a_docstring_is_no_fence(quotes, frame):
+    example = "Use it so:\n\n    ```python\n    double(1)\n    ```\n    "
+    code = f"def double(x):\n    {quotes}{example}{quotes}\n    return 2 * x"
+    assert find_answer(DOUBLE, frame.format(code)) == code
+
+
+@pytest.mark.parametrize("metric", ["", "number"])
+@pytest.mark.parametrize(
+    ("output", "answer"),
+    [
+        ("Answer: 2500 g", "2500 g"),
+        ("Answer: 25%", "25%"),
+        ("Answer: $1,200.50", "$1,200.50"),
+        ("The answer is $408$.", "408"),
+        ("Answer: There are 408 pens.", "408"),
+        ("24 times 17 equals 408.", "408"),
+        ("Answer: cannot be determined without the price of the 2 pens", None),
+        ("I need more facts.\nThere are 3 cases to tell apart.", None),
+        ("Answer: it is 408 or 418", None),
+        ("Traceback (most recent call last):\n  line 2", None),
+        ("", None),
+    ],
+)
+def test_a_solvers_answer_is_whole_or_says_why_there_is_none(metric, output, answer):
+    found = final_answer(Task("", "math", "2 pens weigh 5 g. And 17 boxes?", "", metric=metric), output)
+    assert found.answer == answer and bool(found.refusal) == (answer is None)
+
+
+def test_a_solver_gives_only_a_known_label():
+    mail = Task("", "qa", "Win cash", "", metric="label", options=("spam", "ham"))
+    assert final_answer(mail, "Answer: Spam.").answer == "spam"
+    assert final_answer(mail, "Answer: phishing").refusal == "it states none of the options"
+
+
+def test_the_metric_follows_from_the_answer():
+    metrics = {"7 kg": "number", "007": "exact", "Lima": "exact", "y = 2x": "math", "A+": "exact", HELD: "f1"}
+    assert {answer: metric_of(task(answer, family="qa")) for answer in metrics} == metrics

@@ -10,7 +10,7 @@ from scripted import scripted_scorer
 
 from scoreflow_lite import ScoreFlowError, Settings, Task
 from scoreflow_lite.workflows import prompts, runner
-from scoreflow_lite.workflows.operators import OPERATORS, Note, Program, operators_for, read_choice
+from scoreflow_lite.workflows.operators import OPERATORS, Note, Program, operators_for
 from scoreflow_lite.workflows.quality import canonical, faults, workflow_in
 
 SUM = Task("sum", "math", "What is 6 * 7?", "42")
@@ -85,15 +85,6 @@ def test_without_public_tests_nothing_is_said_to_have_passed():
     scored, _ = run("return test(code_generate())", [RIGHT], replace(DOUBLE, public_tests=()))
     assert "Nothing was tested" in scored.traces[0].output and notes(scored) == ["nothing was tested"]
     assert scored.score == 1
-
-
-@pytest.mark.parametrize(
-    ("reply", "place"),
-    [("B", 1), ("B.", 1), ("b", 1), ("**C**", 2), ("A: Answer: 12", 0), ("The best is (B)", 1), ("I think C", 2)]
-    + [("A good one would be B", 1), ("The answer is A.", 0), ("D", None), ("B or C", None), ("", None), ("42", None)],
-)
-def test_a_choice_is_read_tolerantly(reply, place):
-    assert read_choice(reply, "ABC") == place
 
 
 def test_without_a_majority_the_ensemble_follows_the_executor_and_else_counts_a_vote():

@@ -1,6 +1,7 @@
 """From a reply to a grade, by rule. No model is ever asked."""
 
 from .answers import find_answer
-from .verdict import final_answer, grade, run_tests
+from .code import run_tests
+from .verdict import final_answer, grade
 
 __all__ = ["final_answer", "find_answer", "grade", "run_tests"]

@@ -7,20 +7,18 @@ answers or denies one, the reply is refused, and no earlier claim, extractor or 
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..tasks import Task
 from .code import find_code
-from .numbers import NUMBER, as_number, numbers_in
+from .metrics import PUBLISHED, SHORT, metric_of, wants_long_answer
 from .options import stated_choice, stated_label
-from .quantities import as_quantity, in_asked_scale, in_digits, stated_number
-from .statement import MAYBE, NOTHING, SEVERAL, Reading, denies, offers_another
+from .quantities import stated_number
+from .statement import DENIED, NOTHING, SECOND_GUESS, SEVERAL, UNKNOWN, Reading, denies, offers_another, sentences
 from .symbolic import same_math
 from .thinking import without_thinking
 
-SHORT = 4  # a reply of at most this many words is its own answer
 LAST_CLAIMS = 5  # of each form
-PUBLISHED = ("drop", "hotpotqa")  # these metrics have their own rules for lists and guesses
 MARKERS = (
     re.compile(r"####[ \t]*(?=(-?\$?[\d.,/]+[ \t]*$|.+\Z))", re.M),
     re.compile(
@@ -40,11 +38,9 @@ REMARK = re.compile(
     r"(?i)\b(?:if|unless|otherwise|suppose|had|whether|hope|why|(?:this|that|your|my|our) answer|is correct)\b"
 )
 CHECKING = re.compile(r"(?i)\b(?:check|verify)(?:ing)? \w+ answer")
-SECOND_GUESS = re.compile(rf"(?i)\W{{0,8}}(?:(?:but |though )?it )?(?:{MAYBE})\b")
-NO_ANSWER = re.compile(r"(?i)(?:I )?(?:do(?:n['’]t| not) know|have no idea)\W*$")
-# "±12" is two answers, while "12 ± 1" is one answer with its margin.
-PLUS_OR_MINUS = re.compile(r"^[^\d±]*(?:±|∓|\\pm|\\mp|\+/-|(?i:plus or minus))[\s\\$]*[\d.]")
+QUESTION = re.compile(r"(?im)\?|^\W*(?:q|question|problem)\b")
 FAILED_PROGRAM = re.compile(r"Error: |Traceback \(most recent|\w+(?:Error|Exception): ")
+PROGRAM_ERROR = Reading(refusal="it is a program's error")
 
 
 @dataclass(frozen=True)
@@ -52,102 +48,73 @@ class Claim:
     start: int
     end: int
     statement: str
-    is_remark: bool = False
-    is_box: bool = False
-
-
-def metric_of(task: Task) -> str:
-    if task.metric or task.family == "code":
-        return task.metric or "code"
-    if as_quantity(task.answer):
-        return "number"
-    if task.family == "math":
-        return "math"
-    return "exact" if re.search(r"\d|^\W+$", task.answer) and len(task.answer.split()) <= 2 * SHORT else "f1"
+    form: str = "line"  # or box, or sentence, as in "so the answer is 5", or remark
 
 
 def find_answer(task: Task, output: str) -> str | None:
-    """The final answer that `output` states, or None if it states none. The task's own answer is never read."""
+    """The final answer that `output` states, or None. The task's own answer only tells what kind is wanted."""
     return read_answer(task, output).answer
 
 
 def read_answer(task: Task, output: str) -> Reading:
-    text, metric = without_thinking(output), metric_of(task.visible())
-    if metric == "code":
+    text, task = without_thinking(output), replace(task, metric=metric_of(task))
+    if task.metric == "code":
         return Reading(find_code(text, task))
     text = text.strip()
     if FAILED_PROGRAM.match(text):
-        return Reading(refusal="it is a program's error")
-    found = claims(text)
-    if boxes_disagree(text, found, metric):
+        return PROGRAM_ERROR
+    found = claims(text, task)
+    if boxes_disagree(text, found, task.metric):
         return SEVERAL
-    for claim in found:
-        if reading := read_claim(claim, text, task, metric):
-            return reading
-    if is_short(text):
-        return read_statement(text, task, metric)
-    if metric in ("choice", "label"):
-        return read_picks(text, task, metric)
-    return doubts_in(last_sentence(text)) if metric == "number" else NOTHING
+    if read := [(claim, reading) for claim in found if (reading := read_claim(claim, text, task))]:
+        (last, reading), *others = read
+        rivals = [claim for claim, its in others if its.answer not in (None, reading.answer)]
+        return replace(reading, unsure=any(may_stand(claim, last, text) for claim in rivals))
+    if is_short(text) or (wants_long_answer(task) and "\n" not in text):
+        return read_statement(text, task)
+    return read_ends(text, task) if task.metric in ("number", "choice", "label") else NOTHING
 
 
-def read_claim(claim: Claim, text: str, task: Task, metric: str) -> Reading:
-    if claim.is_box and not claim.statement:
+def may_stand(earlier: Claim, last: Claim, text: str) -> bool:
+    """Whether the last claim may be no correction of this one, but a remark on it or the answer to a new question."""
+    in_passing = (earlier.form, last.form) == ("line", "sentence")
+    return in_passing or bool(QUESTION.search(text[earlier.end : last.start]))
+
+
+def read_claim(claim: Claim, text: str, task: Task) -> Reading:
+    is_box = claim.form == "box"
+    if is_box and not claim.statement:
         return Reading(refusal="its last answer is cut off")
-    if FAILED_PROGRAM.match(claim.statement):
-        return Reading(refusal="it is a program's error")
-    reading = read_statement(claim.statement, task, metric)
-    if reading.answer and metric not in PUBLISHED:
-        if SECOND_GUESS.match(text, claim.end) and not (claim.is_box and metric == "math"):
+    reading = PROGRAM_ERROR if FAILED_PROGRAM.match(claim.statement) else read_statement(claim.statement, task)
+    if reading.answer and task.metric not in PUBLISHED:
+        if SECOND_GUESS.match(text, claim.end) and not (is_box and task.metric == "math"):
             return SEVERAL
-        if claim.is_box and denies(text[: claim.start][-12:]):
-            return Reading(refusal="it says what the answer is not")
+        if is_box and denies(text[: claim.start][-12:]):
+            return DENIED
     return reading
 
 
-def read_statement(statement: str, task: Task, metric: str) -> Reading:
-    if NO_ANSWER.match(statement) and metric in ("number", "choice"):
-        return Reading(refusal="it says that it does not know")
-    if metric == "number" and PLUS_OR_MINUS.search(statement):
-        return SEVERAL
-    if metric == "number":
-        return stated_number(in_asked_scale(statement, task.problem))
-    if metric == "choice":
-        return stated_choice(statement, task.options)
-    if metric == "label":
-        return stated_label(statement, task.options)
-    return Reading(tidy(statement, metric) or None)
+def read_statement(statement: str, task: Task) -> Reading:
+    if task.metric == "number":
+        return stated_number(statement, task.problem)
+    if task.metric in ("choice", "label"):
+        return (stated_choice if task.metric == "choice" else stated_label)(statement, task.options)
+    return Reading(tidy(statement, task.metric) or None)
 
 
-def read_picks(text: str, task: Task, metric: str) -> Reading:
-    """Without a claim, a reply may weigh all the options. It then needs to open or to end on one."""
-    first_words = re.split(r"[,.:;!\n]", text)[0]
-    opening = read_statement(first_words, task, metric) if is_short(first_words) else NOTHING
-    closing = read_statement(last_sentence(text), task, metric)
-    if closing.refusal == SEVERAL.refusal and offers_another(last_sentence(text)):
+def read_ends(text: str, task: Task) -> Reading:
+    """A reply that claims nothing may open or end on an option, or end on "12 or 17" or on "it is not 7"."""
+    first_words, last = re.split(r"[,.:;!\n]", text)[0], sentences(text)[-1]
+    opening = read_statement(first_words, task) if is_short(first_words) else NOTHING
+    closing = read_statement(last, task)
+    if closing == SEVERAL and offers_another(last) and "=" not in last:
         return SEVERAL
+    if task.metric == "number":  # which of its numbers is the answer is for the extractor to say
+        return closing if closing in (DENIED, UNKNOWN) else NOTHING
     answers = {opening.answer, closing.answer} - {None}
     if len(answers) == 1:
         return Reading(answers.pop())
     return closing if closing.refusal and not answers else NOTHING
-
-
-def doubts_in(conclusion: str) -> Reading:
-    """A refusal, if a reply that claims nothing ends on "12 or 17", or on "it is not 7"."""
-    text = in_digits(conclusion)
-    guesses = re.search(
-        rf"({NUMBER.pattern})[^\d=]{{0,20}}\b(?:or|maybe|perhaps)\b[^\d=]{{0,20}}(\d[\d.,/]*)\W*[^\d=]*$", text
-    )
-    if guesses and "=" not in text and as_number(guesses[1]) != as_number(guesses[2].rstrip(".,")):
-        return SEVERAL
-    number = NUMBER.search(text)
-    if number and len(numbers_in(text)) == 1 and denies(text[: number.start()][-12:], text[number.end() :]):
-        return Reading(refusal="it says what the answer is not")
-    return NOTHING
-
-
-def last_sentence(text: str) -> str:
-    return re.split(r"\n+|(?<=[a-z\d][.!?]) +(?=[A-Z])", text.strip()[-2000:])[-1]
 
 
 def is_short(text: str) -> bool:
@@ -155,22 +122,25 @@ def is_short(text: str) -> bool:
     return "\n" not in text and len(words) <= SHORT and len(text) <= 2000 and not text.endswith(":")
 
 
-def claims(text: str) -> list[Claim]:
+def claims(text: str, task: Task) -> list[Claim]:
     """The passages that claim to be the answer: the last first, and remarks after all the others."""
     found = boxes(text)
-    for marker in MARKERS:
-        for match in list(marker.finditer(text))[-LAST_CLAIMS:]:
-            if not opens_reasoning(match, text) and not BOX.search(match[1]):
-                statement = AFTERTHOUGHT.split(match[1])[0]
-                sentence = last_sentence(text[: match.end()] + "x") + re.split(r"[.!?] ", statement)[0]
-                in_prose = re.search(r" is\b| would be", match[0])
-                is_remark = bool((in_prose and REMARK.search(sentence)) or CHECKING.search(sentence))
-                found.append(Claim(match.start(), match.start(1) + len(statement), statement, is_remark))
+    for match in (match for marker in MARKERS for match in list(marker.finditer(text))[-LAST_CLAIMS:]):
+        statement, in_prose = AFTERTHOUGHT.split(match[1])[0], re.search(r" is\b| would be", match[0])
+        # Small models often write "Answer:" and only then start to work the problem out.
+        reasons = (len(statement.split()) > 2 * SHORT or REASONING.search(statement)) and match.end(1) < len(text)
+        sentence = sentences(text[: match.end()] + "x")[-1] + re.split(r"[.!?] ", statement)[0]
+        is_remark = (in_prose and REMARK.search(sentence)) or CHECKING.search(sentence)
+        if wants_long_answer(task):
+            statement, reasons = text[match.start(1) :].partition("</")[0] if task.metric == "f1" else match[1], False
+        if (in_prose or not reasons) and not BOX.search(match[1]):
+            form = "remark" if is_remark else "sentence" if in_prose else "line"
+            found.append(Claim(match.start(), match.start(1) + len(statement), statement, form))
     for match in list(JSON_ANSWER.finditer(text))[-LAST_CLAIMS:]:
         with suppress(ValueError, RecursionError):
             value, end = json.JSONDecoder().raw_decode(text, match.end())
             found.append(Claim(match.start(), end, value if isinstance(value, str) else text[match.end() : end]))
-    return sorted(found, key=lambda claim: (claim.is_remark, -claim.start))
+    return sorted(found, key=lambda claim: (claim.form == "remark", -claim.start))
 
 
 def boxes(text: str) -> list[Claim]:
@@ -184,13 +154,13 @@ def boxes(text: str) -> list[Claim]:
                 statement, end = text[match.end() :][: brace.start()].strip(), match.end() + brace.end()
                 break
         if statement or depth:
-            found.append(Claim(match.start(), end, statement, is_box=True))
+            found.append(Claim(match.start(), end, statement, "box"))
     return found
 
 
 def boxes_disagree(text: str, found: list[Claim], metric: str) -> bool:
     """Whether the reply ends on two boxes side by side. Several solutions of an equation may be boxed one by one."""
-    if len(found) < 2 or not (found[0].is_box and found[1].is_box) or found[0].statement == found[1].statement:
+    if [claim.form for claim in found[:2]] != ["box", "box"] or found[0].statement == found[1].statement:
         return False
     between = text[found[1].end : found[0].start]
     joined = offers_another(between) or (metric != "math" and re.fullmatch(r"\W*(?:and)?\W*", between))
@@ -201,14 +171,6 @@ def boxes_disagree(text: str, found: list[Claim], metric: str) -> bool:
 def last_boxed(text: str) -> str | None:
     """What the last complete \\boxed{...} holds."""
     return next((box.statement for box in reversed(boxes(text)) if box.statement), None)
-
-
-def opens_reasoning(match: re.Match[str], text: str) -> bool:
-    """Small models often write "Answer:" and only then start to work the problem out."""
-    if match.end(1) == len(text) or " is" in match[0]:
-        return False
-    statement = AFTERTHOUGHT.split(match[1])[0]
-    return len(statement.split()) > 2 * SHORT or bool(REASONING.search(statement))
 
 
 def tidy(statement: str, metric: str) -> str:

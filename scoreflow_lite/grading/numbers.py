@@ -1,8 +1,8 @@
 """Numbers as people and models write them: $1,200.50, -3, 3/4, \\frac{3}{4}, 1e6."""
 
 import re
-import unicodedata
 from fractions import Fraction
+from unicodedata import normalize
 
 # The bounds on length keep a runaway reply from becoming a huge computation.
 DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,200})(?:\.\d{1,200})?|(?<![\w.])\.\d{1,200})"
@@ -13,17 +13,11 @@ SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 def plain(text: str) -> str:
     """Without the currency signs and the LaTeX that may stand inside a number."""
     text = re.sub(r"\\?[$€£¥]|\\!", "", text).replace("−", "-").replace("{,}", ",")
-    text = re.sub(
-        r"(?<![\w)] )(?<![\w)])[–—‐‑](?=[\d.])|(?<= )[–‐‑](?=\d)", "-", text
-    )  # a dash that stands for a minus
-    text = re.sub(r"(\d?) ?([¼-¾⅐-⅞])", spell_fraction, text)
+    text = re.sub(r"(?<![\w)] )(?<![\w)])[–—‐‑](?=[\d.])|(?<= )[–‐‑](?=\d)", "-", text)  # a dash for a minus
+    text = re.sub(r"(\d?) ?([¼-¾⅐-⅞])", lambda part: f"{part[1]} {normalize('NFKC', part[2])}".replace("⁄", "/"), text)
     text = re.sub(r"(?<=\d)(?:\\,|[\u00a0\u202f\u2009])(?=\d{3}(?!\d))", ",", text)
     text = re.sub(r"(?<=\d)(?=\\[dt]?frac)", " ", text)
     return re.sub(r"\\[dt]?frac\{(-?[\d.]+)\}\{([\d.]+)\}", r"\1/\2", text)
-
-
-def spell_fraction(match: re.Match[str]) -> str:
-    return f"{match[1]} " + unicodedata.normalize("NFKC", match[2]).replace("⁄", "/")
 
 
 def numbers_in(text: str) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from .phrases import same_phrase
-from .statement import MAYBE, NOTHING, SEVERAL, Reading, denies, without_markup
+from .statement import DENIED, GIVES_UP, MAYBE, NOTHING, SEVERAL, UNKNOWN, Reading, denies, without_markup
 
 YES_NO = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 # What follows an answer and only explains it.
@@ -20,19 +20,15 @@ def stated_choice(statement: str, options: Sequence[str]) -> Reading:
     """The letter that is picked, by name or by its option's text."""
     text = without_markup(statement).replace("$", "").strip()
     by_letter = dict(zip(ascii_uppercase, (without_markup(option).replace("$", "") for option in options)))
-    alone = re.fullmatch(r"(?i)(?:option |choice )?[(\[]?([a-z])[.)\]:]*", text)
-    if alone and alone[1].upper() in by_letter:
-        return Reading(alone[1].upper())
+    text = re.sub(r"(?i)^([(\[]?[a-z](?:[.)\]:]|$)|(?:option|choice) [a-z]\b)", lambda start: start[0].upper(), text)
+    opening = re.fullmatch(r"[(\[]?([A-Z])(?:[.)\]:]*|[.):]+ (.+))", text)
+    if opening and opening[1] in by_letter and (not opening[2] or same_phrase(opening[2], by_letter[opening[1]])):
+        return Reading(opening[1])
     whole = [letter for letter, option in by_letter.items() if option and same_phrase(text, option)]
     if len(whole) == 1:
         return Reading(whole[0])
-    text = re.sub(r"(?i)^(\(?[a-z][.)]|(?:option|choice) [a-z]\b)", lambda start: start[0].upper(), text)
-    opening = re.match(r"\(?([A-Z])[.):]+ (.+)", text)
-    if opening and opening[1] in by_letter and same_phrase(opening[2], by_letter[opening[1]]):
-        return Reading(opening[1])
-    found = mentions(
-        text, {option: letter for letter, option in by_letter.items() if len(option) > 1 or option.isdigit()}
-    )
+    names = {option: letter for letter, option in by_letter.items() if len(option) > 1 or option.isdigit()}
+    found = mentions(text, names)
     for match in re.finditer(rf"(?<![\w'’.-])(?:[AI]{AFTER_A_LETTER}|[B-HJ-Z])(?![\w-])", text):
         if match[0] in by_letter and not any(start <= match.start() < end for start, end, _ in found):
             found.append((*match.span(), match[0]))
@@ -73,7 +69,7 @@ def picked(text: str, found: Sequence[Mention], opposites: dict[str, str]) -> Re
         elif name in opposites:
             affirmed.append((start, end, opposites[name]))
     if not affirmed:
-        return Reading(refusal="it says what the answer is not") if found else NOTHING
+        return DENIED if found else UNKNOWN if GIVES_UP.match(text) else NOTHING
     _, end, first = affirmed[0]
     other = next((start for start, _, name in affirmed if name != first), None)
     if other is None:

@@ -6,8 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from .numbers import as_number, plain
-from .overlap import f1
-from .statement import NOT, offers_another, without_markup
+from .statement import NOT, offers_another, sentences, without_markup
 
 TOKEN = re.compile(r"(?<![\w)])-?\d+(?:[.:/]\d+)*(?!\w)|[\w\u0300-\u036f]+|[^\w\s,'\"‘’“”«»]")
 CLOCK = re.compile(r"(?i)(?:at )?(\d\d?)(?::(\d\d)(?::00)?)? ?(?:([ap])\.?m\.?|o'clock)?\.?")
@@ -15,7 +14,7 @@ DATES = ("%Y-%m-%d", "%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y", "%Y/%m/%d",
 ASKS_FOR_A_FORM = re.compile(r"(?i)\b(?:format|yyyy|yy|iso)\b")
 COPULA = re.compile(r"(?i)(?:\b(?:is|are|was|were|be)|\bit['’]s)\b:? ")
 EXPLANATION = re.compile(
-    r" \(.*\)\W*$|(?:;| [-–—]|,) (?:which|since|as|it|the|an?|that|where|because) .*|[.!] [A-Z]\w* \w.*"
+    r" \(.*\)\W*$|(?:;| [-–—]|,) (?:which|since|as|it|the|an?|that|where|because|not) .*|[.!] [A-Z][\w']* \w.*"
 )
 SMALL_WORDS = set("a an and are as at be by for from has have in is it of on or that the they to was were with".split())
 
@@ -30,14 +29,16 @@ def tokens(text: str) -> list[str]:
 
 
 def same_phrase(found: str, reference: str) -> bool:
-    return same_words(found, reference) or same_time(found, reference) or same_date(found, reference)
+    dates = dates_meant(reference)
+    same_date = len(dates) == 1 and dates_meant(found) == dates
+    return same_date or same_words(found, reference) or same_time(found, reference)
 
 
 def same_words(found: str, reference: str) -> bool:
     a, b = tokens(found), tokens(reference)
     if len(a) > 2 and a[-2] == "and" and "and" not in b:  # the last item of a list
         del a[-2]
-    if len(a) == len(b) + 1 and a[0] in ("a", "an") and len(b) > 0 and len(b[0]) > 1:
+    if len(a) == len(b) + 1 and a[0] in ("a", "an") and b and len(b[0]) > 1:
         del a[0]
     if len(b) == 2 and b[0] in ("a", "an") and len(b[1]) > 1 and len(a) == 1:
         del b[0]
@@ -57,11 +58,6 @@ def hours(clock: re.Match[str]) -> set[int]:
     if clock[3]:
         return {hour % 12 + (12 if clock[3].lower() == "p" else 0)}
     return {hour} if hour > 12 or clock[1].startswith("0") else {hour % 12, hour % 12 + 12}
-
-
-def same_date(found: str, reference: str) -> bool:
-    dates = dates_meant(reference)
-    return len(dates) == 1 and dates_meant(found) == dates
 
 
 def dates_meant(text: str) -> set[datetime]:
@@ -91,15 +87,11 @@ def same_answer(found: str, reference: str, problem: str = "") -> bool:
     return any(same(candidate, reference) for candidate in candidates)
 
 
-def same_prose(found: str, reference: str) -> float:
-    """Word overlap, which gives nothing for a second guess or a denial."""
-    return 0.0 if takes_back(found, reference) else f1(found, reference)
-
-
 def takes_back(found: str, reference: str) -> bool:
-    """Whether the reply offers a second guess, or denies, where the reference does not."""
-    negated = [bool(re.search(rf"(?i)\b(?:{NOT})\b|n['’]t\b", text)) for text in (found, reference)]
-    return (offers_another(found) and not offers_another(reference)) or negated == [True, False]
+    """Whether the reply offers a second guess, or denies, where the reference does not. A remark denies nothing."""
+    denial = re.compile(rf"(?i)\b(?:{NOT})\b|n['’]t\b")
+    denied = denial.search(EXPLANATION.sub("", sentences(found)[0])) and not denial.search(reference)
+    return bool(denied) or (offers_another(found) and not offers_another(reference))
 
 
 def is_prose(answer: str, problem: str) -> bool:

@@ -1,7 +1,6 @@
 """A number with its unit: 2.5 kg, 24 m^2, 1.5 million, forty-two. Numbers in a formula are no such thing."""
 
 import re
-from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
@@ -10,7 +9,7 @@ from typing import Any
 from text_to_num import alpha2digit
 
 from .numbers import NUMBER, SUPERSCRIPTS, as_number, close, numbers_in, plain
-from .statement import NOTHING, SEVERAL, Reading, denies, offers_another, without_markup
+from .statement import DENIED, GIVES_UP, NOTHING, SEVERAL, UNKNOWN, Reading, denies, offers_another, without_markup
 
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 SCALED = re.compile(
@@ -31,6 +30,8 @@ VARIABLE = re.compile(r"[abd-fijnq-ru-z]\b|[a-z](?=[-+*])| [xyz]\b(?![-'])|:\d|\
 BOUND = re.compile(r"(?i)\b(?:(?:more|less|fewer|greater) than|at (?:least|most)|up to|between|over|under) $")
 LISTED = re.compile(r"(?:,|;| and| to| ?[–-])? ?-?\d")
 EXPLANATION = re.compile(r"\.? \(|[.!] [A-Z]|[;:,] [a-zA-Z]| [-–—] [a-zA-Z]|—[a-zA-Z]| (?!x )[a-zA-Z]")
+# "±12" is two answers, while "12 ± 1" is one answer with its margin.
+PLUS_OR_MINUS = re.compile(r"^[^\d±]*(?:±|∓|\\pm|\\mp|\+/-|(?i:plus or minus))[\s\\$]*[\d.]")
 # A statement that first repeats the sum, as in "412 times 37 is 15,244", answers with what follows.
 TERM = r"\$?-?\d[\d,./]{0,30}"
 REPEATED_SUM = re.compile(
@@ -40,34 +41,21 @@ REPEATED_SUM = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Quantity:
-    number: str
-    unit: str = ""
-
-
-def in_digits(text: str) -> str:
-    """The text with its numbers in one notation."""
+def in_digits(text: str, problem: str = "") -> str:
+    """The text with its numbers in one notation. In "how many dozen", that word is the unit and multiplies nothing."""
+    for scale in re.findall(rf"(?i)\b(?:how many|number of|in) ({'|'.join(SCALES)})", problem):
+        text = re.sub(rf"(?i) {scale}s?\b", "", text)
     text = plain(without_markup(text)).replace("\\times", "×").replace("\\cdot", "×")
     text = re.sub(r"\^ ?\{?\\circ\}?", "°", text).replace("\\%", "%")
     text = re.sub(r"(?<=10)[⁻⁰¹²³⁴-⁹]+", lambda power: "^" + power[0].translate(SUPERSCRIPTS), text)
     if not re.search(r"\d", text) and len(text.split()) <= 8:  # beside a figure or in prose, "one" is seldom an answer
         text = re.sub(r"(?i)\ban? (?=dozen|hundred|thousand|million|billion|half|third|quarter)", "one ", text)
-        text = re.sub(rf"(?i)(\w)[ -]({'|'.join(PARTS)})s?\b", part_as_mark, text)
+        text = re.sub(
+            rf"(?i)(\w)[ -]({'|'.join(PARTS)})s?\b", lambda part: f"{part[1]} ⁄{PARTS[part[2].lower()]}", text
+        )
         text = alpha2digit(text.encode(errors="replace").decode(), "en", 0).replace(" ⁄", "/").replace(" and 1/", " 1/")
     text = re.sub(r"(?i)\b(?:minus|negative) (?=\d)", "-", text)
     return SCALED.sub(multiplied_out, text)
-
-
-def in_asked_scale(text: str, problem: str) -> str:
-    """Where the problem asks "how many dozen" or "in millions", that word is the unit, and multiplies nothing."""
-    for scale in re.findall(rf"(?i)\b(?:how many|number of|in) ({'|'.join(SCALES)})", problem):
-        text = re.sub(rf"(?i) {scale}s?\b", "", text)
-    return text
-
-
-def part_as_mark(match: re.Match[str]) -> str:
-    return f"{match[1]} ⁄{PARTS[match[2].lower()]}"
 
 
 def multiplied_out(match: re.Match[str]) -> str:
@@ -84,19 +72,18 @@ def unit_after(text: str) -> tuple[str, str]:
     return match[1], text[match.end() :]
 
 
-def as_quantity(text: str) -> Quantity | None:
+def as_quantity(text: str) -> Reading:
     """A reference answer that is one number and at most a unit. '10 Downing Street' and '5x' are not."""
     if as_number(text) is not None:
-        return Quantity(text, "%" if "%" in text else "")
+        return Reading(text, unit="%" if "%" in text else "")
     if not re.match(r"\W{0,3}\d", plain(text).strip()) or len(text) > 100:
-        return None
+        return NOTHING
     text = re.sub(r" \(([a-z ]+)\)$", r" \1", in_digits(text).strip().removesuffix("."))
-    number = NUMBER.match(text)
-    if not number or is_formula(text, number):
-        return None
+    if not (number := NUMBER.match(text)) or is_formula(text, number):
+        return NOTHING
     unit, rest = unit_after(text[number.end() :])
     named = unit.lower() not in ("am", "pm", "bc", "ad") and (unit.islower() or not unit or known_unit(unit))
-    return Quantity(number[0], unit) if named and not rest else None
+    return Reading(number[0], unit=unit) if named and not rest else NOTHING
 
 
 def is_formula(text: str, number: re.Match[str]) -> bool:
@@ -104,14 +91,17 @@ def is_formula(text: str, number: re.Match[str]) -> bool:
     return bool(BEFORE.search(before[-20:]) or AFTER.match(after) or VARIABLE.match(after))
 
 
-def stated_number(statement: str) -> Reading:
+def stated_number(statement: str, problem: str) -> Reading:
     """The number in "18 eggs in 2 days", "she has $18" or "9 * 2 = 18"."""
-    text = in_digits(REPEATED_SUM.sub("", statement)).strip(" *`\\([")
+    if PLUS_OR_MINUS.search(statement):
+        return SEVERAL
+    if GIVES_UP.match(statement) and not re.search(r"(?i)=|\b(?:but|so)\b", statement):
+        return UNKNOWN
+    text = in_digits(REPEATED_SUM.sub("", statement), problem).strip(" *`\\([")
     if not leads(text):
         text = re.split(r"[=≈]", text)[-1].strip(" *`\\([")
     numbers = numbers_in(EXPONENT.sub("", text))
-    number = NUMBER.search(text)
-    if not number:
+    if not (number := NUMBER.search(text)):
         return NOTHING
     unit, rest = unit_after(text[number.end() :])
     if LISTED.match(rest) and not is_formula(text, number):
@@ -123,7 +113,7 @@ def stated_number(statement: str) -> Reading:
             only_numbers = not re.search("[a-zA-Z]{3}", re.sub(r"\\[a-z]+", "", text))
             return Reading(refusal="it gives a formula, not a number") if only_numbers else NOTHING
     if denies(text[: number.start()], rest):
-        return Reading(refusal="it says what the answer is not")
+        return DENIED
     if is_formula(text, number) or BOUND.search(text[: number.start()]) or re.match(r" or (more|less|fewer)", rest):
         return Reading(refusal="its number is part of a formula or a bound")
     return Reading(number[0], unit=unit)
@@ -140,11 +130,31 @@ def leads(text: str) -> bool:
     return not rest or bool(EXPLANATION.match(rest))
 
 
+def concluding_number(text: str, problem: str) -> Reading:
+    """The last number, but in "so she earns 120 in 2 weeks" not a 2 that only repeats the problem."""
+    given = set(numbers_in(problem))
+    for clause in reversed(re.split(r"\n|[.!?] |=", text[-5000:])):
+        clause = in_digits(clause, problem).replace("^2", "²").replace("^3", "³") if re.search(r"\d", clause) else ""
+        if numbers := list(NUMBER.finditer(clause)):
+            last = ([number for number in numbers if number[0] not in given] or numbers)[-1]
+            if is_formula(clause, last):
+                return Reading(refusal="it ends on a formula, not a number")
+            return Reading(last[0], unit=unit_after(clause[last.end() :])[0])
+    return NOTHING
+
+
+def with_unit(found: Reading, text: str, problem: str) -> str:
+    """As it was written: $5, 25% or 2500 g. The things that the problem counts, as in "408 pens", are no unit."""
+    money = re.search(rf"[$€£¥](?={re.escape(found.answer or '')}(?![.,]?\d|\$))[^\n]*\Z", text)
+    is_counted = found.unit in problem and not (re.match("$|dollar|euro|cent", found.unit) or known_unit(found.unit))
+    return f"{money[0][0] if money else ''}{found.answer} {'' if is_counted else found.unit}".replace(" %", "%").strip()
+
+
 def same_quantity(found: Reading, reference: str) -> bool:
     """A unit may be left out. Where both sides give one, they are converted: 2500 g is 2.5 kg, and 2.5 g is not."""
     wanted = as_quantity(reference)
-    a, b = as_number(found.answer or ""), as_number(wanted.number) if wanted else None
-    if wanted is None or a is None or b is None:
+    a, b = as_number(found.answer or ""), as_number(wanted.answer or "")
+    if a is None or b is None:
         return False
     units = ["%" if unit.lower() in ("percent", "per cent") else unit for unit in (found.unit, wanted.unit)]
     if units == ["", "%"] and 0 < abs(a) < 1:

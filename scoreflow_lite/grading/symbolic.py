@@ -24,8 +24,15 @@ def exact_value(parsed):
     is_exact = isinstance(value, Expr) and value.is_number and value.is_finite and not value.has(Float)
     return value if is_exact and not value.has(UnevaluatedExpr) else None
 
+def is_rearranged(a, b):  # of one unknown, "2x = 6" is a step on the way to "x = 3", and not that answer
+    both = all(getattr(each, "is_Equality", False) and len(each.free_symbols) > 1 for each in (a, b))
+    ratio = ((a.lhs - a.rhs) / (b.lhs - b.rhs)).doit().cancel() if both else None
+    return bool(ratio and ratio.is_number and ratio.is_finite)
+
 def answer(found, reference):
     a, b = read(reference), read(found)
+    if a and b and is_rearranged(a[0], b[0]):
+        return True
     if not verify(a, b, timeout_seconds=None):
         return False
     # math-verify compares to a fixed number of decimals, by which all tiny values are equal.

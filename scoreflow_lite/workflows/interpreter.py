@@ -5,7 +5,7 @@ workflows, and their calls can be answered together.
 """
 
 import ast
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -42,7 +42,7 @@ class Finished:
 @dataclass(frozen=True)
 class Interpreter:
     pool: monty.Monty
-    operators: Collection[str]
+    operators: Mapping[str, Any]
 
     def start(self, source: str, problem: str, seed: str) -> Paused | Finished:
         code, inputs = definitions(source) + "\n\nworkflow()", {"problem": problem}

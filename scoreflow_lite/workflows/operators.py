@@ -6,7 +6,6 @@ the executor's reply, and returns text. Its docstring is what the generator mode
 
 import builtins
 import inspect
-import re
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
@@ -17,6 +16,7 @@ from ..errors import ScoreFlowError
 from ..grading.answers import read_answer
 from ..grading.code import find_code, split_at_fences
 from ..grading.numbers import as_number
+from ..grading.options import stated_choice
 from ..grading.phrases import tokens
 from ..settings import suggest
 from ..tasks import Task
@@ -109,11 +109,10 @@ def sc_ensemble(task: Task, solutions: list[str]) -> Steps:
     letters = ascii_uppercase[: len(solutions)]
     listed = "\n".join(f"{letter}: {solution}" for letter, solution in zip(letters, shuffled, strict=True))
     text, grammar = f"{task.problem}\n{listed}\nWhich letter?", f"start: /[{letters}]/"
-    choice = read_choice((yield Ask(text, prompts.CHOOSE, prompts.CHOOSE_EXAMPLES, grammar=grammar)), letters)
-    if choice is None:
+    reply = yield Ask(text, prompts.CHOOSE, prompts.CHOOSE_EXAMPLES, grammar=grammar)
+    if not (letter := stated_choice(reply, [""] * len(letters)).answer):
         yield Note("sc_ensemble fell back to a vote")
-        return leader
-    return shuffled[choice]
+    return shuffled[letters.index(letter)] if letter else leader
 
 
 def vote(task: Task, solutions: list[str]) -> Steps:
@@ -163,14 +162,6 @@ def code_in(text: str) -> str:
     """The first fenced block, closed or not, or else the whole text."""
     parts = split_at_fences(text)
     return parts[min(1, len(parts) - 1)].strip("\n").rstrip()
-
-
-def read_choice(reply: str, letters: str) -> int | None:
-    """Reads 'B', 'b.', '**B**' and 'The best is (B)'. In a sentence, 'A' and 'I' may be words, so they need a cue."""
-    alone = re.fullmatch(r"\W*([A-Za-z])\W*", reply) or re.match(r"\W*([A-Z])[.:)]", reply)
-    cued = re.findall(r"(?i:answer|solution|option|choice|letter|choose|is)\W+([A-Z])\b", reply)
-    named = {alone[1].upper()} if alone else set(cued or re.findall(r"\b[B-H]\b", reply)) & set(letters)
-    return letters.index(choice) if len(named) == 1 and (choice := named.pop()) in letters else None
 
 
 OPERATORS: dict[str, Operator] = {

@@ -91,6 +91,7 @@ CHOOSE = "Choose the solution whose answer most of the solutions share. Reply wi
 CHOOSE_EXAMPLES = (("What is 6 + 7?\nA: Answer: 12\nB: Answer: 13\nC: Answer: 13\nWhich letter?", "B"),)
 
 EXTRACT = "Copy the final answer out of the solution, in as few words as possible. Do not solve the problem yourself."
+EXTRACT_WHOLE = "Copy the whole answer to the problem out of the solution, word for word, and nothing else."
 EXTRACT_EXAMPLES = {
     "math": ((f"{SUM}\nSolution: She has 53 jars, 48 of them in crates.", "Answer: 53"),),
     "qa": (("Who runs the forge?\nSolution: It says that Abel is the one who runs it.", "Answer: Abel"),),

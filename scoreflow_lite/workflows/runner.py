@@ -12,11 +12,12 @@ from typing import Any
 from ..executors.calls import Reply, Request
 from ..executors.executor import Executor
 from ..grading import run_tests
+from ..grading.metrics import metric_of
 from ..sandbox import run_program
 from ..settings import Settings
 from ..tasks import Task
 from .checks import CHECKS, QUESTIONS, YES
-from .extractor import extract, wants_short_answer
+from .extractor import extract
 from .interpreter import Interpreter, Paused, WorkflowError, open_pool
 from .operators import HELPERS, OPERATORS, Note, Operator, Program, Steps, Tests
 from .prompts import ANSWER_FORMS, Ask, in_style
@@ -78,10 +79,7 @@ def run_workflows(
         interpreter = Interpreter(pool, operators)
         for start in range(0, len(traces), WAVE):
             wave = zip(traces[start : start + WAVE], jobs[start : start + WAVE])
-            live = [
-                execute(trace, interpreter, operators, settings, wants_short_answer(task), keep_going)
-                for trace, (_, task, _) in wave
-            ]
+            live = [execute(trace, task, interpreter, settings, keep_going) for trace, (_, task, _) in wave]
             waiting = Waiting(threads)
             executor.converse(waiting.advance(dict.fromkeys(live)), waiting.answer)
     return traces
@@ -134,15 +132,11 @@ def run_sandboxed(want: Program | Tests) -> Any:
 
 
 def execute(
-    trace: Trace,
-    interpreter: Interpreter,
-    operators: Mapping[str, Operator],
-    settings: Settings,
-    short: bool,
-    keep_going: bool,
+    trace: Trace, task: Task, interpreter: Interpreter, settings: Settings, keep_going: bool
 ) -> Generator[Any, Any, None]:
     """One execution. It yields what it needs from outside, and fills in its trace."""
     asked: Counter[Ask] = Counter()
+    operators = interpreter.operators
 
     def perform(step: Step, steps: Steps) -> Generator[Any, Any, str]:
         trace.steps.append(step)
@@ -181,7 +175,8 @@ def execute(
             result = yield from perform(step, operator(trace.task, **step.arguments))
             state = interpreter.resume(state, result == YES if operator in QUESTIONS else result)
         output = checked_output(state.output)
-        trace.output = yield from perform(Step("extract", {"output": output}, 0), extract(trace.task, output, short))
+        graded = replace(trace.task, answer=task.answer, metric=metric_of(task))
+        trace.output = yield from perform(Step("extract", {"output": output}, 0), extract(graded, output))
         if trace.output == CUT:
             raise WorkflowError(f"the reply was cut at reply_tokens = {settings.reply_tokens}, so it earns nothing")
     except WorkflowError as error:
