@@ -6,7 +6,6 @@ Gradients are not clipped, since that would give a light task the same pull as a
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from random import Random
 from typing import TypeVar
 
@@ -16,7 +15,7 @@ from torch import Tensor
 from .errors import ScoreFlowError
 from .generator import Generator
 from .loss import PairBatch, PairLoss, dpo, score_dpo, sft_loss
-from .models.checkpointing import within_memory
+from .models.checkpointing import training_mode
 from .models.packing import pack
 from .pairs import Group, Sample, Weigh, draw_pairs, make_groups
 from .processes import call_helpers, pool, share_of
@@ -46,9 +45,9 @@ class Inputs:
         return torch.tensor([float(len(ids)) for ids in self.workflows])
 
     @property
-    def size(self) -> tuple[int, int]:
-        """The tokens of the prompt and of the workflows, whose shared beginnings are read once."""
-        return len(self.prompt), len(pack(self.workflows).tokens)
+    def tokens(self) -> int:
+        """Of the prompt and of the workflows, whose shared beginnings are read once."""
+        return len(self.prompt) + len(pack(self.workflows).tokens)
 
     def logp(self, generator: Generator) -> Tensor:
         """(workflows,) on the CPU, where the few numbers of a loss are worked out."""
@@ -143,10 +142,8 @@ class Update:
 def train(generator: Generator, terms: Sequence[Term], settings: Settings) -> list[Update]:
     """Update the adapter, in `epochs` passes over the terms."""
     call_helpers(train, generator, terms, settings)
-    work = partial(
-        descend, generator.network, shuffled(terms, settings), lambda inputs: inputs.logp(generator), settings
-    )
-    return within_memory(generator.model, [term.inputs.size for term in terms], settings.lora_depth, work)
+    with training_mode(generator.model, tokens=max((term.inputs.tokens for term in terms), default=0)):
+        return descend(generator.network, shuffled(terms, settings), lambda inputs: inputs.logp(generator), settings)
 
 
 def shuffled(items: Sequence[T], settings: Settings) -> list[T]:

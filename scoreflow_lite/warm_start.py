@@ -16,7 +16,7 @@ from torch import Tensor
 from .errors import ScoreFlowError
 from .generator import Generator
 from .loss import sft_loss
-from .models.memory import in_top_blocks
+from .models.adapters import in_top_blocks
 from .pairs import Group, Sample, merge
 from .scoring import Scorer
 from .settings import outputs_folder

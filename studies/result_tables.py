@@ -113,13 +113,7 @@ def tuning() -> Rows:
 
 
 def live_and_replay() -> Rows:
-    titles = {
-        "scoreflow": "Full size, replayed",
-        "live": "Full size, live",
-        "small_replay": "Small, replayed",
-        "small_live": "Small, live",
-    }
-    for name, title in titles.items():
+    for name, title in {"scoreflow": "Replayed", "live": "Live"}.items():
         run = recorded_runs(name)[0]
         yield {
             "Run": title,

@@ -17,17 +17,14 @@ from typing import Any
 from score_table import REAL_TASKS, SIZES
 
 from scoreflow_lite import Settings, evaluate, open_run, optimize, storage
-from scoreflow_lite.commands import score_policy
 from scoreflow_lite.profiles import LARGE
 from scoreflow_lite.runs import Run
-from scoreflow_lite.runs.checkpoints import adapter_path
-from scoreflow_lite.runs.saving import recording
+from scoreflow_lite.runs.saving import score_run
 from scoreflow_lite.scoring import open_scorer
 from scoreflow_lite.settings import outputs_folder, reference_folder
 from scoreflow_lite.tasks.loading import splits_of, tasks_of
 
 SHIPPED = "scoreflow-seed0"  # this record keeps its chosen adapter, and on the starter set its traces
-SMALL: dict[str, Any] = dict(n_train=24, n_validation=24, n_test=48, iterations=1)
 HALF: dict[str, Any] = dict(n_train=48, n_validation=24, n_test=104, iterations=1)  # for a 3B generator on a CPU
 
 
@@ -91,9 +88,9 @@ def larger_executor(trial: Trial) -> Run:
     return evaluate("cot", **trial.options(split="test", executor=LARGE, n_test=104))
 
 
-def live(cache: str, trial: Trial, **options: Any) -> Run:
+def live(trial: Trial) -> Run:
     """The executor really runs, with a cache of its own, which holds nothing at the start."""
-    return optimize("scoreflow", **trial.options(cache=outputs_folder() / cache, **options))
+    return optimize("scoreflow", **trial.options(cache=outputs_folder() / "live-cache"))
 
 
 def each_family_alone(method: str, trial: Trial) -> Run:
@@ -116,12 +113,8 @@ def each_family_alone(method: str, trial: Trial) -> Run:
     workflows = [chosen[task.id] for task in splits.test]
     calls = {family: part.summary["cost"]["optimization"]["calls"] for family, part in parts.items()}
     scorer = open_scorer(Settings.create(**trial.on_table()))
-    with recording(f"{method}_alone", scorer, splits.test, storage.fingerprint(workflows)) as recorder:
-        if not recorder.finished:
-            recorder.conclude(
-                score_policy(scorer, lambda _: workflows, splits.test, "inference"), {"calls_by_family": calls}
-            )
-    return recorder.result()
+    mark, details = storage.fingerprint(workflows), {"calls_by_family": calls}
+    return score_run(f"{method}_alone", scorer, splits.test, lambda _: workflows, mark, details)
 
 
 # Each run, and its number of seeds. ScoreFlow comes first, since it sets the budget.
@@ -145,9 +138,7 @@ ON_STARTER: Runs = {
     "aflow_alone": (partial(each_family_alone, "aflow"), 3),
     "larger_executor": (larger_executor, 1),
     "larger_generator": (partial(replayed, "scoreflow", profile="gpu", **HALF), 1),
-    "small_replay": (partial(replayed, "scoreflow", **SMALL), 1),
-    "small_live": (partial(live, "small-live-cache", **SMALL), 1),
-    "live": (partial(live, "live-cache"), 1),
+    "live": (live, 1),
 }
 STUDIES = {"starter": ON_BOTH | ON_STARTER, "combined": ON_BOTH}
 
@@ -156,16 +147,15 @@ def record(run: Run, trial: Trial, name: str) -> None:
     """A record holds no path of the machine that made it, and no text of a benchmark."""
     target, is_starter = trial.folder_of(name), trial.study == "starter"
     shutil.rmtree(target, ignore_errors=True)
-    kept = ["results.jsonl", "history.jsonl"]
+    kept = ["results", "history"]
     if target.name == SHIPPED:
-        adapter = adapter_path(run.folder, run.summary["best_iteration"]).relative_to(run.folder)
-        kept += [str(adapter), "start_results.jsonl"]
-        kept += ["traces.jsonl", "samples.jsonl", "training.jsonl"] if is_starter else []
-    for file in kept:
-        if (run.folder / file).exists():
-            storage.write_bytes(target / file, (run.folder / file).read_bytes())
+        storage.write_bytes(target / run.summary["adapter"], (run.folder / run.summary["adapter"]).read_bytes())
+        kept += ["start_results", *(["traces", "start_traces", "samples", "training"] if is_starter else [])]
+    for rows in kept:
+        if run.file(rows).exists():
+            storage.write(target / f"{rows}.jsonl.gz", run.rows(rows))
     settings = run.summary["settings"] | {"out": None, "cache": None, "tasks": "starter" if is_starter else REAL_TASKS}
-    storage.write(target / "summary.json", run.summary | {"settings": settings})
+    storage.write(target / "summary.json", {**run.summary, "settings": settings})
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -17,7 +17,6 @@ from scoreflow_lite.course import check, open_scorer, own_run, reading, splits_o
 from scoreflow_lite.course.exercises import answer_path
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models.checkpointing import training_mode
-from scoreflow_lite.runs.damage import damage_in
 from scoreflow_lite.train import pair_terms
 from scoreflow_lite.workflows import assemble
 
@@ -138,7 +137,7 @@ def test_the_students_loop_is_the_librarys_and_its_run_can_be_read_and_used(tiny
         assert (flat(ours) - flat(theirs)).norm() < 0.02 * flat(theirs).norm()
 
     run = own_run(settings)
-    assert run == lesson["run"] and not damage_in(run)
+    assert run == lesson["run"] and len(run.rows("traces")) == 6
     assert run.summary["cost"]["optimization"]["calls"] == run.rows("history")[-1]["calls"] > 0
     assert load(run).policy(splits.test) == [row["workflow"] for row in run.results]
     assert own_run(settings.changed(n_test=5)) is None and own_run(settings.changed(seed=1)) is None

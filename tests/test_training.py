@@ -16,7 +16,6 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from trl import DPOConfig, DPOTrainer
 
 from scoreflow_lite import ScoreDPOTrainer, ScoreFlowError, Settings, load_tasks, processes, score_dpo_loss
-from scoreflow_lite import train as trainer
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.pairs import Sample
 from scoreflow_lite.rivals.objectives import make_terms
@@ -37,7 +36,7 @@ SCORES = [(A, 0, 1.0), (A, 0, 1.0), (A, 1, 0.5), (A, 2, 0.0), (B, 1, 0.7), (B, 2
 def make_generator(model, **options):
     """With `blocks="plain"`, the weights stay packed in 4 bits, as on a GPU."""
     plain = dict(dtype="float32", blocks="plain", beta=0.1, lora_depth=1, epochs=2, batch_size=2)
-    return Generator(Settings(generator=model, device="cpu", **plain | options), OPERATORS)
+    return Generator(Settings(profile="cpu", generator=model, device="cpu", **plain | options), OPERATORS)
 
 
 def make_samples(generator, scores=SCORES):
@@ -252,26 +251,6 @@ def test_the_reference_is_the_warm_start_in_every_iteration(tiny_llama):
     second = make_terms(generator, samples, TASKS, generator.settings)[0]
     assert pair_measures(second.loss, warm)["pair_loss"] == pytest.approx(math.log(2), abs=1e-4)
     assert pair_measures(second.loss, second.inputs.logp(generator))["margin"] > 0.01
-
-
-def test_out_of_memory_starts_again_with_checkpointing_and_ends_the_same(tiny_llama, monkeypatch):
-    def trained():
-        generator = make_generator(tiny_llama)
-        train(generator, make_terms(generator, make_samples(generator), TASKS, generator.settings), generator.settings)
-        return generator.weights()
-
-    expected, real, tried = trained(), trainer.descend, []
-
-    def short_of_memory(*args):
-        tried.append(args[0].is_activation_checkpointing)
-        result = real(*args)
-        if not tried[-1]:
-            raise torch.OutOfMemoryError
-        return result
-
-    monkeypatch.setattr(trainer, "descend", short_of_memory)
-    torch.testing.assert_close(trained(), expected)
-    assert tried == [False, True]
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(generator):

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from ..generator import Generator
-from ..models.hardware import for_training, make_room
 from ..models.loading import ChatModel
 from ..models.masks import Menu, choices
 from ..models.passes import logits_before
-from ..models.resident import keep_only
+from ..models.resident import release_models
 from ..tasks import Task
 
 Ids = tuple[int, ...]
@@ -37,7 +36,7 @@ def read(generator: Generator, task: Task, workflows: Sequence[str]) -> list[Log
     masked = generator.settings.grammar and all(map(generator.can_draw, replies))
     mask = generator.mask if masked else ""
     places = [list(choices(generator.model, mask, ids) if masked else range(len(ids))) for ids in replies]
-    logits, rows = logits_before(generator.model, [prompt] * len(replies), replies, places, mask=mask)
+    logits, rows = logits_before(generator.model, [prompt] * len(replies), replies, places)
 
     vocabulary = torch.tensor(sorted({prompt[-1], *mask.tokens}) if isinstance(mask, Menu) else range(logits.shape[1]))
     logits = logits[:, vocabulary].cpu()  # so that no answer to an exercise has to mind the device
@@ -68,8 +67,7 @@ def allowed_along(generator: Generator, workflow: Ids) -> Tensor:
 def unload(generator: Generator) -> None:
     """Free the generator's network, so that a small GPU has room for the student's. `run_on` must follow."""
     generator.network, generator.model = None, ChatModel(None, generator.model.tokenizer)
-    keep_only()
-    make_room(for_training(generator.settings.device).device)
+    release_models()
 
 
 def run_on(generator: Generator, network: Any) -> None:

@@ -14,12 +14,10 @@ from torch import Tensor
 
 from ..loss import PairBatch, PairLoss
 from ..pairs import Sample, make_groups
-from ..profiles import MENU_OPERATORS
 from ..scoring import Scored, open_scorer
 from ..settings import Settings
 from ..tasks.loading import splits_of
-from ..workflows import grammar_for, operators_for
-from .shipped import table_scores
+from .shipped import followed_scores, table_scores
 
 K, BETA, STEPS, REPEATS = 8, 0.1, 20, 3
 RATES = (30, 100, 300, 1000, 3000, 10000)
@@ -146,7 +144,7 @@ class StandIn:
 def fill_table(settings: Settings) -> tuple[list[list[Scored]], list[list[Scored]]]:
     """The score table's workflows on other tasks, or with another executor."""
     scorer, splits = open_scorer(settings), splits_of(settings)
-    workflows = grammar_for(operators_for("mixed", MENU_OPERATORS), blocks="checks").expand("<workflow>")
+    workflows = [cell.workflow for cell in followed_scores()]
 
     def rows(split: str, repeats: int) -> list[list[Scored]]:
         tasks = getattr(splits, split)[:24]

@@ -14,10 +14,9 @@ from torch import Tensor, tensor
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ...loss import score_dpo_loss
-from ...models.adapters import Weights, get_weights, set_weights
+from ...models.adapters import Weights, get_weights, in_top_blocks, linear_layers, set_weights
 from ...models.hardware import Hardware
 from ...models.loading import load_network
-from ...models.memory import in_top_blocks, linear_layers
 from ...settings import Settings
 from ...train import Term, descend, shuffled
 from .expecting import Answer, call, expect_form, same
@@ -146,7 +145,7 @@ def check_train_adapter(answer: Answer) -> None:
         """The log, the trained adapter, and each step's optimizer with its options at that time."""
         network, log_probs = toy_policy()
         references = [tensor([-1.0, -2.0, -0.7]).roll(place) for place in range(len(dataset))]
-        settings, steps = Settings(epochs=5, learning_rate=0.05, beta=0.7), []
+        settings, steps = Settings(profile="cpu", epochs=5, learning_rate=0.05, beta=0.7), []
         with register_optimizer_step_pre_hook(lambda by, *_: steps.append({"by": by, **by.param_groups[0]})):
             log = loop(network, copy.deepcopy(dataset), references, log_probs, pair_loss, settings)
         return log, get_weights(network), steps
