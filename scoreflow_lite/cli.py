@@ -56,16 +56,10 @@ METHOD = "scoreflow, aflow, judgeflow, adas, router, random, fixed, or your own 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("scoreflow-lite", description="Learn ScoreFlow by running it.", allow_abbrev=False)
     choices = parser.add_subparsers(dest="command", required=True)
-    commands = {
-        name: choices.add_parser(
-            name,
-            help=text,
-            description=f"{text[0].upper()}{text[1:]}.\n\n  scoreflow-lite {name} {EXAMPLES[name]}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
-        for name, text in COMMANDS.items()
-    }
+    commands, raw = {}, argparse.RawDescriptionHelpFormatter
+    for name, text in COMMANDS.items():
+        about = f"{text[0].upper()}{text[1:]}.\n\n  scoreflow-lite {name} {EXAMPLES[name]}"
+        commands[name] = choices.add_parser(name, help=text, description=about, formatter_class=raw, allow_abbrev=False)
 
     def add(names: str, argument: str, text: str, **how: Any) -> None:
         for name in names.split():
@@ -115,9 +109,8 @@ def meaning(spec: Field[Any], defaults: Settings | None) -> str:
     text, choices = spec.metadata["help"], spec.metadata["choices"]
     text += f": {', '.join(choices)}" if choices else ""
     default = getattr(defaults, spec.name, None)
-    if default is None or spec.name == "profile":
-        return str(text)
-    return f"{text} (default: {str(default).lower() if isinstance(default, bool) else default})"
+    shown = str(default).lower() if isinstance(default, bool) else default
+    return str(text) if default is None or spec.name == "profile" else f"{text} (default: {shown})"
 
 
 def list_settings(defaults: Settings) -> str:

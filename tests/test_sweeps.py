@@ -37,7 +37,7 @@ def test_the_table_names_what_follows_from_the_swept_setting():
     assert "fresh samples" not in repr(table)
     table = summary_table([*map(as_if, ours), *(as_if(run, loss="mine.py:ipo") for run in theirs)])
     assert [row["method"] for row in table.rows] == ["scoreflow", "scoreflow (loss=mine.py:ipo)"]
-    assert "ipo) inherits these" in table.notes[-2] and "alpha=3" in table.notes[-2]
+    assert "inherits beta, learning_rate and alpha" in table.notes[-2]
     assert max(map(len, repr(table).splitlines())) <= 100
 
 
@@ -67,7 +67,7 @@ def test_a_second_sweep_replaces_its_own_files_and_never_an_edited_one(tmp_path,
     assert {path.name for path in out.glob("[!.]*.*")} == names | {"sweep-2.csv", "curves-2.pdf"}
     assert (out / "sweep.csv").read_text() == (out / "curves.pdf").read_text() == "mine"
     assert (out / "sweep.png").read_bytes() != drawn and "fixed,2," in (out / "sweep-2.csv").read_text("utf-8")
-    assert "Left as you edited them: sweep.csv, curves.pdf." in capsys.readouterr().out
+    assert "sweep-2.csv, since you edited sweep.csv." in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

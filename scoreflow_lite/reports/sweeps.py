@@ -9,7 +9,7 @@ from ..profiles import OBJECTIVES
 from ..runs.folder import Run
 from ..settings import outputs_folder
 from ..stats import verdict
-from .comparison import Entry, chosen_in, describe, mean_if_known, notes_on, pooled, variants
+from .comparison import Entry, describe, mean_if_known, notes_on, pooled, variants
 from .tables import Report, Table, dollars, shown
 
 SHOWN = ("test score", "against the first", "verdict", "calls to optimize", "tokens a task", "cut replies")
@@ -24,26 +24,15 @@ def summary_table(runs: Sequence[Run]) -> Report:
         rows.append(row | {name: value for name, value in describe(entry, "").items() if name in SHOWN})
     seeds = sorted({run.settings.seed for run in runs})
     over = f"pools the seeds {', '.join(map(str, seeds))}" if len(seeds) > 1 else f"is one run of seed {seeds[0]}"
-    remarks = [note for each in found if (note := what_is_inherited(each[0]))]
+    notes = [f"A row {over}.", *notes_on(found)]
     if {run.settings.objective for run in runs} - {"score_dpo", "dpo", "sft"}:
-        remarks.append("PPO, GRPO and your own objectives train on fresh samples, without keep_history and explore.")
-    return Report(rows, notes=[f"A row {over}.", *notes_on(found), *remarks, spent_on(runs)])
-
-
-def spent_on(runs: Sequence[Run]) -> str:
-    calls, tokens, paid = ([run.summary[name] for run in runs] for name in ("executor_calls", "tokens", "dollars"))
-    total = [None if None in values else sum(values) for values in (tokens, paid)]
-    return f"All its runs together sent {sum(calls):,} calls; tokens {shown(total[0])}; cost {dollars(total[1])}."
-
-
-def what_is_inherited(entry: Entry) -> str | None:
-    """A user's loss or objective trains with settings that were chosen for one of ours."""
-    settings = entry.runs[0].settings
-    if not settings.loss and settings.objective in OBJECTIVES:
-        return None
-    names = ["beta", "learning_rate"] + (["alpha"] if settings.objective == "score_dpo" and not settings.d else [])
-    kept = [f"{name}={getattr(settings, name)}" for name in names if name not in chosen_in(entry.runs[0])]
-    return f"{entry.label} inherits these, untuned for it: {', '.join(kept)}." if kept else None
+        notes.append("PPO, GRPO and your own objectives train on fresh samples, without keep_history and explore.")
+    if any(run.settings.loss or run.settings.objective not in OBJECTIVES for run in runs):
+        notes.append("Unless you set them, your function inherits beta, learning_rate and alpha, untuned for it.")
+    calls, *more = ([run.summary[name] for run in runs] for name in ("executor_calls", "tokens", "dollars"))
+    tokens, paid = (None if None in values else sum(values) for values in more)
+    notes.append(f"All its runs together sent {sum(calls):,} calls; tokens {shown(tokens)}; cost {dollars(paid)}.")
+    return Report(rows, notes=notes)
 
 
 def numbers_table(runs: Sequence[Run]) -> Table:
@@ -68,19 +57,15 @@ def numbers_table(runs: Sequence[Run]) -> Table:
 
 def validation_score(entry: Entry) -> float | None:
     """Of what each run chose."""
-    best = [max((row["validation_score"] for row in run.history), default=None) for run in entry.runs]
-    return mean_if_known(best)
+    return mean_if_known([max((row["validation_score"] for row in run.history), default=None) for run in entry.runs])
 
 
 def save(runs: Sequence[Run], figures: dict[str, bytes], out: str | None) -> str:
     """Write sweep.csv and the figures, and say where. A file that someone has edited stays."""
     default = outputs_folder() / "sweeps" / storage.fingerprint([run.folder.name for run in runs])[:8]
-    folder, names = Path(out).expanduser() if out else default, {}
+    folder, lines = Path(out).expanduser() if out else default, []
     for name, data in ({"sweep.csv": numbers_table(runs).csv().encode("utf-8-sig")} | figures).items():
         with storage.unedited(folder / name) as path:
             storage.write_bytes(path, data)
-        names[name] = path.name
-    kept = ", ".join(name for name in names if names[name] != name)
-    return f"Wrote {', '.join(names.values())} to {folder.as_posix()}." + (
-        kept and f" Left as you edited them: {kept}."
-    )
+        lines.append(f"Wrote {path.as_posix()}" + (f", since you edited {name}." if path.name != name else "."))
+    return "\n".join(lines)

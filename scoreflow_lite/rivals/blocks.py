@@ -29,10 +29,6 @@ def sets_answer(statement: ast.stmt) -> bool:
     return any(name.id == "answer" and isinstance(name.ctx, ast.Store) for name in names)
 
 
-def numbered(blocks: Sequence[str]) -> str:
-    return "".join(f"Block {number}:\n{block}" for number, block in enumerate(blocks, start=1)).rstrip()
-
-
 def steps_by_block(trace: Trace) -> list[list[Step]]:
     """The operator calls that each block made in one execution."""
     steps, line = [], 2

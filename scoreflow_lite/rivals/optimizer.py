@@ -17,7 +17,7 @@ from ..workflows.grammar import Grammar
 from ..workflows.prompts import Ask, fenced
 from ..workflows.quality import workflow_in
 from ..workflows.templates import describe, on_offer
-from .blocks import apply_edit, blocks_of, edit_forms, is_edit_at, numbered
+from .blocks import apply_edit, blocks_of, edit_forms, is_edit_at
 from .search import RANDOM_TRIES, Node, Search, worst_run
 
 ATTEMPTS = 4
@@ -84,7 +84,8 @@ class Optimizer:
         blocks, tried = blocks_of(parent.workflow), [node for node in self.search.nodes if node.parent == parent.step]
         whole = target is None and not (self.local and blocks)
         where = "to an operator, an instruction or the control flow" if target is None else f"at block {target + 1}"
-        lines = [f"This workflow scores {parent.score:.2f}:", fenced(parent.workflow) if whole else numbered(blocks)]
+        numbered = "".join(f"Block {number}:\n{block}" for number, block in enumerate(blocks, start=1)).rstrip()
+        lines = [f"This workflow scores {parent.score:.2f}:", fenced(parent.workflow) if whole else numbered]
         lines += [f"Tried already, and scored {node.score:.2f}: {node.change}" for node in tried]
         text = "\n".join([*lines, *map(self.failure, failures), f"Make one change {where}."])
         return self.ask(text, WHOLE if whole else ONE_EDIT)

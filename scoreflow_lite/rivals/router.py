@@ -94,11 +94,8 @@ def candidates(means: Search, pool: dict[str, list[float]]) -> Iterator[str]:
     leaders = sorted((each for each in firsts if each not in grammar.given), key=lambda each: -fmean(pool[each]))
     leaders = leaders if grammar.is_menu else leaders[:2]
     longer = [assemble([*blocks_of(leader), block]) for leader in leaders for block in grammar.expand("<block>")]
-    if grammar.is_menu:
-        yield from longer
-        return
-    for _, workflow in zip(rounds(means.scorer), means.rng.sample(longer, len(longer))):
-        yield workflow
+    drawn = (workflow for _, workflow in zip(rounds(means.scorer), means.rng.sample(longer, len(longer))))
+    yield from longer if grammar.is_menu else drawn
 
 
 def read_router(folder: Path) -> Router:
