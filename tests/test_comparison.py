@@ -10,7 +10,6 @@ from scripted_server import Response, ScriptedServer
 
 from scoreflow_lite import ScoreFlowError, Settings, Task, evaluate, load_tasks, open_run, optimize
 from scoreflow_lite.cli import main
-from scoreflow_lite.commands import transfer
 from scoreflow_lite.course.plots import comparisons, searches
 from scoreflow_lite.reports.comparison import compare, labels, pareto_front
 from scoreflow_lite.reports.summary import describe_run
@@ -147,7 +146,7 @@ def test_cut_replies_are_counted_for_each_run():
         runs = [evaluate(name, tasks=TASKS, base_url=server.url) for name in ("io", "cot")]
     table = compare(runs)
     assert [row["cut replies"] for row in table.rows] == [0, 10]
-    assert "| cut replies |" in repr(table) and "and earned nothing" in repr(table)
+    assert "| cut replies |" in repr(table) and "were cut at reply_tokens" in repr(table)
 
 
 def test_a_summary_shows_each_kind_and_a_search_ends_with_its_workflow(options, monkeypatch):
@@ -166,7 +165,7 @@ def test_the_pareto_front_drops_what_is_matched_on_both():
 
 def test_the_figures_show_the_runs(options):
     run, empty = optimize("judgeflow", rounds=4, **options), optimize("aflow", budget=1, **options)
-    moved = transfer(run, executor="$other$", tasks="starter", n_test=3)
+    moved = evaluate(run, executor="$other$", tasks="starter", n_test=3)
     history = run.rows("history")
     tree, budget = searches.plot_search_tree(run), comparisons.plot_budget([run, empty])
     assert list(tree.axes[0].collections[0].get_offsets()[:, 0]) == [row["train_score"] for row in history]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..executors.calls import Reply, Request
-from ..grading.answers import metric_of
+from ..grading.metrics import metric_of
 from ..rivals.judgeflow import MOST_JUDGED
 from ..rivals.optimizer import ATTEMPTS, FAILURES_SHOWN
 from ..rivals.search import TOP, first_answers

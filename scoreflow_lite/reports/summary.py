@@ -62,5 +62,4 @@ def kind_lines(run: Run) -> list[str]:
 
 
 def what_cut_means(run: Run) -> str:
-    fate = "graded unfinished" if run.summary.get("cuts_graded") else "earned nothing"
-    return f"cut at reply_tokens = {run.settings.reply_tokens}, and {fate}"
+    return f"cut at reply_tokens = {run.settings.reply_tokens}"
