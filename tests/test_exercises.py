@@ -59,7 +59,7 @@ def test_a_lesson_has_its_parameters_map_exercises_and_recap(lesson, monkeypatch
     monkeypatch.setattr("scoreflow_lite.course.parameters.QUIET", {})
     imports = code[1].source.partition("settings = lesson_settings")[0]
     exec(f"{code[0].source.replace('%reset -f', '')}\n{imports}lesson_settings(globals())", {})
-    assert 2 <= len(tagged(cells, "exercise")) <= 4
+    assert 2 <= len(tagged(cells, "exercise")) <= 5
     assert tagged(cells, "solution") == [index + 1 for index in tagged(cells, "exercise")]
     text = "\n".join(cell.source for cell in cells)
     assert f"plot_map({int(lesson.name[:2])})" in text and "NBVAL" not in text

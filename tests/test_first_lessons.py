@@ -10,15 +10,13 @@ import torch
 from matplotlib.colors import to_hex
 from scripted import scripted_scorer
 
-from scoreflow_lite import ScoreFlowError, Settings, Task
-from scoreflow_lite.course import followed_samples, followed_task, table_scores, workflow_source
+from scoreflow_lite import Settings, Task
+from scoreflow_lite.course import followed_samples, followed_task, table_scores
 from scoreflow_lite.course.checkers.sampling import library_draw_token, library_masked_softmax, library_nucleus
 from scoreflow_lite.course.checkers.workflows import library_program_or_reason
-from scoreflow_lite.course.plots.map import HERE, LOOP, plot_map
-from scoreflow_lite.course.plots.operators import plot_operator_call, plot_runs
-from scoreflow_lite.course.plots.sampling import plot_draw, plot_next_token, plot_tokens
-from scoreflow_lite.course.plots.scores import plot_score_table
-from scoreflow_lite.course.workflow_source import as_workflow
+from scoreflow_lite.course.plots import plot_draw, plot_next_token, plot_runs, plot_score_table, plot_tokens
+from scoreflow_lite.course.plots.sampling import DARK
+from scoreflow_lite.course.sources import as_workflow
 from scoreflow_lite.models.decoding import Job, Row, choose
 
 SEEDS = itertools.count()
@@ -41,10 +39,9 @@ def crashes_then_reasons(request):
     return "```python\n1 / 0\n```" if request.prefill else "Answer: 42"
 
 
-def test_a_workflow_with_helpers_runs_on_the_executor_and_so_does_an_installed_librarys(monkeypatch):
+def test_a_workflow_with_helpers_runs_on_the_executor_and_so_does_an_installed_librarys():
     answers = runpy.run_path(Path(__file__).parent / "answers" / "workflows.py")["ANSWERS"]
     sources = [as_workflow(answer) for answer in answers["program_or_reason"]["right"]]
-    monkeypatch.setattr(workflow_source, "is_own", lambda function: False)
     for source in [*sources, as_workflow(library_program_or_reason)]:
         scored = run(source, crashes_then_reasons)
         assert scored.score == 1 and [step.operator for step in scored.traces[0].steps][:2] == ["programmer", "custom"]
@@ -60,19 +57,17 @@ def test_the_exercises_together_are_the_librarys_sampler(temperature, top_p):
     )
 
 
-def test_the_map_marks_each_lessons_part():
-    marked = [texts(plot_map(lesson), "white")[::3] for lesson in range(13)]
-    assert marked[0] == [] and marked[3] == ["Generator"] and marked[8] == list(LOOP) and all(marked[1:])
-    with pytest.raises(ScoreFlowError, match="no lesson 13"):
-        plot_map(13)
-
-
 def test_runs_stand_side_by_side_with_their_paths_and_grades():
     runs = {"A": run("review(custom())", "Answer: 42"), "B": run("custom()", "Answer: 7"), "C": run("1 / 0", "")}
-    shown = texts(plot_runs(runs))
-    assert shown[5:11] == ["A", TASK.problem, "custom → review", "Answer: 42", "42", "1: right"]
-    assert shown[14:17] == ["Answer: 7", "42", "0: wrong"] and shown[20].startswith("(failed: ZeroDivisionError")
-    assert "yield Program(code)" in texts(plot_operator_call())
+    shown = repr(plot_runs(runs)).splitlines()
+    assert shown[:4] == [
+        "A: right, grade 1",
+        f"Task: {TASK.problem}",
+        "Operators: custom → review",
+        "Returned: Answer: 42",
+    ]
+    assert shown[5] == "B: wrong, grade 0" and shown[8:10] == ["Returned: Answer: 7", "Known answer: 42"]
+    assert shown[13].startswith("Returned: ZeroDivisionError")
 
 
 def test_the_score_tables_figure_keeps_each_score_under_its_workflow_and_kind():
@@ -93,13 +88,13 @@ def test_every_profile_follows_one_training_task_whose_eight_workflows_have_the_
     assert len(samples) == 8 and len({sample.score for sample in samples}) >= 3
 
 
-def test_tokens_with_a_choice_are_dark_and_a_long_list_is_cut():
-    figure = plot_tokens(["def", " a", ""], {1: [" a", *"bcdefghij"]})
-    assert texts(figure, "white") == ["·a"] and {"(end)", "5 more"} <= set(texts(figure))
+def test_a_token_with_a_choice_lists_the_options_and_a_long_list_is_cut():
+    view = plot_tokens(["def", " a", ""], {1: [" a", *"bcdefghij"]})
+    assert repr(view) == "def ·a (of ·a | b | c | d | e | f | 4 more) (end) "
 
 
 def test_the_bars_of_the_next_token_add_up_and_the_draw_lands_on_its_token():
     ax = plot_next_token({2: "c", 0: "a"}, {"p": [0.2, 0.3, 0.5]}, forbidden=[0]).axes[0]
     assert [bar.get_width() for bar in ax.patches] == pytest.approx([0.5, 0.2, 0.3])
-    assert [to_hex(bar.get_facecolor()) == HERE.lower() for bar in ax.patches] == [True, False, False]
+    assert [to_hex(bar.get_facecolor()) == DARK.lower() for bar in ax.patches] == [True, False, False]
     assert texts(plot_draw({"a": 0.5, "b": 0.25, "c": 0.25}, 0.75), "white") == ["b\n0.25"]

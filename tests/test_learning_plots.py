@@ -3,12 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from matplotlib.colors import to_rgb
 
 from scoreflow_lite import score_dpo_loss
 from scoreflow_lite.course.exercises import library_version
-from scoreflow_lite.course.plots import learning, loop, training_ideas
-from scoreflow_lite.course.plots.style import GREEN, operator_colour
+from scoreflow_lite.course.plots import learning, loop, plot_own_loop
 
 pytestmark = pytest.mark.filterwarnings("error")
 PROGRAM = "def workflow():\n    return programmer()"
@@ -48,40 +46,20 @@ def test_an_iterations_samples_are_credited_to_the_adapter_that_drew_them(steps)
     ]
 
 
-@pytest.mark.parametrize(
-    ("workflow", "expected"),
-    [
-        (PROGRAM, ("programmer()", False)),
-        (REVIEWED, ("programmer()", True)),
-        ("def workflow():\n    return review(str(custom('Go.')))", ("custom('Go.')", True)),
-        ("def workflow(:", ("no operator", False)),
-    ],
-)
-def test_a_workflow_is_named_by_its_first_operator_call(workflow, expected):
-    assert loop.opening(workflow) == expected
-
-
 def test_each_kind_is_split_among_its_workflows_and_text_stays_text():
-    before = [{"kind": r"$\bad$", "workflow": rf"custom('$\\bad{n}$')"} for n in range(10)]
+    before = [{"kind": r"$\bad$", "workflow": f"return own_{n}()"} for n in range(10)]
     after = [{"kind": r"$\bad$", "workflow": workflow} for workflow in (PROGRAM, PROGRAM, PROGRAM, REVIEWED)]
     fig = loop.workflows_by_kind(before, after)
     left, right = drawn(fig)
     assert sum(bar.get_width() for bar in left.patches) == pytest.approx(1)
     assert [(bar.get_width(), bool(bar.get_hatch())) for bar in right.patches] == [(0.75, False), (0.25, True)]
-    assert "another call" in [text.get_text() for text in fig.legends[0].texts]
+    assert "program" in [text.get_text() for text in fig.legends[0].texts]
 
 
 def test_a_gain_is_labelled_by_its_interval_not_by_its_mean():
     gains = {"a": (0.2, (0.1, 0.3)), "b": (0.2, (-0.1, 0.5)), "c": (-0.2, (-0.3, -0.1))}
     (ax,) = drawn(loop.paired_gains(gains, "gain"))
     assert [text.get_text() for text in ax.texts] == ["better", "inconclusive", "worse"]
-
-
-def test_a_call_has_its_operators_colour_and_a_second_instruction_a_paler_one():
-    first, second, program = loop.call_colours(["custom('A')", "custom('B')", "programmer()"]).values()
-    assert first == pytest.approx(to_rgb(operator_colour("custom")))
-    assert program == pytest.approx(to_rgb(operator_colour("programmer")))
-    assert all(pale > full for pale, full in zip(second, first))
 
 
 def test_the_loss_curve_adds_up_each_tasks_latest_term_and_goes_on_through_the_iterations():
@@ -101,17 +79,11 @@ def test_the_validation_axis_fits_the_scores():
 
 
 def test_a_block_is_scaled_by_its_largest_magnitude_and_rounded():
-    (ax,) = drawn(training_ideas.plot_nf4_block(torch.tensor([-4.0, 1.0, 3.0]), torch.tensor([-1.0, 0, 1])))
+    (ax,) = drawn(learning.plot_nf4_block(torch.tensor([-4.0, 1.0, 3.0]), torch.tensor([-1.0, 0, 1])))
     assert [line.get_ydata().tolist() for line in ax.lines] == [[-1, 0.25, 0.75], [-1, 0, 1]]
 
 
-def test_the_lora_drawing_counts_both_roads_weights():
-    texts = " ".join(text.get_text() for text in drawn(training_ideas.plot_lora(100, 200, 4))[0].texts)
-    assert "20,000 weights" in texts and "1,200 weights" in texts
-
-
-def test_the_loop_marks_the_students_own_pieces():
-    pieces = {name: library_version(name) for _, names in training_ideas.STEPS.values() for name in names}
-    (ax,) = drawn(training_ideas.plot_own_loop(pieces | {"make_pairs": sorted}))
-    boxes = {text.get_text(): box for text in ax.texts if (box := text.get_bbox_patch())}
-    assert [name for name, box in boxes.items() if box.get_facecolor()[:3] == to_rgb(GREEN)] == ["make_pairs"]
+def test_the_loop_credits_only_the_pieces_that_it_is_given():
+    shown = repr(plot_own_loop({"make_pairs": sorted, "pair_dataset": library_version("pair_dataset")}))
+    assert "score. make_dataset, make_pairs (yours), pair_dataset (the library's). train. validate." in shown
+    assert "sample, nucleus (yours)." in repr(plot_own_loop({"nucleus": sorted}, {"sample": ["nucleus"]}))

@@ -1,5 +1,6 @@
 """Lessons 04 to 06: their stand-ins for the student's answers, their figures, and what they say of the score table."""
 
+import re
 from random import Random
 from statistics import fmean
 
@@ -13,10 +14,14 @@ from scoreflow_lite.course import followed_scores, paired_interval, table_scores
 from scoreflow_lite.course.checkers.loss import library_workflow_log_prob
 from scoreflow_lite.course.checkers.pairs import library_make_pairs
 from scoreflow_lite.course.checkers.scores import check_paired_bootstrap, library_paired_bootstrap
-from scoreflow_lite.course.plots.names import workflow_name
-from scoreflow_lite.course.plots.pairs import plot_pairs
-from scoreflow_lite.course.plots.policy import plot_menu, plot_policies, plot_policy_and_reference, plot_shift_and_masks
-from scoreflow_lite.course.plots.scores import plot_bootstrap
+from scoreflow_lite.course.plots import (
+    plot_bootstrap,
+    plot_menu,
+    plot_pairs,
+    plot_policies,
+    plot_shift_and_masks,
+    workflow_name,
+)
 from scoreflow_lite.course.plots.style import operator_colour
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models.masks import allowed_tokens, matcher_for
@@ -26,10 +31,6 @@ from scoreflow_lite.workflows import OPERATORS
 @pytest.fixture(scope="module")
 def table():
     return table_scores()
-
-
-def texts_in(ax):
-    return [text.get_text() for text in ax.texts]
 
 
 @torch.no_grad()
@@ -100,10 +101,9 @@ def test_the_bootstraps_figure_draws_whole_groups_and_gives_their_means():
     ("weights", "cells"), [([], ["0.50", "1.00", "0.50"]), ([0.8, 0.15, 0.05], ["0.150", "0.800", "0.050"])]
 )
 def test_a_pairs_cell_lies_in_its_winners_row_and_its_losers_column(weights, cells):
-    (ax,) = plot_pairs(["x = a()", "x = b()", "x = c()"], [0.0, 1.0, 0.5], [(1, 0), (1, 2), (2, 0)], weights).axes
-    assert [label.get_text()[0] for label in ax.get_yticklabels()] == ["b", "c", "a"]
-    shown = {text.get_position(): text.get_text() for text in ax.texts if text.get_text() != "·"}
-    assert shown == dict(zip([(1, 0), (2, 0), (2, 1)], cells))
+    view = plot_pairs(["x = a()", "x = b()", "x = c()"], [0.0, 1.0, 0.5], [(1, 0), (1, 2), (2, 0)], weights)
+    wanted = "A: b, 1.00 | · | {} | {}\nB: c, 0.50 | · | · | {}\nC: a, 0.00 | · | · | ·"
+    assert repr(view).endswith(wanted.format(*cells))
 
 
 def test_the_menus_figure_ranks_by_score_and_marks_what_was_trained_on():
@@ -116,15 +116,15 @@ def test_the_menus_figure_ranks_by_score_and_marks_what_was_trained_on():
     assert [bar.get_width() for bar in ax.patches] == [0.25, 0.75, 0.875, 0.125]
 
 
-def test_the_black_cells_multiply_to_the_workflows_probability():
+def test_the_marked_cells_multiply_to_the_workflows_probability():
     logits = torch.arange(12.0).reshape(4, 3).cos()
     ids, counted = torch.tensor([0, 1, 2, 0]), torch.tensor([False, False, True, True])
     allowed = torch.tensor([[1, 1, 1], [1, 1, 1], [0, 1, 1], [1, 0, 1]]).bool()
-    (ax,) = plot_shift_and_masks(["a", "b", "c"], logits, ids, counted, allowed).axes
-    black = [float(text.get_text()) for text in ax.texts if text.get_color() == "white"]
+    shown = repr(plot_shift_and_masks(["a", "b", "c"], logits, ids, counted, allowed)).partition("chance of")[2]
+    marked = [float(text) for text in re.findall(r"\[(.*?)\]", shown)]
     chance = library_workflow_log_prob(logits, ids, counted, allowed).exp().item()
-    assert np.prod(black) == pytest.approx(chance, abs=1e-3)
-    assert len(black) == texts_in(ax).count("×") == 2
+    assert np.prod(marked) == pytest.approx(chance, abs=1e-3)
+    assert len(marked) == shown.count("×") == 2
 
 
 def test_a_policys_bar_is_divided_by_probability_in_the_operators_colours():
@@ -132,9 +132,3 @@ def test_a_policys_bar_is_divided_by_probability_in_the_operators_colours():
     assert [(bar.get_x(), bar.get_width()) for bar in ax.patches] == [(0, 0.25), (0.25, 0.75)]
     assert ax.patches[1].get_facecolor() == to_rgba(operator_colour("programmer"))
     assert [bool(bar.get_hatch()) for bar in ax.patches] == [False, True]
-
-
-def test_the_policy_is_added_and_the_reference_is_subtracted():
-    (ax,) = plot_policy_and_reference().axes
-    heights = {text.get_text().partition("\n")[0]: text.get_position()[1] for text in ax.texts}
-    assert heights["+ β ×"] < heights["the policy"] < heights["the reference"] < heights["− β ×"]

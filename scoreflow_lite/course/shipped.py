@@ -17,12 +17,9 @@ FOLLOWED = "categories-8-0"  # a training task on which the workflows' scores di
 def recorded_runs(*names: str, study: str = "starter") -> list[Run]:
     """Every seed of these methods, in the study `starter` or `combined`."""
     records = reference_folder() / study
-    found: list[Run] = []
-    for name in names:
-        if not (folders := sorted(records.glob(f"{name}-seed*"))):
-            raise ScoreFlowError(f"{records} holds no recorded run of {name}.")
-        found += map(open_run, folders)
-    return found
+    if missing := [name for name in names if not any(records.glob(f"{name}-seed*"))]:
+        raise ScoreFlowError(f"{records} holds no recorded run of {missing[0]}.")
+    return [open_run(folder) for name in names for folder in sorted(records.glob(f"{name}-seed*"))]
 
 
 def read_record(name: str) -> Any:
@@ -50,13 +47,11 @@ def followed_task(settings: Settings) -> Task:
 
 def followed_samples() -> list[Sample]:
     """The eight workflows that our recorded run first drew for that task, with their scores, copies included."""
-    rows = open_run(reference_folder() / "starter" / "scoreflow-seed0").rows("samples")
+    rows = recorded_runs("scoreflow")[0].rows("samples")
     drawn = [row for row in rows if row["task_id"] == FOLLOWED and row["iteration"] == 1]
     return [Sample(FOLLOWED, row["workflow"], row["score"], tuple(row["ids"]), iteration=1) for row in drawn]
 
 
 def followed_scores() -> list[Scored]:
     """That task's row of the score table, with a cell for each workflow of the menu."""
-    scorer = open_scorer(Settings.create(profile="cpu", score_table=True))
-    task = followed_task(scorer.settings)
-    return scorer.score([(each, task) for each in scorer.grammar.expand("<workflow>")])
+    return next(row for row in table_scores() if row[0].task.id == FOLLOWED)

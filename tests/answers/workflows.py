@@ -135,7 +135,7 @@ def nucleus_by_threshold(probabilities, top_p):
 
 
 def by_weights(logits, allowed, temperature, stable=True):
-    weights = ((logits - logits[allowed].max() * stable) / temperature).exp() * allowed
+    weights = ((logits - logits[allowed].max() * stable) / temperature).exp().where(allowed, 0)
     return weights / weights.sum()
 
 
@@ -226,6 +226,8 @@ ANSWERS = {
             lambda z, m, t: (z / t).softmax(-1) * m,
             lambda z, m, t: (z.masked_fill(~m, -math.inf) * t).softmax(-1),
             lambda z, m, t: by_weights(z, m, t, stable=False),
+            lambda z, m, t: (w := ((z - z[m].max()) / t).exp() * m) / w.sum(),  # inf × 0
+            lambda z, m, t: (w := (z / t).softmax(-1) * m) / w.sum(),  # 0 / 0
             in_place,
         ],
     },

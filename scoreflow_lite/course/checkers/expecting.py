@@ -19,6 +19,11 @@ def expect(answer: Answer, arguments: Sequence[Any], wanted: Any, hint: str) -> 
     assert same(given, arguments), "It changed an argument, which the lesson needs again. Work on a copy."
 
 
+def comparer(answer: Answer, library: Answer, key: str = "") -> Callable[..., None]:
+    """Gives `case(*arguments, hint)`, which expects what the library's version returns. `key` ends each hint."""
+    return lambda *case: expect(answer, case[:-1], library(*case[:-1]), f"{case[-1]} {key}".strip())
+
+
 def call(answer: Answer, arguments: Sequence[Any], hint: str) -> Any:
     """An answer that raises gets the hint too."""
     try:
@@ -42,20 +47,17 @@ def same(got: Any, wanted: Any) -> bool:
 
 def expect_form(got: Any, wanted: Any) -> None:
     """Equal values are not enough: a tensor cannot be formatted like a float, and 2.0 is no place in a list."""
-
-    def refusal(form: str) -> str:
-        return f"The value is right, but the next cells need {form}, and not the {type(got).__name__} {got!r}."
-
+    need = f"The value is right, but in place of the {type(got).__name__} {got!r} the next cells need"
     if isinstance(wanted, list | tuple):
-        assert isinstance(got, list | tuple), f"{refusal('a list or a tuple')} `.tolist()` makes one."
+        assert isinstance(got, list | tuple), f"{need} a list or a tuple. `.tolist()` makes one."
         for part, wanted_part in zip(got, wanted):
             expect_form(part, wanted_part)
     elif isinstance(wanted, Mapping):
         for key in wanted:
             expect_form(got[key], wanted[key])
     elif type(wanted) is int:
-        assert isinstance(got, Integral), f"{refusal('a whole number')} `int()` makes one."
+        assert isinstance(got, Integral), f"{need} a whole number. `int()` makes one."
     elif isinstance(wanted, float):
-        assert isinstance(got, float | int), f"{refusal('a plain number')} `float()` makes one."
+        assert isinstance(got, float | int), f"{need} a plain number. `float()` makes one."
     elif hasattr(wanted, "requires_grad"):  # a tensor, known without importing torch
-        assert getattr(got, "dtype", None) == wanted.dtype, refusal(f"a tensor of {wanted.dtype}")
+        assert getattr(got, "dtype", None) == wanted.dtype, f"{need} a tensor of {wanted.dtype}."

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...tasks import Task
-from ...workflows.operators import Steps, commonest, operators_for
+from ...workflows.operators import Steps, operators_for
 from ...workflows.prompts import SOLVE, SOLVE_EXAMPLES, Ask
-from .expecting import Answer, expect
+from .expecting import Answer, comparer
 
 TASK = Task("exercise", "math", "What is 6 times 7?", "42")
 ASKS_FOR_A_PLAN = re.compile(r"\b(plan|how|outline|strateg|approach|method|steps)", re.IGNORECASE)
@@ -20,21 +20,17 @@ def library_majority_vote(answers: Sequence[str | None]) -> str | None:
 
 
 def check_majority_vote(answer: Answer) -> None:
-    cases: list[tuple[list[str | None], str]] = [
-        (["7", "9", "9"], "The most frequent answer wins."),
-        (["9", "7", "7"], "The most frequent answer wins."),
-        (["3", "8", "5", "8", "1"], "The winner needs the most votes, and not more than half of them."),
-        (["9", "7", "7", "9"], "On a tie, the one that came first wins."),
-        (["7", "9", "7", "9"], "On a tie, the one that came first wins."),
-        (["5", "8", "2", "6", "3", "9", "1"], "On a tie, the one that came first wins. A set forgets the order."),
-        (["1", "6", "4", "4", "6"], "On a tie, the first of the tied answers wins."),
-        ([None, None, "7"], "None means that no answer was found, so it has no vote."),
-    ]
-    for answers, hint in cases:
-        winner, _ = commonest(TASK, [f"Answer: {each}" if each else "" for each in answers])
-        expect(answer, [answers], winner.removeprefix("Answer: "), hint)
-    for nothing in ([None], []):
-        expect(answer, [nothing], None, "Without any answer, return None.")
+    case = comparer(answer, library_majority_vote)
+    case(["7", "9", "9"], "The most frequent answer wins.")
+    case(["9", "7", "7"], "The most frequent answer wins.")
+    case(["3", "8", "5", "8", "1"], "The winner needs the most votes, and not more than half of them.")
+    case(["9", "7", "7", "9"], "On a tie, the one that came first wins.")
+    case(["7", "9", "7", "9"], "On a tie, the one that came first wins.")
+    case(["5", "8", "2", "6", "3", "9", "1"], "On a tie, the one that came first wins. A set forgets the order.")
+    case(["1", "6", "4", "4", "6"], "On a tie, the first of the tied answers wins.")
+    case([None, None, "7"], "None means that no answer was found, so it has no vote.")
+    case([None], "Without any answer, return None.")
+    case([], "Without any answer, return None.")
 
 
 def drive(operator: Answer, replies: list[str]) -> tuple[list[str], Any]:
@@ -46,9 +42,7 @@ def drive(operator: Answer, replies: list[str]) -> tuple[list[str], Any]:
         try:
             prompt = steps.send(reply)
         except StopIteration as stop:
-            assert len(prompts) == len(replies), (
-                f"Given {replies}, it should ask {len(replies)} times, not {len(prompts)}."
-            )
+            assert len(prompts) == len(replies), f"It should ask {len(replies)} times, and asked {len(prompts)}."
             return prompts, stop.value
         prompts.append(f"{prompt.system}\n{prompt.text}" if isinstance(prompt, Ask) else str(prompt))
     raise AssertionError(f"Given the replies {replies}, it should return, but it asked again.")
@@ -70,9 +64,7 @@ library_plan_then_solve = plan_then_solve  # a workflow calls an operator by the
 def check_plan_then_solve(answer: Answer) -> None:
     prompts, result = drive(answer, ["Multiply the two.", "Six sevens.\nAnswer: 42"])
     assert all(TASK.problem in p for p in prompts), f"The executor has no memory: put the problem in both of {prompts}."
-    assert ASKS_FOR_A_PLAN.search(prompts[0]), (
-        f"Ask for a plan in the first prompt, with a word such as 'plan' or 'how'. {prompts[0]!r} gets an answer."
-    )
+    assert ASKS_FOR_A_PLAN.search(prompts[0]), f"Ask for a 'plan', or 'how', first. {prompts[0]!r} gets an answer."
     assert "Multiply the two." in prompts[1], f"The second prompt should hold the plan. It was {prompts[1]!r}."
     assert result == "Six sevens.\nAnswer: 42", f"It should return the second reply, and returned {result!r}."
     assert answer.__doc__, "Keep the docstring, since it is what the generator reads about the operator."

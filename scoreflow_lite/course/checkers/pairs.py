@@ -1,10 +1,11 @@
 """Checkers for the lesson on pairs. They need no torch."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from ...pairs import Group, Sample, d, make_groups, pairs_in
-from .expecting import Answer, expect, expect_form
+from .expecting import Answer, comparer, expect_form
 
 Entry = dict[str, Any]  # one task of the pair data set
 FIELDS = {"task_id": "", "workflows": [""], "scores": [0.0], "pairs": [(0, 0)], "weights": [0.0]}
@@ -21,18 +22,15 @@ def check_make_pairs(answer: Answer) -> None:
         assert isinstance(pairs, list | tuple), f"Return a list of pairs, and not the {type(pairs).__name__} {pairs!r}."
         return sorted(pairs, key=tuple)
 
-    cases: list[tuple[list[float], str]] = [
-        ([1.0, 0.0], "A pair is (the winner's place, the loser's place)."),
-        ([0.5, 0.0, 1.0], "Every two unequal scores form a pair. Places refer to the list as it was given."),
-        ([0.0, 1.0, 1.0, 0.0], "Equal scores form no pair, but each has its own place."),
-        ([0.5, 0.5], "Equal scores form no pair."),
-        ([0.1 + 0.2, 0.3], "These differ only by rounding. Ask for a gap of more than 1e-9."),
-        ([0.5, 0.5001], "A narrow win is still a win."),
-        ([1.0], "One workflow has no rival."),
-        ([], "No workflows, no pairs."),
-    ]
-    for scores, hint in cases:
-        expect(in_order, (scores,), library_make_pairs(scores), hint)
+    case = comparer(in_order, library_make_pairs)
+    case([1.0, 0.0], "A pair is (the winner's place, the loser's place).")
+    case([0.5, 0.0, 1.0], "Every two unequal scores form a pair. Places refer to the list as it was given.")
+    case([0.0, 1.0, 1.0, 0.0], "Equal scores form no pair, but each has its own place.")
+    case([0.5, 0.5], "Equal scores form no pair.")
+    case([0.1 + 0.2, 0.3], "These differ only by rounding. Ask for a gap of more than 1e-9.")
+    case([0.5, 0.5001], "A narrow win is still a win.")
+    case([1.0], "One workflow has no rival.")
+    case([], "No workflows, no pairs.")
 
 
 def library_pair_dataset(samples: Sequence[Sample], alpha: float, make_pairs: Answer) -> list[Entry]:
@@ -50,25 +48,22 @@ def library_pair_dataset(samples: Sequence[Sample], alpha: float, make_pairs: An
 
 
 def check_pair_dataset(answer: Answer) -> None:
-    def described(rows: list[tuple[str, str, float]], alpha: float, build: Answer = answer) -> list[dict[str, Any]]:
+    def described(build: Answer, rows: list[tuple[str, str, float]], alpha: float) -> list[dict[str, Any]]:
         dataset = build([Sample(*row) for row in rows], alpha, library_make_pairs)
         assert isinstance(dataset, list), f"Return a list of dicts, and not the {type(dataset).__name__} {dataset!r}."
         return sorted(map(by_name, dataset), key=lambda entry: entry["task"])
 
+    key = "Below, a sample is (task, workflow, score)."
+    case = comparer(partial(described, answer), partial(described, library_pair_dataset), key)
     two = [("x", "A", 1.0), ("x", "B", 0.5)]
-    cases: list[tuple[list[tuple[str, str, float]], float, str]] = [
-        (two, 3, "A lone pair has all the weight, however narrow it is."),
-        ([*two, ("x", "C", 0.0)], 1, "Divide each d by the total of all, so that the weights add up to 1."),
-        ([*two, ("x", "C", 0.0)], 2, "Subtract first, then raise to the power alpha."),
-        ([("y", "A", 0.0), *two, ("y", "B", 1.0)], 1, "Pair within a task, but divide by the total over all tasks."),
-        ([*two, ("y", "A", 1.0), ("y", "B", 1.0)], 3, "Leave out a task that gives no pair."),
-        ([*two, ("x", "B", 0.0)], 3, "List a workflow once, with the mean score of its copies."),
-        ([*two, *two, ("x", "C", 0.0)], 1, "Multiply d by the number of copies of the winner, and of the loser."),
-        ([], 3, "No samples, no entries."),
-    ]
-    for rows, alpha, hint in cases:
-        wanted = described(rows, alpha, library_pair_dataset)
-        expect(described, (rows, alpha), wanted, f"{hint} Below, a sample is (task, workflow, score).")
+    case(two, 3, "A lone pair has all the weight, however narrow it is.")
+    case([*two, ("x", "C", 0.0)], 1, "Divide each d by the total of all, so that the weights add up to 1.")
+    case([*two, ("x", "C", 0.0)], 2, "Subtract first, then raise to the power alpha.")
+    case([("y", "A", 0.0), *two, ("y", "B", 1.0)], 1, "Pair within a task, but divide by the total over all tasks.")
+    case([*two, ("y", "A", 1.0), ("y", "B", 1.0)], 3, "Leave out a task that gives no pair.")
+    case([*two, ("x", "B", 0.0)], 3, "List a workflow once, with the mean score of its copies.")
+    case([*two, *two, ("x", "C", 0.0)], 1, "Multiply d by the number of copies of the winner, and of the loser.")
+    case([], 3, "No samples, no entries.")
 
 
 def by_name(entry: Entry) -> dict[str, Any]:

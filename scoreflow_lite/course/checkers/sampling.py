@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .expecting import Answer, expect
+from .expecting import Answer, comparer, expect
 
 
 def library_draw_token(probabilities: Sequence[float], u: float) -> int:
@@ -40,13 +40,10 @@ def library_masked_softmax(logits: Tensor, allowed: Tensor, temperature: float) 
 
 
 def check_masked_softmax(answer: Answer) -> None:
-    cases = [
-        ([1.0, 2.0, 0.0], [True, True, True], 1.0, "With every token allowed, it is the plain softmax."),
-        ([1.0, 5.0, -1.0], [True, False, True], 1.0, "A forbidden token gets 0, and the others add up to 1."),
-        ([1.0, 5.0, -1.0], [True, False, True], 2.0, "Divide the logits by the temperature."),
-        ([-30.0, 0.0, -31.0], [True, False, True], 1.0, "Real logits can be far below 0: mask with -inf."),
-        ([30.0, 29.0, 28.0], [True, True, False], 0.2, "exp(150) is too large for a float32. `softmax` avoids that."),
-    ]
-    for values, flags, temperature, hint in cases:
-        logits, allowed = torch.tensor(values), torch.tensor(flags)
-        expect(answer, [logits, allowed, temperature], library_masked_softmax(logits, allowed, temperature), hint)
+    case, some = comparer(answer, library_masked_softmax), torch.tensor([True, False, True])
+    case(torch.tensor([1.0, 2.0, 0.0]), some | True, 1.0, "With every token allowed, it is the plain softmax.")
+    case(torch.tensor([1.0, 5.0, -1.0]), some, 1.0, "A forbidden token gets 0, and the others add up to 1.")
+    case(torch.tensor([1.0, 5.0, -1.0]), some, 2.0, "Divide the logits by the temperature.")
+    case(torch.tensor([-30.0, 0.0, -31.0]), some, 1.0, "Real logits can be far below 0: mask with -inf.")
+    case(torch.tensor([30.0, 28.0, 29.0]), some, 0.2, "exp(150) is too large for a float32. `softmax` avoids that.")
+    case(torch.tensor([0.0, 30.0, 1.0]), some, 0.2, "Mask first: a forbidden favourite can leave the others 0 / 0.")

@@ -1,13 +1,12 @@
 """Checkers for the lesson on scores. They need no torch."""
 
-import copy
 from collections.abc import Sequence
 from random import Random
 from statistics import fmean
 
 import numpy as np
 
-from .expecting import Answer, expect, expect_form, same
+from .expecting import Answer, expect, same
 
 # At this many resamples, luck moves an end of the interval by under 1% of its width. A 90% interval's ends are 8% off.
 RESAMPLES, TOLERANCE = 8000, 0.04
@@ -19,9 +18,9 @@ def library_mean_score(grades: Sequence[float | None]) -> float:
 
 def check_mean_score(answer: Answer) -> None:
     expect(answer, ([1.0, 0.0, 1.0],), 2 / 3, "The score is the mean of the grades, not rounded.")
-    expect(answer, ([0.8, 0.5],), 0.65, "A grade may be a fraction, and there may be any number of runs.")
-    expect(answer, ([1.0, None, None, 1.0],), 0.5, "A run that crashed counts as 0, and stays in the mean.")
-    expect(answer, ([None],), 0.0, "If every run crashed, the score is 0.")
+    expect(answer, ([0.8, 0.5],), 0.65, "A grade may be a fraction, and there may be any number of them.")
+    expect(answer, ([1.0, None, None, 1.0],), 0.5, "A repeat that crashed counts as 0, and stays in the mean.")
+    expect(answer, ([None],), 0.0, "If every repeat crashed, the score is 0.")
 
 
 def library_paired_bootstrap(
@@ -39,13 +38,8 @@ def check_paired_bootstrap(answer: Answer) -> None:
     rng = Random(0)
     b = [rng.uniform(0.2, 0.6) for _ in range(24)]
     alone = [f"task {place}" for place in range(24)]
-    steady = ([score + 0.25 for score in b], b, alone)
-    got = answer(*copy.deepcopy(steady), Random(0))
-    assert same(got, (0.25, 0.25)), (
-        "Take a - b task by task first, so that a task's two scores are drawn together.\n"
-        f"Where a is b + 0.25 on every task, it should give (0.25, 0.25), and gave {got!r}."
-    )
-    expect_form(got, (0.25, 0.25))
+    hint = "Take a - b task by task first, so that both are drawn together. Here a is b + 0.25 on every task."
+    expect(lambda gap: answer([s + gap for s in b], list(b), list(alone), Random(0)), [0.25], (0.25, 0.25), hint)
 
     a = [score + rng.uniform(-0.2, 0.4) for score in b]
     hint = "Draw as many groups as there are, with replacement, and leave out 2.5% of the means at each end."

@@ -1,22 +1,17 @@
 """The checkers of lessons 00 and 01. None of them calls a model."""
 
+# A workflow finds its operators defined in the sandbox.
+# ruff: noqa: F821
+# mypy: disable-error-code="name-defined"
 from collections.abc import Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...workflows.interpreter import Interpreter, Paused, WorkflowError, open_pool
 from ...workflows.operators import OPERATORS
-from ...workflows.runner import BUILT_IN, begin_step
-from ..workflow_source import as_workflow
+from ...workflows.runner import BUILT_IN, Step, begin_step
+from ..sources import as_workflow
 from .expecting import Answer, expect
-
-if TYPE_CHECKING:  # in the sandbox, a workflow finds these defined
-
-    def custom(instruction: str) -> str: ...
-    def programmer() -> str: ...
-    def agree(first: str, second: str) -> bool: ...
-    def best(solutions: list[str]) -> str: ...
-
 
 PROGRAM = "```python\nprint(6 * 7)\n```\nAnswer: 42"
 
@@ -49,26 +44,25 @@ def expect_workflow(workflow: Answer, results: list[Any], wanted: list[str], hin
     """
     source, operators = as_workflow(workflow), OPERATORS | BUILT_IN
     case = f"{hint}\nWhen the operators return {results}, the workflow should"
-    called: list[str] = []
-    arguments = []
+    steps: list[Step] = []
     try:
         with open_pool() as pool:
             interpreter = Interpreter(pool, operators)
             state = interpreter.start(source, "What is 6 times 7?", seed="")
             while isinstance(state, Paused):
-                step = begin_step(state, source, operators, len(called))
-                called.append(step.operator)
-                arguments.append(list(step.arguments.values()))
-                assert called == wanted[: len(called)], f"{case} call {wanted}. It called {called}."
-                state = interpreter.resume(state, results[len(called) - 1])
+                steps.append(begin_step(state, source, operators, len(steps)))
+                if len(steps) > len(wanted) or steps[-1].operator != wanted[len(steps) - 1]:
+                    break
+                state = interpreter.resume(state, results[len(steps) - 1])
     except WorkflowError as error:
         if str(error).partition(":")[0] == "NotImplementedError" and "NotImplementedError" in source:
             raise NotImplementedError from None
         raise AssertionError(f"A workflow runs in the sandbox, which has only a part of Python.\n{error}") from None
-    assert called == wanted, f"{case} call {wanted}. It called {called}."
+    called = [step.operator for step in steps]
+    assert called == wanted and not isinstance(state, Paused), f"{case} call {wanted}. It called {called}."
     right = results[:-1] if results[-1] is True else results[-1:]
     assert state.output in right, f"{case} return {right[0]!r}. It returned {state.output!r}."
-    return arguments
+    return [list(step.arguments.values()) for step in steps]
 
 
 def library_program_or_reason() -> str:

@@ -9,13 +9,10 @@ from statistics import fmean
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from ...reports.comparison import Entry, labels, pareto_front, pooled, variants
-from ...reports.sweeps import named_variants
-from ...runs.damage import history_of
 from ...runs.folder import Run
-from .style import BLUE, COLOURS, GREY, ORANGE, figure, plain
+from .style import BLUE, COLOURS, GREY, ORANGE, draw_interval, figure, name_rows, plain
 
 MARKERS = "osD^vP"
 
@@ -23,10 +20,8 @@ MARKERS = "osD^vP"
 def plot_scores(runs: Sequence[Run], common: bool = False) -> Figure:
     """Each variant's test score with its 95% interval, and a tick for each seed where there are several."""
     found = variants(runs, common)
-    fig, ax = figure(7.5, 1.2 + 0.35 * len(found))
-    draw_variants(ax, found, BLUE)
-    ticks = "; a tick marks each seed" if any(len(seeds) > 1 for seeds in found) else ""
-    ax.set_xlabel(f"test score, with its 95% interval{ticks}")
+    fig, ax = figure(7.5, 1.2 + 0.45 * len(found))
+    draw_variants(ax, found)
     return fig
 
 
@@ -43,50 +38,39 @@ def sweep_figures(runs: Sequence[Run]) -> dict[str, bytes]:
 
 def plot_differences(runs: Sequence[Run]) -> Figure:
     """Each variant's test score, and beside it the paired difference from the first, which decides the verdict."""
-    found = named_variants(runs)
-    if len(found) == 1:
-        return plot_scores(runs)
-    names = [wrapped(seeds[0].label) for seeds in found]
-    lines = max(name.count("\n") + 1 for name in names)
-    fig, (scores, leads) = figure(10, 1.2 + (0.2 + 0.2 * lines) * len(found), ncols=2, sharey=True)
-    draw_variants(scores, found, BLUE)
-    scores.set_yticks(range(len(found)), names)
+    found = variants(runs)
+    fig, (scores, leads) = figure(11, 1.2 + 0.6 * len(found), ncols=2, sharey=True)
+    draw_variants(scores, found)
     for place, seeds in enumerate(found):
-        entry = pooled(seeds)
-        if not entry.pairs:
-            text = "no verdict" if place else "the reference"
-            leads.annotate(text, (0, place), (6, 0), textcoords="offset points", va="center", color=GREY)
-            continue
-        draw_score(leads, place, *entry.lead(), ORANGE)
-        if len(seeds) > 1:
-            each = [seed.lead()[0] for seed in seeds if seed.pairs]
-            leads.plot(each, [place] * len(each), "|", color=GREY, markersize=12)
+        if (entry := pooled(seeds)).pairs:
+            draw_interval(leads, place, *entry.lead(), ORANGE)
+            draw_seeds(leads, place, [seed.lead()[0] for seed in seeds if seed.pairs])
+        else:
+            leads.text(0, place, " no verdict" if place else " the reference", va="center", color=GREY)
     leads.axvline(0, color=GREY, linewidth=1)
+    leads.locator_params("x", nbins=6)
     reach = max(map(abs, leads.get_xlim()))
     leads.set(xlim=(-reach, reach), xlabel=wrapped(f"paired difference from {found[0][0].label}", 50))
-    scores.set_xlabel("test score")
-    ticks = ", and a tick marks each seed" if any(len(seeds) > 1 for seeds in found) else ""
-    fig.supxlabel(f"A line is a 95% interval{ticks}.", fontsize="medium", color=GREY)
     return fig
 
 
 def plot_curves(runs: Sequence[Run]) -> Figure:
     """The validation score after each iteration. Searches have no iterations, so with one it is `plot_budget`."""
-    found = named_variants(runs)
+    found = variants(runs)
     if any(run.summary["method"] != "scoreflow" for run in runs):
         entries = [entry for seeds in found for entry in seeds]
         return plot_budget([entry.runs[0] for entry in entries], [entry.label for entry in entries])
     fig, ax = figure(8, 3.8)
     for place, seeds in enumerate(found):
         style = style_of(place)
-        curves = [[row["validation_score"] for row in history_of(entry.runs[0])] for entry in seeds]
+        curves = [[row["validation_score"] for row in entry.runs[0].history] for entry in seeds]
         for curve in curves:
             ax.plot(curve, color=style["color"], linewidth=0.8, alpha=0.4)
         # The mean ends with the first seed that stops: over fewer seeds it would rise or fall for that alone.
         ax.plot([fmean(scores) for scores in zip(*curves)], linewidth=2, label=wrapped(seeds[0].label), **style)
     thin = "; a thin line is one seed" if any(len(seeds) > 1 for seeds in found) else ""
     ax.set(xlabel=f"iteration (0 is before training){thin}", ylabel="validation score")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.locator_params("x", integer=True)
     fig.legend(loc="outside right upper", frameon=False)
     return fig
 
@@ -96,17 +80,13 @@ def plot_budget(runs: Sequence[Run], names: Sequence[str] = ()) -> Figure:
     fig, ax = figure(8, 3.8)
     names = names or labels(runs)
     for name, run in zip(names, runs, strict=True):
-        if points := sorted((row["calls"], row["validation_score"]) for row in history_of(run)):
+        if points := sorted((row["calls"], row["validation_score"]) for row in run.history):
             calls = [*(spent for spent, _ in points), run.summary["cost"]["optimization"]["calls"]]
             best = list(itertools.accumulate((score for _, score in points), max))
             style = style_of(list(dict.fromkeys(names)).index(name))
             ax.step(calls, [*best, best[-1]], where="post", markevery=slice(-1), label=wrapped(name), **style)
-    ax.set(
-        xlabel="distinct calls spent on optimizing",
-        ylabel="best validation score so far",
-        xlim=(0, None),
-        ylim=(0, 1.02),
-    )
+    ax.set(xlabel="distinct calls spent on optimizing", xlim=(0, None))
+    ax.set(ylabel="best validation score so far", ylim=(0, 1.02))
     handles, texts = ax.get_legend_handles_labels()
     once = dict(zip(texts, handles, strict=True))
     fig.legend(once.values(), once.keys(), loc="outside right upper", frameon=False)
@@ -138,30 +118,27 @@ def plot_transfer(runs: Sequence[Run]) -> Figure:
     texts = []
     for row, (run, place) in enumerate(zip(runs, places, strict=True)):
         moved = "optimized_for" in run.summary
-        draw_score(ax, row, run.summary["score"], run.summary["interval"], ORANGE if moved else BLUE)
+        draw_interval(ax, row, run.summary["score"], run.summary["interval"], ORANGE if moved else BLUE)
         where = ", ".join(f"{name} {PurePath(str(place[name])).name}" for name in differing or ["executor"])
-        texts.append(plain(f"{run.summary['method'].partition('-')[0]} {'moved to' if moved else 'on'} {where}"))
-    ax.set_yticks(range(len(runs)), texts)
-    ax.set(xlabel="test score, with its 95% interval", xlim=(-0.02, 1.02), ylim=(len(runs) - 0.5, -0.5))
+        texts.append(f"{run.summary['method'].partition('-')[0]} {'moved to' if moved else 'on'} {where}")
+    name_rows(ax, texts)
+    ax.set(xlabel="test score, with its 95% interval", xlim=(-0.02, 1.02))
     return fig
 
 
-def draw_variants(ax: Any, found: Sequence[Sequence[Entry]], colour: str) -> None:
+def draw_variants(ax: Any, found: Sequence[Sequence[Entry]]) -> None:
     for place, seeds in enumerate(found):
-        entry = pooled(seeds)
-        draw_score(ax, place, entry.score, entry.interval, colour)
-        times = f"{len(seeds)} × " if len(seeds) > 1 else ""
-        ax.text(1.03, place, f"{times}{len(seeds[0].results)} tasks", va="center", color=GREY)
-        if len(seeds) > 1:
-            ax.plot([seed.score for seed in seeds], [place] * len(seeds), "|", color=GREY, markersize=12)
-    ax.set_yticks(range(len(found)), [plain(seeds[0].label) for seeds in found])
-    ax.set(xlim=(-0.02, 1.02), ylim=(len(found) - 0.5, -0.5))
+        entry, times = pooled(seeds), f"{len(seeds)} × " if len(seeds) > 1 else ""
+        draw_interval(ax, place, entry.score, entry.interval, BLUE, f"{times}{len(seeds[0].results)} tasks")
+        draw_seeds(ax, place, [seed.score for seed in seeds])
+    name_rows(ax, [textwrap.fill(seeds[0].label, 30) for seeds in found])
+    ticks = "; a tick marks each seed" if any(len(seeds) > 1 for seeds in found) else ""
+    ax.set(xlim=(-0.02, 1.02), xlabel=f"test score, with its 95% interval{ticks}")
 
 
-def draw_score(ax: Any, row: int, score: float, bounds: Sequence[float], colour: str) -> None:
-    ax.hlines(row, *bounds, color=colour)
-    ax.plot(score, row, "o", color=colour)
-    ax.grid(axis="x", alpha=0.25)
+def draw_seeds(ax: Any, row: int, values: Sequence[float]) -> None:
+    if len(values) > 1:
+        ax.plot(values, [row] * len(values), "|", color=GREY, markersize=12)
 
 
 def wrapped(label: str, width: int = 30) -> str:

@@ -1,20 +1,20 @@
 """Figures for comparing objectives: what each loss does, and what the stand-in learns."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
-from torch import Tensor
 
-from ...loss import PairBatch, PairLoss, dpo, score_dpo, sft_loss
 from ...pairs import Sample, make_groups
-from ..stand_in import StandIn, VariantResult
 from .names import workflow_name
-from .style import BLUE, GREEN, GREY, RED, figure, plain
+from .style import BLUE, GREEN, GREY, RED, Tensor, figure, plain
+
+if TYPE_CHECKING:
+    from ..stand_in import StandIn, VariantResult
 
 
-def plot_stand_in(stand_in: StandIn, logits: Tensor) -> Figure:
+def plot_stand_in(stand_in: "StandIn", logits: Tensor) -> Figure:
     """The training grades of each kind of task, above the policy of the first seed."""
     train, workflows = stand_in.train, stand_in.workflows
     rows = sorted(set(train.kinds.tolist()))
@@ -32,7 +32,7 @@ def plot_stand_in(stand_in: StandIn, logits: Tensor) -> Figure:
     return fig
 
 
-def plot_step_sizes(trials: Mapping[str, VariantResult]) -> Figure:
+def plot_step_sizes(trials: Mapping[str, "VariantResult"]) -> Figure:
     """Each variant's score on the tuning seeds against its step size, with a ring round the one chosen."""
     fig, ax = figure(7.5, 3.6)
     for name, trial in trials.items():
@@ -45,7 +45,10 @@ def plot_step_sizes(trials: Mapping[str, VariantResult]) -> Figure:
 
 def first_pushes(scores: Sequence[float]) -> dict[str, Tensor]:
     """For one task, minus each objective's gradient by each workflow's log-probability, before any update."""
-    from ...rivals.objectives import ppo_loss  # here, since it loads transformers, which most lessons can spare
+    import torch
+
+    from ...loss import PairBatch, PairLoss, dpo, score_dpo, sft_loss
+    from ...rivals.objectives import ppo_loss
 
     s, logp = torch.tensor(scores), torch.zeros(len(scores), requires_grad=True)
     start, ones = logp.detach(), torch.ones(len(scores))
@@ -81,6 +84,8 @@ def plot_pushes(scores: Sequence[float]) -> Figure:
 
 def plot_clip(loss: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Figure:
     """PPO's loss against the ratio of the new probability to the old, for a good workflow and for a bad one."""
+    import torch
+
     from ...rivals.objectives import PPO_CLIP
 
     ratio = torch.linspace(0.4, 1.6, 121)

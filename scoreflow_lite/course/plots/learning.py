@@ -1,19 +1,77 @@
-"""Figures of the loss and of training."""
+"""Lessons 06 and 07: a policy's probabilities, the loss that moves them, and 4-bit weights."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
-from torch import Tensor
 
-from .style import BLUE, GREEN, GREY, RED, figure
+from .names import workflow_name
+from .style import BLUE, GREEN, GREY, ORANGE, RED, Tensor, figure, name_rows, operator_colour, plain
+from .views import View, cell, grid, tint
+
+
+def plot_shift_and_masks(
+    vocabulary: Sequence[str], logits: Tensor, ids: Tensor, counted: Tensor, allowed: Tensor
+) -> View:
+    """Under each token, the row of logits that the model gives after it, as chances for the token that follows."""
+    columns = []
+    for t in range(len(ids)):
+        column = [cell(str(bool(counted[t]))), cell(vocabulary[ids[t]])]
+        if t + 1 < len(ids) and counted[t + 1]:
+            column.append(cell(f"{vocabulary[ids[t + 1]]} ↗"))
+            for token, chance in enumerate(logits[t].masked_fill(~allowed[t + 1], -math.inf).softmax(-1).tolist()):
+                text = f"{chance:.3f}" if allowed[t + 1, token] else "×"
+                column.append(cell(text, style=tint(BLUE, 0.4 * chance), marked=bool(token == ids[t + 1])))
+        else:
+            column += [cell("unused"), *[cell("·")] * len(vocabulary)]
+        columns.append(column)
+    names = ["counted[t]", "ids[t]", "logits[t] predicts", *(f"chance of {word}" for word in vocabulary)]
+    title = "The token that was written is marked, and × is forbidden by allowed[t + 1]."
+    return grid(title, ["t", *map(str, range(len(ids)))], dict(zip(names, zip(*columns))))
+
+
+def plot_policies(workflows: Sequence[str], policies: Mapping[str, Tensor]) -> Figure:
+    """A bar for each named policy, divided among the workflows, which are named in words: "custom then review".
+
+    A workflow has the colour of its first operator, and stripes if it goes on.
+    """
+    fig, ax = figure(9, 1.1 + 0.45 * len(policies))
+    table = np.array([policy.tolist() for policy in policies.values()])
+    for place, workflow in enumerate(workflows):
+        first, *others = workflow.split()
+        shares = table[:, place]
+        stripes = dict(hatch="///", edgecolor="white") if others else {}
+        look = dict(color=operator_colour(first), label=plain(workflow), linewidth=0, **stripes)
+        bars = ax.barh([plain(name) for name in policies], shares, left=table[:, :place].sum(1), **look)
+        labels = [f"{share:.2f}" if share > 0.05 else "" for share in shares]
+        ax.bar_label(bars, labels, label_type="center", size=9, bbox=dict(fc="white", ec="none", pad=1))
+    ax.set(xlabel="probability", xlim=(0, 1), ylim=(len(policies) - 0.5, -0.5))
+    fig.legend(loc="outside upper center", ncols=4, frameon=False)
+    return fig
+
+
+def plot_menu(scores: Mapping[str, float], before: Tensor, after: Tensor, paired: Collection[str]) -> Figure:
+    """Each workflow's probability on one task, best score first. Those in `paired` were trained on, and are bold."""
+    workflows = list(scores)
+    ranked = sorted(range(len(workflows)), key=lambda place: -scores[workflows[place]])
+    fig, ax = figure(8.5, 1.1 + 0.27 * len(workflows))
+    for shift, chances, colour, label in ((-0.2, before, GREY, "before training"), (0.2, after, BLUE, "after")):
+        rows = [row + shift for row in range(len(ranked))]
+        ax.barh(rows, chances[ranked].tolist(), height=0.4, color=colour, label=label)
+    name_rows(ax, [f"{workflow_name(workflows[place])}   {scores[workflows[place]]:.2f}" for place in ranked])
+    for label, place in zip(ax.get_yticklabels(), ranked):
+        label.set_weight("bold" if workflows[place] in paired else "normal")
+    ax.set(xlabel="probability", ylabel="workflow, and its score")
+    fig.legend(loc="outside upper center", ncols=2, frameon=False)
+    return fig
 
 
 def loss_surface(loss: Callable[..., Tensor], scores: Sequence[tuple[float, float]]) -> Figure:
     """`loss(r_w, r_l, s_w, s_l)` over the two rewards, a panel for each (s_w, s_l), with the first step downhill."""
+    import torch
+
     fig, axes = figure(3.1 * len(scores) + 1, 3.5, ncols=len(scores), sharey=True, squeeze=False)
     r_w, r_l = torch.meshgrid(*[torch.linspace(-3, 3, 61)] * 2, indexing="xy")
     surfaces = [loss(r_w, r_l, *pair).numpy() for pair in scores]
@@ -63,6 +121,25 @@ def plot_loss(trainings: Sequence[tuple[Sequence[Mapping[str, Any]], Sequence[tu
         start += len(log)
     ax.axhline(math.log(2), color=GREY, lw=0.8, ls="--", label="ln 2")
     ax.set(xlabel="update", ylabel="loss, by each task's latest term", ylim=(0, None))
-    ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    ax.locator_params("x", integer=True, min_n_ticks=1)
     ax.legend(frameon=False)
+    return fig
+
+
+def plot_nf4_block(block: Tensor, levels: Tensor) -> Figure:
+    """One block of weights on its way to 4 bits: scaled to [-1, 1], and each rounded to the nearest level."""
+    fig, ax = figure(10, 4.8)
+    scale = block.abs().max().item()
+    scaled, places = block / scale, range(len(block))
+    rounded = levels[(scaled[:, None] - levels).abs().argmin(1)]
+    ax.hlines(levels.numpy(), -1, len(block), color=GREY, lw=0.5)
+    ax.vlines(places, scaled.numpy(), rounded.numpy(), color=ORANGE, lw=2, label="the error")
+    ax.plot(places, scaled.numpy(), "o", color="black", mfc="white", ms=5, label="a weight")
+    ax.plot(places, rounded.numpy(), "s", color=BLUE, ms=4, label="its nearest level")
+    ax.set(xlabel=f"the {len(block)} weights that share a scale", xlim=(-1, len(block)), ylim=(-1.06, 1.06))
+    ax.set(ylabel=f"weight ÷ their scale, {scale:.3f}")
+    codes = ax.secondary_yaxis("right")
+    codes.set_yticks(levels.tolist(), [f"{code:04b}" for code in range(len(levels))], fontsize=8)
+    codes.set_ylabel("the 4 bits that are stored")
+    fig.legend(loc="outside upper center", ncols=3, frameon=False)
     return fig

@@ -1,8 +1,7 @@
-"""Scores and chances: workflows against tasks, the noise of a ranking, and the bootstrap."""
+"""Scores: workflows against tasks, the noise of a ranking, the bootstrap, and the pairs of one task."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from statistics import fmean
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,39 +10,25 @@ from ...errors import ScoreFlowError
 from ...scoring import Scored
 from .names import workflow_name
 from .style import BLUE, GREY, ORANGE, RED, figure, plain
+from .views import View, cell, grid, tint
 
-MOST_DOTS = 8
 DRAWN_RESAMPLES = 4
 
 
-def plot_score_matrix(scored: Sequence[Scored], workflows: Mapping[str, str]) -> Figure:
-    """A row a task, and a column for each of `workflows` (name: source). Dots show the single runs behind a score."""
-    cells = {(each.task.id, each.workflow): each for each in scored}
-    tasks = list(dict.fromkeys(each.task.id for each in scored))
-    if not tasks or not workflows or any((t, source) not in cells for t in tasks for source in workflows.values()):
+def plot_score_matrix(scored: Sequence[Scored], workflows: Mapping[str, str]) -> View:
+    """A row a task, and a column for each of `workflows` (name: source). Dots show the repeats behind a score."""
+    found = {(each.task.id, each.workflow): each for each in scored}
+    tasks = dict.fromkeys(task for task, _ in found)
+    if not tasks or not workflows or any((t, source) not in found for t in tasks for source in workflows.values()):
         raise ScoreFlowError("A score matrix needs a score for every workflow on every task.")
-    rows = [[cells[task, source] for source in workflows.values()] for task in tasks]
-    scores = np.array([[each.score for each in row] for row in rows])
-    scores = np.vstack([scores, scores.mean(0)])
-    fig, ax = figure(2.4 + 1.2 * len(workflows), 1.2 + 0.4 * len(scores))
-    ax.imshow(scores, cmap="Blues", vmin=0, vmax=1.8, aspect="auto")  # light enough for black dots
-    for (i, j), score in np.ndenumerate(scores):
-        text = f"{score:.2f}" + (dots(rows[i][j].grades) if i < len(tasks) else "")
-        ax.text(j, i, text, ha="center", va="center", size=9)
-    ax.axhline(len(tasks) - 0.5, color="black")
-    ax.set_xticks(range(len(workflows)), [plain(textwrap.fill(name, 13, max_lines=3)) for name in workflows])
-    ax.set_yticks(range(len(scores)), [*map(short, tasks), "mean"])
-    ax.tick_params(top=False, labeltop=True, bottom=False, labelbottom=False, left=False)
-    return fig
+    cells = {task: [score_cell(found[task, source]) for source in workflows.values()] for task in tasks}
+    means = [cell(f"{fmean(found[task, source].score for task in tasks):.2f}") for source in workflows.values()]
+    return grid("● right, ◐ partly right, ○ wrong.", ["task", *workflows], cells | {"mean of all tasks": means})
 
 
-def dots(grades: Sequence[float]) -> str:
-    marks = "".join("●" if grade == 1 else "◐" if grade else "○" for grade in grades)
-    return f"\n{marks}" if 1 < len(grades) <= MOST_DOTS else ""
-
-
-def short(label: str) -> str:
-    return plain(label if len(label) <= 24 else f"{label[:12]}…{label[-11:]}")
+def score_cell(scored: Scored) -> View:
+    dots = "".join("●" if grade == 1 else "◐" if grade else "○" for grade in scored.grades)
+    return cell(f"{scored.score:.2f} {dots}", style=tint(BLUE, 0.4 * scored.score))
 
 
 def plot_score_table(table: Sequence[Sequence[Scored]]) -> Figure:
@@ -53,28 +38,15 @@ def plot_score_table(table: Sequence[Sequence[Scored]]) -> Figure:
     names = [workflow_name(row[0].workflow) for row in rows]
     fig, ax = figure(10, 5)
     image = ax.imshow([[each.score for each in row] for row in rows], cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    kinds = stretches([each.task.kind for each in rows[0]])
-    ax.set_xticks([(start + end) / 2 for _, start, end in kinds], [short(kind) for kind, _, _ in kinds], size=9)
-    ax.set_yticks(range(len(rows)), names, size=9)
-    for _, _, end in kinds[:-1]:
-        ax.axvline(end, color=ORANGE, lw=1.5)
-    for _, _, end in stretches([name.partition(",")[0] for name in names])[:-1]:
-        ax.axhline(end, color=ORANGE, lw=1.5)
+    kinds, starts, counts = np.unique([each.task.kind for each in rows[0]], return_index=True, return_counts=True)
+    _, tops = np.unique([name.partition(",")[0] for name in names], return_index=True)
+    ax.vlines(starts[1:] - 0.5, -0.5, len(rows) - 0.5, color=ORANGE)
+    ax.hlines(tops[1:] - 0.5, -0.5, len(tasks) - 0.5, color=ORANGE)
+    ax.set_xticks(starts + counts / 2 - 0.5, map(plain, kinds), size=9)
+    ax.set_yticks(range(len(rows)), map(plain, names), size=9)
     ax.set(xlabel="task, by its kind")
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(True)
     fig.colorbar(image, label="score", shrink=0.6)
     return fig
-
-
-def stretches(labels: Sequence[str]) -> list[tuple[str, float, float]]:
-    """Each run of equal labels, with its edges on an axis where label i stands at i."""
-    found, start = [], -0.5
-    for label, equal in groupby(labels):
-        end = start + len(list(equal))
-        found.append((label, start, end))
-        start = end
-    return found
 
 
 def plot_bootstrap(a: Sequence[float], b: Sequence[float], groups: Sequence[str]) -> Figure:
@@ -105,12 +77,29 @@ def plot_bootstrap(a: Sequence[float], b: Sequence[float], groups: Sequence[str]
 
 
 def plot_ranking_noise(chances: Mapping[int, Sequence[float]]) -> Figure:
-    """For each number of runs, the chances that two workflows come out in the right order, tied, and reversed."""
+    """For each number of repeats, the chances that two workflows come out in the right order, tied, and reversed."""
     fig, ax = figure(7.5, 3.2)
-    table, labels = np.array(list(chances.values())), [str(runs) for runs in chances]
+    table, labels = np.array(list(chances.values())), [str(repeats) for repeats in chances]
     for i, (name, colour) in enumerate([("right order", BLUE), ("tie", GREY), ("wrong order", RED)]):
         bars = ax.bar(labels, table[:, i], bottom=table[:, :i].sum(1), color=colour, label=name)
         ax.bar_label(bars, [f"{p:.0%}" if p > 0.06 else "" for p in table[:, i]], label_type="center", color="white")
-    ax.set(xlabel="runs of each workflow", ylabel="chance", ylim=(0, 1))
+    ax.set(xlabel="repeats of each workflow", ylabel="chance", ylim=(0, 1))
     fig.legend(loc="outside right upper", frameon=False, reverse=True)
     return fig
+
+
+def plot_pairs(
+    workflows: Sequence[str], scores: Sequence[float], pairs: Sequence[tuple[int, int]], weights: Sequence[float] = ()
+) -> View:
+    """A cell for each (winner, loser) of one task, which holds the pair's gap, or its weight if `weights` are given."""
+    ranked = sorted(range(len(scores)), key=lambda place: -scores[place])
+    letters = {place: chr(ord("A") + row) for row, place in enumerate(ranked)}
+    values = weights or [scores[won] - scores[lost] for won, lost in pairs]
+    cells = {
+        (won, lost): cell(f"{value:.{3 if weights else 2}f}", style=tint(BLUE, 0.5 * value / (max(values) or 1)))
+        for (won, lost), value in zip(pairs, values, strict=True)
+    }
+    names = {place: f"{letters[place]}: {workflow_name(workflows[place])}, {scores[place]:.2f}" for place in ranked}
+    rows = {names[won]: [cells.get((won, lost), cell("·")) for lost in ranked] for won in ranked}
+    title = f"Each pair's {'weight' if weights else 'gap'}. The row is the winner, and the column the loser."
+    return grid(title, ["workflow, and its score", *letters.values()], rows)

@@ -1,3 +1,0 @@
-"""Moved to `sources`."""
-
-from .sources import as_workflow, is_own  # noqa: F401
