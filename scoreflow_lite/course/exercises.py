@@ -61,7 +61,7 @@ def explained(error: Exception, answer: Any) -> str:
 def answers_folder() -> Path:
     """One folder wherever a lesson runs, so that a later week's handout finds the answers of an earlier one."""
     if named := os.environ.get("SCOREFLOW_ANSWERS"):
-        return Path(named)
+        return Path(named).expanduser()
     if os.environ.get("SCOREFLOW_OUTPUTS"):
         return outputs_folder() / "answers"
     project = Path(__file__).resolve().parents[2]
@@ -75,20 +75,16 @@ def answer_path(name: str) -> Path:
 
 def yours(name: str) -> Any:
     """The student's right answer from an earlier lesson, or else the library's version. It says which."""
-    ours = library_version(name)
-    beside_the_lesson = outputs_folder() / "answers" / f"{name}.py"
-    path = answer_path(name) if answer_path(name).exists() else beside_the_lesson
-    if not path.exists():
-        print(f"{name}: the library's, since you have not answered that exercise")
-        return ours
+    path = answer_path(name) if answer_path(name).exists() else outputs_folder() / "answers" / f"{name}.py"
+    cause = "you have not answered that exercise"
     try:
-        if not is_right(name, answer := load_function(f"{path}:{name}")):
-            raise AssertionError("It is empty.")
+        if path.exists() and is_right(name, answer := load_function(f"{path}:{name}")):
+            print(f"{name}: yours")
+            return answer
     except (ScoreFlowError, AssertionError) as error:
-        print(f"{name}: the library's, since your saved answer fails. Run its cell again. {error}")
-        return ours
-    print(f"{name}: yours")
-    return answer
+        cause = f"your saved answer fails. Run its cell again. {error}"
+    print(f"{name}: the library's, since {cause}")
+    return library_version(name)
 
 
 def checker_module(name: str) -> str:

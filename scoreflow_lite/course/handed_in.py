@@ -53,7 +53,8 @@ class Marker(InteractiveShell):
             return
         for node in nodes:
             if isinstance(node, ast.Import | ast.ImportFrom):
-                yield from ((ast.unparse(type(node)(**vars(node) | {"names": [each]})), False) for each in node.names)
+                start = f"from {node.module} import" if isinstance(node, ast.ImportFrom) else "import"
+                yield from ((f"{start} {ast.unparse(alias)}", False) for alias in node.names)
             else:
                 calls = any(isinstance(inner, ast.Call) for inner in ast.walk(node))
                 yield ast.unparse(node), calls and not isinstance(node, ast.FunctionDef | ast.ClassDef)

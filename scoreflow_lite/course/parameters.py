@@ -6,18 +6,16 @@ They are remembered then, since later cells reuse names such as `k` and `tasks`.
 
 import os
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ..errors import ScoreFlowError
-from ..profiles import GRANITE, REPLAY, SMALL
+from ..profiles import GRANITE, SMALL
 from ..runs.own_code import OWN_FUNCTIONS
 from ..scoring.replay import table_for
-from ..settings import Settings
+from ..settings import SPECS, Settings
 
-NAMES = {spec.name for spec in fields(Settings)}
 QUIET = {
     "DATASETS_VERBOSITY": "error",
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
@@ -53,7 +51,7 @@ def course_settings(given: dict[str, Any], replay: bool = False) -> Settings:
         settings = settings.changed(generator=SMALL)
     if settings.profile == "paper" or settings.base_url or given.get("executor") not in (None, GRANITE):
         return settings
-    if settings.tasks != REPLAY["tasks"] and not settings.tasks.startswith("starter:"):
+    if settings.tasks.partition(":")[0] != "starter":
         return settings
     if given.get("recorded") is None:
         settings = settings.changed(recorded=True)
@@ -85,7 +83,7 @@ def parameters_in(namespace: dict[str, Any]) -> dict[str, Any]:
 
 def is_parameter(name: str, value: Any) -> bool:
     """A plain value under another name than a setting's is a misspelt parameter, which `Settings` then names."""
-    if name not in NAMES:
+    if name not in SPECS:
         return isinstance(value, str | int | float | list | Path | None) and name != "In" and not name.startswith("_")
     # An import can share its name with a setting, as functools' `cache` does.
     return name in OWN_FUNCTIONS or not (isinstance(value, ModuleType) or callable(value))
