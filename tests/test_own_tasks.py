@@ -1,9 +1,13 @@
 """A user's own tasks are graded right, and nothing of them is dropped. tests/data/cases holds the reported faults."""
 
+import csv
+import datetime
 import json
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 
+import openpyxl
 import pytest
 from scripted import scripted_scorer
 
@@ -11,8 +15,8 @@ from scoreflow_lite import ScoreFlowError, Settings, Task, grade, load_tasks
 from scoreflow_lite.grading import quantities
 from scoreflow_lite.scoring import family_of
 from scoreflow_lite.tasks import files
-from scoreflow_lite.tasks.labels import shared_labels, with_labels
 from scoreflow_lite.tasks.splits import split_tasks
+from scoreflow_lite.tasks.task import shared_labels, with_labels
 from scoreflow_lite.workflows import prompts
 from scoreflow_lite.workflows.operators import operators_for
 
@@ -364,3 +368,83 @@ def test_a_unit_library_that_fails_to_load_is_an_error_and_not_a_wrong_grade(mon
     monkeypatch.setattr(quantities, "unit_registry", broken)
     with pytest.raises(TypeError, match="pint cannot load"):
         quantities.known_unit("kg")
+
+
+def made_up_answer(rng):
+    n, x, day = rng.randint(2, 9999), rng.uniform(-50, 50), datetime.date.fromordinal(rng.randint(710_000, 740_000))
+    name, other = rng.sample(["Lima", "the Nile", "São Paulo", "Dr. Watson", "C++", "R2-D2", "Vitamin A", "O'Neill"], 2)
+    link = rng.choice(["because", "and not", "or", "although", "but maybe", "so"])
+    numbers = [n, f"{n:,}", round(x, 3), f"${abs(x):.2f}", f"{x:.1f}%", f"{n} km", f"{x:.2e}", f"{n % 9 + 1}/11"]
+    phrases = [name, f"{name} and {other}", f"00{n}", f"{day}", f"{day:%B %Y}", f"{n % 12 + 1}:30 PM", "Yes", "false"]
+    sentences = [f"The order from {name} was held {link} the card was declined", f"It is not {name}. It is {other}."]
+    return rng.choice([*numbers, *phrases, *sentences, f"[{n}, {n + 1}]", f"y = {n % 9 + 2}x + 1"])
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "xlsx"])
+def test_every_loaded_tasks_own_answer_earns_1(kind, tmp_path):
+    rng, path = Random(kind), tmp_path / f"tasks.{kind}"
+    rows = [["question", "answer"], *([f"What is in box {n}?", made_up_answer(rng)] for n in range(150))]
+    if kind == "xlsx":
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        for cell in book.active["B"]:
+            cell.number_format = rng.choice(["General", "0", "0.0%", '"$"#,##0.00', "0.00E+00", "# ?/?", "@"])
+        book.save(path)
+    else:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            lines = (json.dumps(dict(zip(rows[0], row))) + "\n" for row in rows[1:])
+            csv.writer(file).writerows(rows) if kind == "csv" else file.writelines(lines)
+    stated = [(task, answer) for task in load_tasks(path) for answer in (task.answer, *task.alternatives)]
+    assert len(stated) >= 150 and not [answer for task, answer in stated if grade(task, f"Answer: {answer}") != 1]
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "right", "wrong"),
+    [
+        (100 / 3, '"$"#,##0.00_);[Red]\\("$"#,##0.00\\)', ["$33.33", "33.333333333"], ["33.34", "33"]),
+        (1234.565, '_-* #,##0.00\\ [$€-407]_-', ["1,234.57", "1234.565"], ["1234.56"]),
+        (1 / 3, "0%", ["33%", "0.33", "33.3333333%"], ["34%", "0.3"]),
+        (-2.5, '0 "days"', ["-3", "-2.5 days"], ["-2", "3"]),
+        (100 / 3, "General", ["33.3333333"], ["33"]),
+        (1234.5, "0.00E+00", ["1234.5"], ["1234.50001", "1235"]),
+        (datetime.date(1989, 11, 1), "mmm\\-yy", ["Nov-89", "November 1989", "1989-11-01"], ["Dec-89", "1989"]),
+        (datetime.date(2024, 7, 4), "d-mmm", ["4-Jul", "July 4", "4 July 2024"], ["July 5"]),
+        (datetime.date(2024, 7, 4), "yyyy", ["2024"], ["2023"]),
+    ],
+)
+def test_a_cell_is_right_as_shown_and_as_stored(value, form, right, wrong, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["question", "answer"])
+    book.active.append(["Q?", value])
+    book.active["B2"].number_format = form
+    book.save(tmp_path / "a.xlsx")
+    (task,) = load_tasks(tmp_path / "a.xlsx")
+    assert [grade(task, f"Answer: {reply}") for reply in right + wrong] == [1] * len(right) + [0] * len(wrong)
+
+
+@pytest.mark.parametrize("column", ["answer", "label", "target"])
+@pytest.mark.parametrize("answers", [["Austen", "Dickens", "Eliot"], ["yes", "no"]])
+def test_a_prompt_is_its_own_row_however_often_the_answers_recur(column, answers, load):
+    rows = [{"question": f"Q{n}?", column: answers[n % len(answers)]} for n in range(12)]
+    assert [task.problem for task in load(rows)] == [row["question"] for row in rows]
+    assert load(rows, metric="label")[0].problem == f"Q0?\nLabels: {', '.join(sorted(answers))}"
+
+
+def test_big_benchs_scores_are_options_in_an_order_that_tells_nothing(load):
+    rows = [
+        {"input": "Is ice cold?", "target_scores": {"Yes": 1, "No": 0}, "target": "Yes. It is frozen."},
+        {"input": "Is fire cold?", "target_scores": {"No": 1.0, "Yes": 0.0}},
+    ]
+    ice, fire = load([{"name": "quiz", "examples": rows}], "task.json")
+    assert (ice.problem, ice.answer, fire.answer) == ("Is ice cold?\nA. No\nB. Yes", "B", "A")
+    assert (grade(ice, "Answer: Yes"), grade(ice, "Answer: No. It is frozen.")) == (1, 0)
+
+
+def test_a_path_may_start_at_the_home_folder(load, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    for name in ("a.csv", "b, c.csv"):
+        load(f"question,answer\nWhere is {name[0]}?,1", name)
+    assert len(load_tasks("~/b, c.csv")) == 1
+    assert [task.split for task in load_tasks("~/a.csv", test_tasks="~/b, c.csv")] == ["", "test"]

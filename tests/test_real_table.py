@@ -9,7 +9,7 @@ from graders import DATA
 
 from scoreflow_lite import ScoreFlowError, Settings, evaluate, load_tasks, room
 from scoreflow_lite.course import recorded_runs
-from scoreflow_lite.scoring import replay
+from scoreflow_lite.score_tables import REAL_FILE, read_table
 from scoreflow_lite.settings import reference_folder
 from scoreflow_lite.tasks import hub, listed
 from scoreflow_lite.tasks.loading import splits_of
@@ -24,7 +24,7 @@ def ids_in(tasks, **options):
 
 
 def test_every_listed_task_has_all_its_runs():
-    table, tasks = replay.read_table(replay.REAL_FILE), listed.listing()
+    table, tasks = read_table(REAL_FILE), listed.listing()
     sizes = Counter((entry["benchmark"], entry["split"]) for entry in tasks.values())
     wanted = {"train": 40, "validation": 20, "test": 120}
     assert sizes == {(name, split): n for name in ("gsm8k", "mbpp", "drop") for split, n in wanted.items()}
@@ -83,7 +83,7 @@ def test_aflows_records_hold_the_scores_of_todays_table():
 @needs_data
 def test_the_records_hold_no_text_of_a_task():
     files = [reference_folder() / listed.FILE, *(reference_folder() / "combined").glob("*/*.json*")]
-    text = "".join(file.read_text("utf-8") for file in files) + json.dumps(replay.read_table(replay.REAL_FILE))
+    text = "".join(file.read_text("utf-8") for file in files) + json.dumps(read_table(REAL_FILE))
     tasks = load_tasks(FILES, score_table=True)
     assert not [task.id for task in tasks[::9] if json.dumps(task.problem[10:50])[1:-1] in text]
 

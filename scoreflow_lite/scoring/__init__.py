@@ -9,9 +9,9 @@ from ..grading import grade
 from ..settings import Settings
 from ..tasks import Task
 from ..workflows.operators import Operator, operators_for
-from .live import Grader, LiveScorer
+from .live import LiveScorer
 from .replay import ReplayedScorer, table_for
-from .scorer import Scored, Scorer
+from .scorer import Grader, Scored, Scorer
 
 __all__ = ["Grader", "Scored", "Scorer", "family_of", "open_scorer"]
 
@@ -26,7 +26,9 @@ def open_scorer(
 ) -> Scorer:
     operators, meter = operators_for(family, settings.operators, extra_operators), Meter(settings)
     if not settings.score_table:
-        return LiveScorer(settings, family, operators, meter, open_executor(settings, meter), grader or grade)
+        executor = open_executor(settings, meter)
+        data = {"folder of the executor": executor.backend.identity.get("weights", [])}
+        return LiveScorer(settings, family, operators, meter, None if grader is grade else grader, data, executor)
     if grader or extra_operators:
         raise ScoreFlowError("The score table holds grades alone, so it cannot use your own grader or operators.")
-    return ReplayedScorer(settings, family, operators, meter, table_for(settings))
+    return ReplayedScorer(settings, family, operators, meter, None, {"score table": table_for(settings)})

@@ -1,6 +1,6 @@
 """Scores from really running the workflows, and grading what they return."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import SupportsFloat
@@ -14,27 +14,13 @@ from ..tasks import Task
 from ..workflows.runner import Trace, run_workflows
 from .scorer import Execution, Scorer
 
-Grader = Callable[[Task, str], float]
 OWN_GRADER = "Graded by your own grader."
 
 
 @dataclass(frozen=True)
 class LiveScorer(Scorer):
     executor: Executor
-    grader: Grader = grade
     grades: dict[tuple[Task, str], float] = field(default_factory=dict, repr=False)
-
-    @property
-    def own_grader(self) -> Grader | None:
-        return None if self.grader is grade else self.grader
-
-    @property
-    def functions(self) -> list[Callable[..., object]]:
-        return [self.grader, *self.operators.values()]
-
-    @property
-    def data(self) -> dict[str, object]:
-        return {"folder of the executor": self.executor.backend.identity.get("weights", [])}
 
     def run(self, executions: Sequence[Execution]) -> tuple[list[Trace], list[float]]:
         traces = run_workflows(executions, self.executor, self.operators, self.settings)
@@ -43,7 +29,6 @@ class LiveScorer(Scorer):
         return traces, self.grade_all([task for _, task, _ in executions], traces)
 
     def open_optimizer(self) -> Executor:
-        """It shares the executor's meter, so its calls count in the budget."""
         if not self.settings.optimizer and not self.settings.optimizer_base_url:
             return self.executor
         return open_executor(self.settings, self.meter, "optimizer_")
@@ -69,7 +54,7 @@ class LiveScorer(Scorer):
         return [0.0 if trace.error else self.grades[task, trace.output] for task, trace in zip(tasks, traces)]
 
     def checked_grade(self, task: Task, output: str) -> float:
-        value = self.grader(task, output)
+        value = (self.own_grader or grade)(task, output)
         if not isinstance(value, SupportsFloat) or not 0 <= float(value) <= 1:
             raise ScoreFlowError(f"The grader gave {value!r} on task {task.id}. A grade is a number from 0 to 1.")
         return float(value)

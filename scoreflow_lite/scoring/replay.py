@@ -1,22 +1,18 @@
-"""Scores replayed from a score table: real grades and token counts of a menu of workflows, recorded once.
-
-The starter set has one table, and the real tasks another. No score needs the executor, but a generator still
-samples and trains for real, and a search's optimizer really edits.
-"""
+"""Scores replayed from a score table. No score needs the executor, but a generator still samples and trains."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 
 from ..errors import ScoreFlowError
 from ..executors.calls import Reply, Request
 from ..executors.executor import Executor, open_executor
+from ..pairs import canonical
 from ..score_tables import FILE, FORMAT, REAL_FILE, Table, file_for, read_table  # noqa: F401
 from ..settings import Settings
 from ..storage import fingerprint
 from ..tasks import Task
 from ..tasks.listed import listing
-from ..workflows.quality import canonical
 from ..workflows.runner import Step, Trace
 from .live import LiveScorer
 from .scorer import Execution, Scored, Scorer
@@ -42,27 +38,28 @@ def key_of(task: Task) -> str:
     return task.id if task.id in listing() else fingerprint([task.problem, task.answer])
 
 
-@dataclass(frozen=True)
 class ReplayedScorer(Scorer):
-    table: Table = field(repr=False)
-
-    @property
-    def data(self) -> dict[str, object]:
-        return {"score table": self.table}
-
     def run(self, executions: Sequence[Execution]) -> tuple[list[Trace], list[float]]:
         """The meter counts the calls that these once needed."""
-        columns = {workflow: self.column_of(workflow) for workflow in {workflow for workflow, _, _ in executions}}
-        found = [self.look_up(task, columns[workflow], repeat) for workflow, task, repeat in executions]
-        replies = {call: Reply(NO_TEXT, *self.table["calls"][call]) for _, calls in found for call in calls}
-        self.meter.check_budget(set(map(str, replies)))
-        for call, reply in replies.items():
-            self.meter.note_needed(str(call), reply, (0.0, 0.0))
-        traces = []
-        for (workflow, task, repeat), (_, calls) in zip(executions, found):
-            step = Step("replay", {}, 0, calls=[(REPLAYED, replies[call]) for call in calls])
+        table = self.data["score table"]
+        held = {canonical(workflow): column for column, workflow in enumerate(table["workflows"])}
+        columns = {workflow: held.get(canonical(workflow)) for workflow in {each[0] for each in executions}}
+        traces, grades, replies = [], [], {}
+        for workflow, task, repeat in executions:
+            try:
+                grade, calls = table["runs"][key_of(task)][columns[workflow]][repeat]
+            except (LookupError, TypeError):
+                is_held = columns[workflow] is not None
+                lacks = f"has no run {repeat + 1} of {task.id}" if is_held else "does not hold this workflow"
+                raise ScoreFlowError(f"The score table {lacks}. Leave out score_table.\n{workflow}") from None
+            replies |= {str(call): Reply(NO_TEXT, *table["calls"][call]) for call in calls}
+            step = Step("replay", {}, 0, calls=[(REPLAYED, replies[str(call)]) for call in calls])
             traces.append(Trace(workflow, task.visible(), repeat, [step]))
-        return traces, [grade for grade, _ in found]
+            grades.append(grade)
+        self.meter.check_budget(set(replies))
+        for call, reply in replies.items():
+            self.meter.note_needed(call, reply, (0.0, 0.0))
+        return traces, grades
 
     def open_optimizer(self) -> Executor:
         if self.settings.optimizer_base_url:
@@ -78,26 +75,7 @@ class ReplayedScorer(Scorer):
     def live(self) -> LiveScorer:
         """For the starter set it finds our recorded replies. For real tasks the executor really runs."""
         executor = open_executor(replace(self.settings, recorded=True), self.meter)
-        return LiveScorer(self.settings, self.family, self.operators, self.meter, executor)
+        return LiveScorer(self.settings, self.family, self.operators, self.meter, None, {}, executor)
 
     def explain(self, task: Task, trace: Trace, score: float) -> tuple[str | None, str]:
         return None, "Replayed from the score table."
-
-    @cached_property
-    def columns(self) -> list[str]:
-        return list(map(canonical, self.table["workflows"]))
-
-    def column_of(self, workflow: str) -> int:
-        if (wanted := canonical(workflow)) not in self.columns:
-            raise ScoreFlowError(f"The score table does not hold this workflow. Leave out score_table.\n{workflow}")
-        return self.columns.index(wanted)
-
-    def look_up(self, task: Task, column: int, repeat: int) -> tuple[float, list[int]]:
-        try:
-            grade, calls = self.table["runs"][key_of(task)][column][repeat]
-        except LookupError:
-            workflow = self.table["workflows"][column]
-            raise ScoreFlowError(
-                f"The score table has no run {repeat + 1} of the task {task.id} for\n{workflow}"
-            ) from None
-        return grade, calls

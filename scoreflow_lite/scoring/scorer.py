@@ -4,16 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Any
 
 from ..errors import ScoreFlowError
 from ..executors.executor import Executor
 from ..executors.meter import Meter
 from ..settings import Settings
 from ..tasks import Task
-from ..workflows.grammar import Grammar, grammar_for
+from ..workflows.grammar import Grammar, grammar_of
 from ..workflows.operators import Operator
 from ..workflows.runner import Trace
 
+Grader = Callable[[Task, str], float]
 Execution = tuple[str, Task, int]  # a workflow, a task, and which repeat it is
 
 
@@ -53,6 +55,8 @@ class Scorer(ABC):
     family: str  # math, qa, code or mixed
     operators: Mapping[str, Operator]
     meter: Meter
+    own_grader: Grader | None
+    data: dict[str, Any] = field(repr=False)  # what decides a grade, beyond the settings and the code
 
     @abstractmethod
     def run(self, executions: Sequence[Execution]) -> tuple[list[Trace], list[float]]:
@@ -64,26 +68,16 @@ class Scorer(ABC):
 
     @abstractmethod
     def open_optimizer(self) -> Executor:
-        """The model that edits and judges workflows in a search."""
-
-    @property
-    def own_grader(self) -> Callable[..., object] | None:
-        return None
+        """The model that edits and judges workflows in a search. Its calls count in the budget."""
 
     @property
     def functions(self) -> list[Callable[..., object]]:
-        """The code that decides a grade. Some of it may be the user's."""
-        return list(self.operators.values())
-
-    @property
-    def data(self) -> dict[str, object]:
-        """What decides a grade, beyond the settings and the code."""
-        return {}
+        return [*filter(None, [self.own_grader]), *self.operators.values()]
 
     @property
     def grammar(self) -> Grammar:
         """The workflows that a method may write."""
-        return grammar_for(self.operators, self.settings.free_text, self.settings.blocks)
+        return grammar_of(self.settings, self.operators)
 
     def score(self, jobs: Sequence[tuple[str, Task]], repeats: int | None = None) -> list[Scored]:
         """Score each (workflow, task), with `settings.repeats` runs unless told otherwise."""

@@ -1,5 +1,6 @@
 """The paper's six benchmarks, in their publishers' layouts, AFlow's and the Hugging Face hub's."""
 
+import ast
 import hashlib
 import re
 from collections.abc import Callable, Iterator
@@ -8,12 +9,14 @@ from typing import Any
 from ..grading.answers import last_boxed
 from ..grading.numbers import as_number
 from ..grading.overlap import SPAN_SEPARATOR
-from .columns import TRUTH
-from .examples import docstring_tests
-from .rows import SourceRow
+from .rows import TRUTH, SourceRow
 from .task import Task
 
 Reader = Callable[[SourceRow], Iterator[Task]]
+BESIDE_A_QUESTION = ("context", "passage", "body", "story", "input", "instruction", "choices", "options")
+# In these problems an example contradicts the graded tests, so it would steer a repair towards a wrong solution.
+WRONG_EXAMPLES = {"HumanEval/47", "HumanEval/116", "HumanEval/130", "HumanEval/148"}
+GIVES = r"\s*(?:# *)?(?:=+>|-+>|➞|==?|should return|returns?:?|\n)\s*"
 
 
 def recognize(row: SourceRow) -> Reader | None:
@@ -31,11 +34,9 @@ def recognize(row: SourceRow) -> Reader | None:
     if row.has("problem") and re.search(r"\\(?:boxed|fbox)", str(row.fields.get("solution"))):
         return math
     _, mark, last = str(row.fields.get("answer")).rpartition("####")
-    plain_row = not any(
-        map(row.has, ("context", "passage", "body", "story", "input", "instruction", "choices", "options"))
-    )
     is_log = any(map(TRUTH.fullmatch, row.fields))  # then `answer` may be what a model said
-    if plain_row and not is_log and row.has("question") and (mark or row.has("cot")) and as_number(last) is not None:
+    is_plain = row.has("question") and not is_log and not any(map(row.has, BESIDE_A_QUESTION))
+    if is_plain and (mark or row.has("cot")) and as_number(last) is not None:
         return gsm8k
     if row.has("entry_point", "test") and not row.has("prompt"):
         raise row.error("this file holds tests but no problems. Give the benchmark's problem file instead.")
@@ -81,6 +82,22 @@ def humaneval(row: SourceRow) -> Iterator[Task]:
         public_tests=docstring_tests(task_id, prompt, name),
         hidden_tests=f"{row.fields['test']}\ncheck({name})",
     )
+
+
+def docstring_tests(task_id: str, prompt: str, name: str) -> tuple[str, ...]:
+    """An assertion for each example such as `f(2) => 4` or a doctest, where both sides are plain values."""
+    if task_id in WRONG_EXAMPLES:
+        return ()
+    examples = re.findall(rf"(?<!def )\b{re.escape(name)} ?\((.*?)\){GIVES}(.+)", prompt)
+    tests = []
+    for arguments, result in examples:
+        result = re.sub(r"\b(true|false)\b", lambda word: word[0].title(), result.strip().removesuffix("."))
+        try:
+            ast.literal_eval(f"[{arguments}]")
+            tests.append(f"assert {name}({arguments}) == {ast.literal_eval(result)!r}")
+        except (ValueError, SyntaxError, TypeError):
+            continue
+    return tuple(dict.fromkeys(tests))
 
 
 def mbpp(row: SourceRow) -> Iterator[Task]:

@@ -1,11 +1,11 @@
 """Reading a task file into rows, whatever its format, separator or encoding."""
 
 import csv
-import datetime
 import functools
 import gzip
 import io
 import json
+import logging
 import re
 import warnings
 import zipfile
@@ -15,23 +15,27 @@ from itertools import chain, count, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+import chardet
+
 from ..errors import ScoreFlowError
+from .answers import cell_text
 from .rows import MOST_TASKS, Layout, SourceRow
-from .text import decode
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson")
 MOST_BYTES = 256 * 2**20
 HEADER_LINES = 50  # how far down a header may stand
 TOO_MANY = f"more than the limit of {MOST_TASKS:,} rows. Use a sample of the file."
+UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
+# What spreadsheets save. Offered every encoding that it knows, chardet takes a lone × or £ for Russian or for DOS.
+LEGACY = [f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))] + ["gb18030", "big5", "iso8859-9", "mac-roman"]
+WESTERN = re.compile("[\0-\xff€–—‘’“”…•™]*")
 Line = tuple[int, list[str]]
 
 
 def read_rows(path: Path, layout: Layout) -> list[SourceRow]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in SUFFIXES:
-        raise ScoreFlowError(
-            f"{path}: tasks are read from .csv, .tsv, .xlsx, .json or .jsonl. Save it as one of those."
-        )
+        raise ScoreFlowError(f"{path} is not a task file. Save it as .csv, .tsv, .xlsx, .json or .jsonl.")
     data = read_bytes(path, suffix)
     if suffix.startswith(".xls"):
         return workbook_rows(path, data, layout)
@@ -60,6 +64,25 @@ def read_bytes(path: Path, suffix: str) -> bytes:
     return data
 
 
+def decode(path: Path, data: bytes) -> str:
+    def likeliest(among: list[str] | None) -> str:
+        found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=among, no_match_encoding=None)
+        return found["encoding"] or "utf-8"
+
+    encoding = likeliest(UNICODE + LEGACY)
+    try:
+        text = data.decode(encoding)
+    except UnicodeError:
+        raise ScoreFlowError(f"{path}: the encoding is damaged or unclear. Save it as UTF-8.") from None
+    if encoding.lower() in UNICODE:
+        return text
+    is_usual = encoding == "Windows-1252" and WESTERN.fullmatch(text)
+    if not is_usual and data.decode(rival := likeliest(None), "replace") != text:
+        raise ScoreFlowError(f"{path}: the encoding could be {rival} or {encoding}. Save it as UTF-8.")
+    logging.getLogger(__name__).warning("%s is not UTF-8, and was read as %s.", path, encoding)
+    return text
+
+
 def check_size(path: Path, size: int) -> None:
     if size > MOST_BYTES:
         raise ScoreFlowError(f"{path} holds more than the limit of {MOST_BYTES >> 20} MB. Use a sample of it.")
@@ -80,11 +103,9 @@ def check_length(path: Path, file: Any, suffix: str) -> None:
 
 
 def limited(rows: Iterable[SourceRow]) -> list[SourceRow]:
-    kept = []
-    for row in rows:
-        kept.append(row)
-        if len(kept) > MOST_TASKS:
-            raise row.error(TOO_MANY)
+    kept = list(islice(rows, MOST_TASKS + 1))
+    if len(kept) > MOST_TASKS:
+        raise kept[-1].error(TOO_MANY)
     return kept
 
 
@@ -93,7 +114,9 @@ def json_rows(path: Path, text: str, layout: Layout) -> Iterator[SourceRow]:
     is_header, tasks = functools.lru_cache(layout.is_header), count(1)
 
     def read_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found = without_repeats(pairs)
+        found = dict(pairs)
+        if repeated := [key for key, value in pairs if found[key] != value]:
+            raise ValueError(f"the key '{repeated[0]}' has two values")
         if is_header(tuple(found)) and next(tasks) > MOST_TASKS + 1:  # one list may hold the whole file
             raise ScoreFlowError(f"{path}: {TOO_MANY}")
         return found
@@ -110,14 +133,6 @@ def json_rows(path: Path, text: str, layout: Layout) -> Iterator[SourceRow]:
             cause = getattr(error, "msg", error)
             raise ScoreFlowError(f"{path}, line {getattr(error, 'lineno', line)}: invalid JSON ({cause}).") from None
         yield from records(value, f"{path}, line {line}", layout)
-
-
-def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if found.setdefault(key, value) != value:
-            raise ValueError(f"the key '{key}' has two values")
-    return found
 
 
 def records(value: Any, where: str, layout: Layout) -> Iterator[SourceRow]:
@@ -145,9 +160,7 @@ def delimited_rows(path: Path, text: str, layout: Layout) -> Iterator[SourceRow]
             if layout.is_header(next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])):
                 lines = split_lines(path, text.split("\n", skipped)[-1], separator, skipped)
                 return table_rows(f"{path}, line", lines, separator)
-    raise ScoreFlowError(
-        f"{path}: no header in the first {HEADER_LINES} lines, from {top[0][:60]!r} on. {layout.wanted}"
-    )
+    raise ScoreFlowError(f"{path}: no header in the {HEADER_LINES} lines from {top[0][:60]!r} on. {layout.wanted}")
 
 
 def split_lines(path: Path, text: str, separator: str, skipped: int) -> Iterator[Line]:
@@ -222,17 +235,3 @@ def sheet_rows(path: Path, sheet: Any, layout: Layout) -> list[SourceRow]:
         if layout.is_header(line[1]):
             return limited(table_rows(f"{path}, sheet '{sheet.title}', row", chain([line], lines)))
     return []
-
-
-def cell_text(cell: Any) -> str:
-    """The cell as its author sees it, but never rounded."""
-    value = cell.value
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    if type(value) in (int, float) and "%" in re.sub(r'".*?"|\\.', "", cell.number_format):
-        return f"{value * 100:.15g}%"
-    if type(value) is int and re.fullmatch("00+", cell.number_format):  # a code, such as a postcode
-        return f"{value:0{len(cell.number_format)}d}"
-    if isinstance(value, float):
-        return f"{value:.15g}"
-    return "" if value is None else str(value).replace("_x000D_", "")

@@ -36,9 +36,7 @@ def hub_rows(name: str, whole: bool = False) -> list[SourceRow]:
         for number, record in enumerate(records, 1)
         if benchmark.level is None or record.get("level") == benchmark.level
     ]
-    if whole or not benchmark.sample:
-        return rows
-    return random.Random(0).sample(rows, min(benchmark.sample, len(rows)))
+    return rows if whole or not benchmark.sample else random.Random(0).sample(rows, min(benchmark.sample, len(rows)))
 
 
 def download(name: str, config: str | None) -> list[dict[str, Any]]:

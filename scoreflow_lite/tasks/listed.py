@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
-from .. import storage
 from ..errors import ScoreFlowError
-from ..settings import reference_folder
+from ..score_tables import read_table
 from .benchmarks import digest
 from .task import Task
 
@@ -15,14 +13,10 @@ FORMAT = 1
 FILE = "real_tasks.json"
 
 
-@cache
 def listing() -> dict[str, dict[str, str]]:
     """By its id, each task's benchmark, split and a digest of its problem."""
-    path = reference_folder() / FILE
-    stored = storage.read(path)
-    if stored["format"] > FORMAT:
-        raise ScoreFlowError(f"{path} has format {stored['format']}, from a newer scoreflow-lite. Upgrade to use it.")
-    return dict(stored["tasks"])
+    tasks: dict[str, dict[str, str]] = read_table(FILE)["tasks"]
+    return tasks
 
 
 def entry_for(task: Task, split: str) -> dict[str, str]:

@@ -13,19 +13,19 @@ from ..grading.answers import metric_of
 from ..progress import say
 from ..settings import METRICS, Settings, suggest
 from .benchmarks import Reader, recognize
-from .columns import named_column
-from .files import read_bytes, read_rows
+from .files import decode, read_bytes, read_rows
 from .hub import BENCHMARKS, hub_rows
 from .listed import listed_among
 from .rows import MOST_CHARACTERS, Layout, SourceRow, column_name
 from .splits import Splits, named_sizes, split_tasks
+from .starter import starter_tasks
 from .task import FAMILIES, Task
-from .text import decode
-from .user_tasks import own_tasks, questions_in, split_of
+from .user_tasks import own_tasks, questions_in
 
 Source = str | os.PathLike[str]
 GIVEN_IN_PYTHON = "given in Python"  # the setting `tasks`, where the tasks came as a list
 STARTERS = ["starter", *(f"starter:{family}" for family in FAMILIES)]
+SPLITS = {"": "", "train": "train", "test": "test"} | dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
 SMALLEST_BENCHMARK = 164  # HumanEval's tasks. Fewer in a benchmark's layout are too few for the paper's split
 
 
@@ -68,7 +68,7 @@ def load_tasks(
 
 
 def source_names(source: Source | Sequence[Source]) -> list[str]:
-    if isinstance(source, str) and not os.path.exists(source):  # a file's own name may hold a comma
+    if isinstance(source, str) and not os.path.exists(os.path.expanduser(source)):  # a file's own name may hold a comma
         source = [part.strip() for part in source.split(",") if part.strip()]
     parts = source if isinstance(source, list | tuple) else [source]
     if not parts or not all(isinstance(part, str | os.PathLike) for part in parts):
@@ -77,16 +77,14 @@ def source_names(source: Source | Sequence[Source]) -> list[str]:
 
 
 def load_sources(names: list[str], seed: int, difficulty: int, layout: Layout, whole: bool) -> list[Task]:
-    tasks, own = [], {}
+    tasks: list[Task] = []
+    own: dict[str, list[SourceRow]] = {}
     for name in names:
         if name.lower() in STARTERS:
-            from .starter import starter_tasks
-
             made = starter_tasks(seed, difficulty, name.lower().partition(":")[2] or None)
             tasks += [replace(task, source=name) for task in made]
             continue
-        is_named = name.lower() in BENCHMARKS
-        rows = hub_rows(name.lower(), whole) if is_named else read_rows(existing_file(name), layout)
+        rows = hub_rows(name.lower(), whole) if name.lower() in BENCHMARKS else read_rows(existing_file(name), layout)
         if not rows:
             raise ScoreFlowError(f"{name} holds no tasks.")
         read = None if layout.question or layout.answer else recognize(rows[0])
@@ -144,11 +142,11 @@ def benchmark_tasks(read: Reader, row: SourceRow, layout: Layout) -> list[Task]:
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         cause = f"it has no field {error}" if isinstance(error, KeyError) else "a field has the wrong form"
         raise row.error(f"the file starts in {read.__name__}'s layout, but this row breaks it: {cause}.") from None
-    return [replace(task, split=split_of(row), metric=layout.metric or task.metric) for task in tasks]
+    return [replace(task, metric=layout.metric or task.metric) for task in tasks]
 
 
 def checked(row: SourceRow, task: Task, source: str, layout: Layout) -> Task:
-    """The task with its source and its kind, if its texts can be used."""
+    """The task with its source, its split and its kind, if its texts can be used."""
     for part, text in (("problem", task.problem), ("answer", task.answer)):
         if not text:
             raise row.error(f"the {part} is empty.")
@@ -157,8 +155,10 @@ def checked(row: SourceRow, task: Task, source: str, layout: Layout) -> Task:
         if re.search("[\ud800-\udfff]", text):
             raise row.error(f"the {part} holds half of a Unicode character (a lone surrogate).")
     if layout.kind and source.lower() not in BENCHMARKS:
-        task = replace(task, kind=row.text(named_column(row, column_name(layout.kind))) or task.kind)
-    return replace(task, source=source)
+        task = replace(task, kind=row.text(row.column([[column_name(layout.kind)]])) or task.kind)
+    if (split := SPLITS.get(row.text("split").lower())) is None:
+        raise row.error(f"the split is '{row.text('split')}'. Use train, validation or test, or leave it empty.")
+    return replace(task, source=source, split=split)
 
 
 def prepare(settings: Settings | None, options: dict[str, Any]) -> tuple[Settings, list[Task]]:
@@ -170,9 +170,7 @@ def prepare(settings: Settings | None, options: dict[str, Any]) -> tuple[Setting
             raise ScoreFlowError("Two of these tasks have the same id.")
         for task in given:
             if task.family not in FAMILIES or not (isinstance(task.problem, str) and isinstance(task.answer, str)):
-                raise ScoreFlowError(
-                    f"Task {task.id} needs the family math, qa or code, and text as problem and answer."
-                )
+                raise ScoreFlowError(f"Task {task.id} needs the family math, qa or code, and its texts as strings.")
         settings = make(**options | {"tasks": GIVEN_IN_PYTHON})
         if settings.test_tasks or settings.question or settings.answer or settings.kind:
             raise ScoreFlowError(
@@ -217,14 +215,12 @@ def load_questions(name: str, question: str | None = None) -> list[Task]:
     path, layout = existing_file(name), Layout(question, has_answers=False)
     if path.suffix.lower() == ".txt" and not question:
         lines = decode(path, read_bytes(path, ".txt")).splitlines()
-        rows = [
-            SourceRow.of(f"{path}, line {n}", [("question", line)]) for n, line in enumerate(lines, 1) if line.strip()
-        ]
+        rows = [SourceRow.of(f"{path}, line {n}", [("q", line)]) for n, line in enumerate(lines, 1) if line.strip()]
     else:
         rows = read_rows(path, layout)
     if not rows:
         raise ScoreFlowError(f"{name} holds no questions.")
-    tasks = questions_in(rows, layout)
+    tasks = list(questions_in(rows, layout))
     say(f"{path.name}: {len(tasks):,} questions.{columns_left_out(rows)}")
     return tasks
 

@@ -4,12 +4,14 @@ import ast
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import takewhile
+from dataclasses import dataclass, replace
+from itertools import count, permutations, takewhile
 from string import ascii_uppercase
 from typing import Any
 
+from ..grading.numbers import as_number
 from .rows import ANSWER_STYLES, SourceRow
+from .task import Task
 
 LISTS = ("choices", "options", "answer_choices", "answer_options", "endings")
 COLUMN = re.compile(r"(|op|opt_?|option_?|choice_?|ans_?|answer_?|ending_?|alternative_?|sol)([a-z]|\d\d?)")
@@ -38,6 +40,15 @@ def options_of(row: SourceRow, question: str) -> Options:
     return options
 
 
+def read_target_scores(row: SourceRow) -> None:
+    """BIG-bench scores each option, and its `target` only explains. It often lists the right one first, so we sort."""
+    if isinstance(scores := row.fields.get("target_scores"), dict) and scores:
+        options, best = sorted(scores), max(as_number(str(score)) or 0 for score in scores.values())
+        right = [letter for letter, text in zip(ascii_uppercase, options) if as_number(str(scores[text])) == best]
+        row.fields.update(choices=options, target_scores={"text": right})
+        row.fields.pop("target", None)
+
+
 def list_in(cell: str) -> Any:
     """A list that was saved into one cell: as Python or JSON, lettered, or with a separator."""
     with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
@@ -52,9 +63,7 @@ def list_in(cell: str) -> Any:
 def named_options(row: SourceRow, value: Any) -> Options:
     """A list of texts, {"label": [...], "text": [...]}, [{"label": ..., "text": ...}] or {"A": ...}."""
     if isinstance(value, dict):
-        names, texts = (
-            (value.get("label", []), value["text"]) if "text" in value else (list(value), list(value.values()))
-        )
+        names, texts = (value.get("label", []), value["text"]) if "text" in value else ([*value], [*value.values()])
     elif isinstance(value, list) and all(isinstance(item, dict) and "text" in item for item in value):
         names, texts = [item.get("label", "") for item in value], [item["text"] for item in value]
     else:
@@ -91,45 +100,42 @@ def options_in(question: str) -> Options:
 
 
 def place_of(answer: str, options: Options, style: str) -> int | None:
-    """The option that an answer names in this style, if any."""
-    names: Sequence[str] = ascii_uppercase
-    if style == "text":
-        names, answer = [text.casefold() for text in options.texts], answer.casefold()
-    elif style == "letter":
-        marked = re.fullmatch(r"(?i)(?:option[ _]?)?\(?([a-z]|\d\d?)(?:[.)]\s*(.*))?", answer)
-        answer = marked[1].upper() if marked else ""
-        names = options.names if answer in options.names else ascii_uppercase
-    else:
-        names = [str(place + (style == "from1")) for place in range(len(options.texts))]
-        answer = answer.removesuffix(".0")
-    place = list(names).index(answer) if answer in list(names) else len(options.texts)
-    return place if place < len(options.texts) and options.texts[place] else None
+    """The option that an answer names in this style, if any. "mixed" is by letter, or else by text."""
+    marked = re.fullmatch(r"(?i)(?:option[ _]?)?\(?([a-z]|\d\d?)(?:[.)]\s*.*)?", answer)
+    letter = marked[1].upper() if marked else ""
+    by_letter = dict(zip(options.names if letter in options.names else ascii_uppercase, count())).get(letter)
+    by_text = next((place for place, text in enumerate(options.texts) if text.casefold() == answer.casefold()), None)
+    number = int(answer.removesuffix(".0")) if re.fullmatch(r"\d\d?(?:\.0)?", answer) else -1
+    places = dict(letter=[by_letter], text=[by_text], from0=[number], from1=[number - 1], mixed=[by_letter, by_text])
+    offered = [place for place, text in enumerate(options.texts) if text]
+    return next((place for place in places[style] if place in offered), None)
 
 
-def places_named(answer: str, options: Options) -> set[int]:
-    """The options that an answer could name, in any style."""
-    return {place for style in ANSWER_STYLES if (place := place_of(answer, options, style)) is not None}
-
-
-def letters_of(rows: Sequence[SourceRow], answers: Sequence[str], options: Sequence[Options], style: str) -> list[str]:
-    """Each row's answer as a letter. The whole column decides how it names an option, unless `style` says."""
-    styles = [style] if style else list(ANSWER_STYLES)
-    places = {each: [place_of(answer, its, each) for answer, its in zip(answers, options)] for each in styles}
-    fitting = [each for each in styles if None not in places[each]]
-    if "from0" in fitting and len(rows) == 1 and not style:  # one row cannot show how a file counts
-        fitting = [each for each in fitting if each != "from1"]
-    disagree = any(places[each] != places[fitting[0]] for each in fitting)
-    if not style and "letter" not in fitting and (disagree or fitting == ["from1"]):
-        raise rows[0].error(
-            f"the answer {answers[0]} may be an option's text, or its place counted from 0 or from 1. "
+def style_of(answers: Sequence[tuple[SourceRow, str, Options]]) -> str:
+    """How a file's answers name their options. The whole column decides."""
+    styles = (*ANSWER_STYLES, "mixed")
+    places = {style: [place_of(answer, its, style) for _, answer, its in answers] for style in styles}
+    fitting = [style for style in ANSWER_STYLES if None not in places[style]]
+    if "from0" in fitting and len(answers) == 1:  # one row cannot show how a file counts
+        fitting = [style for style in fitting if style != "from1"]
+    if "letter" not in fitting and (fitting == ["from1"] or any(places[s] != places[fitting[0]] for s in fitting)):
+        raise answers[0][0].error(
+            f"the answer {answers[0][1]} may be an option's text, or its place counted from 0 or from 1. "
             "Say which, with `answer`: COLUMN:text, COLUMN:from0 or COLUMN:from1."
         )
-    if not fitting and not style:  # a file may mix letters and texts
-        places["mixed"] = [b if a is None else a for a, b in zip(places["letter"], places["text"])]
-        fitting = [max(places, key=lambda each: -places[each].count(None))]
-    letters = []
-    for row, answer, place in zip(rows, answers, places[fitting[0] if fitting else style]):
-        if place is None:
-            raise row.error(f"the answer '{answer}' is none of the options.")
-        letters.append(ascii_uppercase[place])
-    return letters
+    return min(places, key=lambda style: places[style].count(None))
+
+
+def as_choice(row: SourceRow, task: Task, options: Options, style: str, needs_all: bool) -> Task:
+    """Its answers become letters. Where every right option must be named, it is graded as a phrase, such as "A, C"."""
+    places = {answer: place_of(answer, options, style) for answer in (task.answer, *task.alternatives)}
+    if unknown := [answer for answer, place in places.items() if place is None]:
+        raise row.error(f"the answer '{unknown[0]}' is none of the options.")
+    right = {ascii_uppercase[place]: options.texts[place] for place in places.values() if place is not None}
+    if not needs_all:
+        return replace(task, answer=[*right][0], alternatives=(*right,)[1:], metric="choice", options=options.texts)
+    letters = sorted(right)
+    orders = permutations(letters) if len(letters) <= 4 else [tuple(letters)]
+    answer, *others = dict.fromkeys([*map(", ".join, orders), "".join(letters), ", ".join(right[x] for x in letters)])
+    problem = f"{task.problem}\nThe answer is the letters of all the right options, in order, with commas between."
+    return replace(task, problem=problem, answer=answer, alternatives=tuple(others), metric="exact")

@@ -1,8 +1,8 @@
-"""A row of a task file, and the usual names of its columns."""
+"""A row of a task file, and which of its columns hold the question and the answer."""
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ QUESTION = (
 )
 ANSWER = (
     ("answer", "answers", "answer_text", "final_answer", "correct_answer", "expected_answer", "gold_answer"),
-    ("answer_key", "correct_option", "correct_choice", "answer_index", "answer_idx", "cop"),
+    ("answer_key", "correct_option", "correct_choice", "answer_index", "answer_idx", "cop", "target_scores"),
     tuple("target label output expected expected_output solution response completion".split())
     + ("reference", "gold", "ground_truth", "result"),
     ("correct", "class", "category", "sentiment", "intent"),
@@ -31,6 +31,10 @@ WANTED_COLUMNS = (
     "or say which they are with `question` and `answer`."
 )
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+TRUTH = re.compile(
+    r"(?:ground_?truth|truth|gt|gold|golden|expected|reference|target|label|correct|true|right|ideal|actual)"
+    r"(?:_(?:answers?|response|output|result|value|label|solution))?"
+)
 ANSWER_STYLES = ("letter", "text", "from0", "from1")
 LIST_MEANINGS = ("any", "all")
 INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\u200b\ufeff")
@@ -71,10 +75,6 @@ class SourceRow:
                 raise row.error(f"two columns are named '{name}', and they differ. Rename one.")
         return row
 
-    @property
-    def names(self) -> str:
-        return ", ".join(list(self.fields)[:12])
-
     def holds(self, name: str) -> bool:
         return str(self.fields.peek(name)).strip() not in ("", "[]", "{}") and self.fields.peek(name) is not None
 
@@ -88,9 +88,8 @@ class SourceRow:
     def texts(self, name: str) -> list[str]:
         """A field that may hold one text or a list of them."""
         value = self.fields.get(name)
-        return [
-            self.as_text(name, item) for item in (value if isinstance(value, list) and not is_chat(value) else [value])
-        ]
+        items = value if isinstance(value, list) and not is_chat(value) else [value]
+        return [self.as_text(name, item) for item in items]
 
     def as_text(self, name: str, value: Any) -> str:
         if is_chat(value):
@@ -112,14 +111,27 @@ class SourceRow:
             lines.append(speaker + "\n".join(self.as_text(name, text) for text in texts))
         return "\n".join(lines).strip()
 
+    def column(self, groups: Sequence[Sequence[str]], role: str = "") -> str:
+        """The column that has one of these names. `role` says what it is for, unless the user named it."""
+        for names in groups:
+            found = [name for name in names if self.has(name)]
+            if differing := [name for name in found if self.fields[name] != self.fields[found[0]]]:
+                raise self.unclear(role, found[0], *differing)
+            if found:
+                return found[0]
+        wanted, advice = (role, f" {WANTED_COLUMNS}") if role else (f"'{groups[0][0]}'", "")
+        raise self.error(f"there is no {wanted} among the fields {', '.join(list(self.fields)[:12])}.{advice}")
+
+    def unclear(self, role: str, *columns: str) -> ScoreFlowError:
+        return self.error(f"the {role} could be {' or '.join(map(repr, columns[:6]))}. Say which, with `{role}`.")
+
     def error(self, cause: str) -> ScoreFlowError:
         return ScoreFlowError(f"{self.where}: {cause}")
 
 
 def is_chat(value: Any) -> bool:
-    if not isinstance(value, list) or not value:
-        return False
-    return all(isinstance(item, dict) and {"role", "content"} <= item.keys() for item in value)
+    items = value if isinstance(value, list) else []
+    return bool(items) and all(isinstance(item, dict) and {"role", "content"} <= item.keys() for item in items)
 
 
 @functools.lru_cache(maxsize=256)
@@ -152,15 +164,12 @@ class Layout:
     def answer_column(self) -> str:
         return column_name(re.sub(rf"(?::(?:{'|'.join(ANSWER_STYLES + LIST_MEANINGS)}))+$", "", self.answer or ""))
 
-    @property
-    def answer_style(self) -> str:
-        """How the answers name an option, where `answer` says so after a colon."""
-        return next((word for word in (self.answer or "").split(":")[1:] if word in ANSWER_STYLES), "")
+    def says(self, *words: str) -> str:
+        """Which of these words `answer` has after a colon, if any."""
+        return next((word for word in (self.answer or "").split(":")[1:] if word in words), "")
 
-    @property
-    def list_meaning(self) -> str:
-        """Whether any item of a list is right or all are needed, where `answer` says so after a colon."""
-        return next((word for word in (self.answer or "").split(":")[1:] if word in LIST_MEANINGS), "")
+    def answer_in(self, row: SourceRow) -> str:
+        return row.column([[self.answer_column]]) if self.answer else row.column(ANSWER, "answer")
 
     def is_header(self, cells: Iterable[str]) -> bool:
         names = set(map(column_name, cells))

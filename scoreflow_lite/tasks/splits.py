@@ -34,7 +34,9 @@ def split_tasks(tasks: Sequence[Task], settings: Settings) -> Splits:
     if published:  # a published test split stays whole, and gains no task
         tasks = sorted(tasks, key=lambda task: task.split != "test")
     unique = [copies[0] for copies in gather(tasks, lambda task: " ".join(task.problem.split()))]
-    places = fixed_places([task for task in unique if not (published and task.split == "test")])
+    if odd := next((task for task in unique if task.split not in ("", *SHARES)), None):
+        raise ScoreFlowError(f"Task {odd.id} has the split '{odd.split}'. Use train, validation or test.")
+    places = {task.group: task.split for task in unique if task.split and not (published and task.split == "test")}
     fixed_groups = set(places)
     by_source: dict[str, list[list[Task]]] = {name: [] for name in SHARES}
     for source in gather(unique, lambda task: task.source):
@@ -97,7 +99,11 @@ def resized(parts: dict[str, list[Task]], fixed_groups: set[str], settings: Sett
         while sizes[name] < size:
             givers = [other for other in parts if other != name and can_give(other)]
             if not givers:
-                raise ScoreFlowError(too_few(parts, named))
+                asked = " and ".join(f"n_{name} = {size}" for name, size in named.items())
+                raise ScoreFlowError(
+                    f"The tasks cannot be split with {asked}: tasks on one passage stay together, a task that names "
+                    f"its split keeps it, and the splits share {sum(sizes.values()):,} different tasks. Ask for fewer."
+                )
             move(max(givers, key=plenty), name)
     for name, size in named.items():
         in_use = {task.group for task in parts[name][:size]}
@@ -108,23 +114,6 @@ def resized(parts: dict[str, list[Task]], fixed_groups: set[str], settings: Sett
         kept = fixed_groups | {group[0].group for group in staying[name]}
         result[name] = [task for task in part if task.group in kept] + interleave(joining[name])
     return result
-
-
-def too_few(parts: dict[str, list[Task]], named: dict[str, int]) -> str:
-    total = sum(map(len, parts.values()))
-    asked = " and ".join(f"n_{name} = {size}" for name, size in named.items())
-    if sum(named.get(name, 1) for name in parts) > total:
-        cause = f"{', '.join(parts)} share {total:,} different tasks, and each needs at least one"
-    else:
-        cause = "tasks on one passage stay together, and a task that names its split keeps it"
-    return f"The tasks cannot be split with {asked}: {cause}. Ask for fewer, or leave the sizes out."
-
-
-def fixed_places(tasks: list[Task]) -> dict[str, str]:
-    for task in tasks:
-        if task.split and task.split not in SHARES:
-            raise ScoreFlowError(f"Task {task.id} has the split '{task.split}'. Use train, validation or test.")
-    return {task.group: task.split for task in tasks if task.split}
 
 
 def place_groups(groups: list[list[Task]], places: dict[str, str], shares: dict[str, float]) -> None:

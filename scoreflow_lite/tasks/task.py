@@ -1,5 +1,6 @@
 """A task: a problem, and what is needed to grade an answer to it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 FAMILIES = ("math", "qa", "code")
@@ -33,3 +34,17 @@ class Task:
     def visible(self) -> "Task":
         """The task as an operator gets it: without its answer, its hidden tests or its kind."""
         return replace(self, answer="", alternatives=(), hidden_tests="", kind="", source="")
+
+
+def with_labels(question: str | Task, labels: Sequence[str]) -> Task:
+    """The question as a file with these labels would show it. Without labels, or with its own options, it stays."""
+    task = question if isinstance(question, Task) else Task("question", "", question, "")
+    if not labels or task.options:
+        return task
+    return replace(task, problem=f"{task.problem}\nLabels: {', '.join(labels)}", metric="label", options=tuple(labels))
+
+
+def shared_labels(tasks: Sequence[Task]) -> tuple[str, ...]:
+    """The labels of these tasks if they make one classifier, and otherwise none."""
+    found = {task.options if task.metric == "label" else () for task in tasks}
+    return found.pop() if len(found) == 1 else ()
