@@ -71,10 +71,6 @@ class Scorer(ABC):
         """The model that edits and judges workflows in a search. Its calls count in the budget."""
 
     @property
-    def functions(self) -> list[Callable[..., object]]:
-        return [*filter(None, [self.own_grader]), *self.operators.values()]
-
-    @property
     def grammar(self) -> Grammar:
         """The workflows that a method may write."""
         return grammar_of(self.settings, self.operators)
