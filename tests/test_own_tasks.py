@@ -333,7 +333,7 @@ def test_a_published_test_split_is_kept_whole_and_apart(load, tmp_path):
     rows = [{"text": f"Mail {n}", "label": "ab"[n % 2] if n < 39 else "c"} for n in range(40)]
     load(rows[29:], "test.jsonl")
     tasks = load(rows[:30], "train.jsonl", test_tasks=tmp_path / "test.jsonl")
-    splits = split_tasks(tasks, Settings(test_tasks="test.jsonl"))
+    splits = split_tasks(tasks, Settings(profile="cpu", test_tasks="test.jsonl"))
     assert (len(splits.train), len(splits.validation), len(splits.test), splits.dropped) == (19, 10, 11, 1)
     assert {task.kind for task in splits.test} == {"test"} and {task.options for task in tasks} == {("a", "b", "c")}
 
@@ -403,7 +403,7 @@ def test_every_loaded_tasks_own_answer_earns_1(kind, tmp_path):
     ("value", "form", "right", "wrong"),
     [
         (100 / 3, '"$"#,##0.00_);[Red]\\("$"#,##0.00\\)', ["$33.33", "33.333333333"], ["33.34", "33"]),
-        (1234.565, '_-* #,##0.00\\ [$€-407]_-', ["1,234.57", "1234.565"], ["1234.56"]),
+        (1234.565, "_-* #,##0.00\\ [$€-407]_-", ["1,234.57", "1234.565"], ["1234.56"]),
         (1 / 3, "0%", ["33%", "0.33", "33.3333333%"], ["34%", "0.3"]),
         (-2.5, '0 "days"', ["-3", "-2.5 days"], ["-2", "3"]),
         (100 / 3, "General", ["33.3333333"], ["33"]),

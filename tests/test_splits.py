@@ -13,7 +13,7 @@ from scoreflow_lite.tasks import Task
 from scoreflow_lite.tasks.loading import load_tasks, tasks_to_evaluate
 from scoreflow_lite.tasks.splits import split_tasks
 
-ALL = Settings(n_train=None, n_validation=None, n_test=None)
+ALL = Settings(profile="cpu", n_train="none", n_validation="none", n_test="none")
 
 
 def make(count, source="a", **fields):

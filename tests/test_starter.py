@@ -16,7 +16,7 @@ DIFFICULTIES = pytest.mark.parametrize("difficulty", [1, 2, 3])
 
 @DIFFICULTIES
 def test_the_cpu_splits_are_full_even_and_share_no_wording(difficulty):
-    splits = split_tasks(load_tasks("starter", difficulty=difficulty), Settings())
+    splits = split_tasks(load_tasks("starter", difficulty=difficulty), Settings(profile="cpu"))
     parts = splits.train, splits.validation, splits.test
     groups = [{task.group for task in part} for part in parts]
     assert splits.dropped == 0 and [len(each) for each in groups] == [8 * 8, 8 * 3, 8 * 13]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ScoreFlowError
-from ..grading.answers import metric_of
+from ..grading.metrics import metric_of
 from ..progress import say
 from ..settings import METRICS, Settings, suggest
 from .benchmarks import Reader, recognize

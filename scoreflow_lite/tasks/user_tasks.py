@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..grading.answers import metric_of
+from ..grading.metrics import metric_of
 from ..grading.numbers import as_number
 from ..grading.options import YES_NO
 from .answers import answers_of, filled, uses_decimal_comma, with_point
