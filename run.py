@@ -28,6 +28,8 @@ COMMANDS = "course grade doctor room optimize sweep evaluate solve compare inspe
 PLATFORMS = {"Linux": ("x86_64", "aarch64"), "Darwin": ("arm64",), "Windows": ("amd64",)}
 UV = "uv==0.13.15"
 OLDEST, NEWEST = (3, 11), (3, 14)
+LONGEST_ROOT = 60  # characters; below it, .venv and torch's deepest file take 198 of the 259 that Windows allows
+FILE_SYSTEM = r"HKLM\SYSTEM\CurrentControlSet\Control\FileSystem"
 
 
 def unsupported(version, system, machine, bits, macos=""):
@@ -66,10 +68,20 @@ def read(path):
 
 
 def torch_backend():
-    """uv chooses torch's build by the driver alone, and CUDA 13 has dropped the cards before Turing."""
-    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-    capability = re.match(r"\d+\.\d+", output_of(query) or "")
-    return "cu126" if capability and float(capability.group()) < 7.5 else "auto"
+    """uv's `auto` takes Intel's build for any Intel graphics, and CUDA 13 for cards before Turing, which it dropped."""
+    nvidia = output_of(["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"])
+    capability = re.match(r"\d+\.\d+", nvidia or "")
+    if capability and float(capability.group()) < 7.5:
+        return "cu126"
+    return "auto" if nvidia or re.search("gfx[1-9]", output_of(["rocm_agent_enumerator"]) or "") else "cpu"
+
+
+def path_too_long(root):
+    """Why torch cannot be installed below this folder on Windows, or None."""
+    if len(root) <= LONGEST_ROOT or "0x1" in (output_of(["reg", "query", FILE_SYSTEM, "/v", "LongPathsEnabled"]) or ""):
+        return None
+    message = "This folder's path has %d characters. With over %d, torch's files pass Windows' limit on paths. "
+    return message % (len(root), LONGEST_ROOT) + "Move the project to a short path such as C:\\scoreflow."
 
 
 def install(backend):
@@ -91,6 +103,8 @@ def set_up():
     digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
     if read(stamp) == digest and output_of([venv_python(), "-c", ""]) is not None:
         return
+    if platform.system() == "Windows" and path_too_long(ROOT):
+        sys.exit(path_too_long(ROOT))
     if os.path.exists(stamp):
         os.remove(stamp)
     if output_of([venv_python(), "-m", "pip", "--version"]) is None:
@@ -135,7 +149,7 @@ def test(arguments):
     # As testpaths, the two folders give way to any file that the arguments name.
     pytest = ["pytest", "--nbval-lax", "--nbval-current-env", "-o", "testpaths=tests notebooks"]
     if "--quick" in arguments:
-        pytest = ["pytest", "-m", "not slow"]
+        pytest = ["pytest", "--quick"]
         arguments = [argument for argument in arguments if argument != "--quick"]
     variables = {"SCOREFLOW_PROFILE": "smoke"}
     if not arguments:  # two workers, each on half of the cores

@@ -5,6 +5,7 @@ import importlib.util
 import shutil
 import sys
 import tomllib
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -100,11 +101,25 @@ def test_a_venv_without_its_python_is_made_again(script, run):
 
 
 @pytest.mark.parametrize(
-    ("card", "backend"), [("8.6\r\n", "auto"), ("6.1\n", "cu126"), ("[N/A]", "auto"), (None, "auto")]
+    ("card", "backend"), [("8.6\r\n", "auto"), ("6.1\n", "cu126"), ("[N/A]", "auto"), (None, "cpu")]
 )
-def test_uv_chooses_the_build_of_torch_unless_the_card_is_too_old_for_cuda_13(script, run, card, backend):
+def test_uv_chooses_the_build_of_torch_only_for_a_card_that_it_chooses_well_for(script, run, card, backend):
     script.output_of = lambda command: card if command[0] == "nvidia-smi" else None
     assert f"--torch-backend={backend} -r" in run()[2]
+
+
+@pytest.mark.parametrize(
+    ("length", "long_paths", "installs"), [(60, "0x0", True), (61, "0x0", False), (61, "0x1", True)]
+)
+def test_on_windows_a_path_too_long_for_torch_is_told_before_anything_is_installed(
+    script, run, monkeypatch, length, long_paths, installs
+):
+    monkeypatch.setattr(script.platform, "system", lambda: "Windows")
+    script.ROOT = "C:\\" + "x" * (length - 3)
+    script.output_of = lambda command: f"LongPathsEnabled  REG_DWORD  {long_paths}" if command[0] == "reg" else None
+    with nullcontext() if installs else pytest.raises(SystemExit, match="61 characters.*Move the project"):
+        script.set_up()
+    assert Path(script.VENV).exists() == installs
 
 
 def test_without_the_index_of_pytorch_pip_installs_and_says_so(run, capsys):
@@ -134,8 +149,8 @@ def test_test_runs_every_check_and_stops_at_a_failure(run):
 
 def test_the_quick_tier_leaves_out_the_lessons_and_the_slow_tests(run):
     run()
-    assert run("test", "--quick")[-1] == "pytest -m not slow -n 2 --dist loadgroup"
-    assert run("test", "-k", "pairs", "--quick")[-1] == "pytest -m not slow -k pairs"
+    assert run("test", "--quick")[-1] == "pytest --quick -n 2 --dist loadgroup"
+    assert run("test", "-k", "pairs", "--quick")[-1] == "pytest --quick -k pairs"
 
 
 def test_a_child_prefers_the_venvs_kernel_and_its_status_comes_back(script):
