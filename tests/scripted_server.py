@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class ScriptedServer(ThreadingHTTPServer):
     """Answers with `reply(messages)`, a text or a Response, apart from a seeded share of requests that fail.
 
     `intercept(body)` sees each whole request first, and may return a Response. All three can change while it runs.
+    Meanwhile the openai client hardly pauses between its retries.
     """
 
     request_queue_size = 128
@@ -54,14 +56,18 @@ class ScriptedServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests: list[dict] = []
         self.authorizations: set[str | None] = set()
+        self.headers: set[str] = set()  # the values of all that it was sent
         self.statuses: Counter[int] = Counter()
         self._random, self._lock = random.Random(seed), threading.Lock()
 
     def __enter__(self) -> "ScriptedServer":
+        self._haste = patch("openai._base_client.MAX_RETRY_DELAY", 0.001)
+        self._haste.start()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._haste.stop()
         self.shutdown()
         self.server_close()
 
@@ -85,6 +91,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         self.server.authorizations.add(self.headers["Authorization"])
+        self.server.headers.update(self.headers.values())
         response = self.server.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         if not response.status:
             return

@@ -17,7 +17,7 @@ from scoreflow_lite.errors import RunStopped
 from scoreflow_lite.executors.cache import CallCache
 from scoreflow_lite.executors.calls import Reply, Request, key_of
 from scoreflow_lite.executors.executor import open_executor
-from scoreflow_lite.executors.meter import BudgetSpent, Meter, Usage
+from scoreflow_lite.executors.meter import BudgetSpent, Usage, one_allowance
 
 SUM = Task("sum", "math", "What is 6 * 7?", "42")
 ONCE = "def workflow():\n    return custom()"
@@ -142,14 +142,35 @@ def test_a_cap_stops_the_run_and_each_start_gets_further(cap):
 
 
 def test_unknown_usage_is_never_zero_and_cannot_be_capped():
-    meter = Meter(Settings(max_tokens=100))
-    meter.note_sent(Reply("a", 1000, 500), (2, 4))
-    assert meter.sent == Usage(1, 1500, 0.004)
-    meter.note_sent(Reply("b", cut=True), (2, 4))
-    meter.note_sent(Reply("c", 1, 1), (2, 4))
-    assert meter.all_sent() == Usage(3, None, None, 1)
+    executor = scripted(max_tokens=10_000, price_in=2, price_out=4)
+    executor.backend.complete = lambda requests, seeds: enumerate([Reply("a", 1000, 500)])
+    executor.ask(asking(0))
+    assert executor.meter.sent == Usage(1, 1500, 0.004)
+    executor.backend.complete = lambda requests, seeds: enumerate([Reply("b", cut=True), Reply("c", 1, 1)])
+    executor.ask(asking(1, 2))
+    assert executor.meter.all_sent() == Usage(3, None, None, 1)
     with pytest.raises(RunStopped, match="cannot be enforced"):
-        meter.check_caps()
+        executor.ask(asking(3))
+
+
+def test_runs_with_one_allowance_share_their_cap_and_each_counts_its_own_calls():
+    with one_allowance():
+        first, second = scripted(max_calls=5), scripted(max_calls=5)
+    first.ask(asking(0, 1, 2))
+    with pytest.raises(RunStopped, match="max_calls = 5"):
+        second.ask(asking(3, 4, 5))
+    assert (first.meter.sent.calls, second.meter.sent.calls) == (3, 2)
+    assert len(scripted(max_calls=5).ask(asking(*range(10)))) == 10
+
+
+def test_a_phase_holds_only_in_the_thread_that_entered_it():
+    executor = scripted()
+    with executor.meter.counting("inference"):
+        other = threading.Thread(target=executor.ask, args=(asking(0, 1),))
+        other.start()
+        other.join()
+        executor.ask(asking(2))
+    assert {phase: usage.calls for phase, usage in executor.meter.needed.items()} == {"optimization": 2, "inference": 1}
 
 
 def test_a_budget_counts_distinct_calls_whoever_cached_them():

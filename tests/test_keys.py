@@ -7,7 +7,6 @@ import pytest
 from scripted_server import ScriptedServer, refusal
 
 from scoreflow_lite import ScoreFlowError, Settings, evaluate, export, solve
-from scoreflow_lite.errors import RunStopped
 from scoreflow_lite.executors.calls import Request
 from scoreflow_lite.executors.executor import open_executor
 from scoreflow_lite.executors.local import LocalBackend
@@ -60,12 +59,22 @@ def test_a_stored_address_gets_no_key_until_it_is_named(exported, server, tmp_pa
         solve(folder, "Half of 24?")
 
 
-def test_neither_resuming_nor_scoring_a_run_again_gives_its_address_a_key(server, tmp_path):
-    with pytest.raises(RunStopped):
-        evaluate("io", tasks=SUMS, base_url=server.url, out=tmp_path / "run", max_calls=2)
+def test_only_the_address_that_gets_the_key_gets_the_clients_other_variables(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Team: {SECRET}\nAuthorization: Bearer {SECRET}\nAccept: {SECRET}")
+    for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY"):
+        monkeypatch.setenv(name, SECRET)
+    folder = evaluate("io", tasks=SUMS, base_url=server.url).folder
+    assert SECRET in server.headers
+    server.headers.clear()
+    assert solve(folder, "Twice 6?").answer == "12"
+    settings = Settings.create(optimizer="larger", optimizer_base_url=server.url)
+    open_executor(settings, role="optimizer_").ask([Request((("user", "Hello"),), 8, 1.0)])
+    assert server.headers and SECRET not in str(server.headers) and KEY not in str(server.headers)
+
+
+def test_scoring_a_run_again_gives_its_address_no_key(server):
+    run = evaluate("io", tasks=SUMS, base_url=server.url)
     keys_seen(server)
-    run = evaluate("io", out=tmp_path / "run")
-    assert keys_seen(server) == NO_KEY
     evaluate(run.folder, tasks="starter:math")
     assert keys_seen(server) == NO_KEY
 

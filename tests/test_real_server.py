@@ -12,7 +12,7 @@ import pytest
 import scoreflow_lite
 from scoreflow_lite.errors import ScoreFlowError
 from scoreflow_lite.executors.calls import Request
-from scoreflow_lite.executors.server import ServerBackend
+from scoreflow_lite.executors.executor import open_executor
 from scoreflow_lite.profiles import SMALL
 
 
@@ -49,9 +49,9 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def ask(backend, text="Tell me a long story.", copies=1):
-    requests = [Request((("user", text),), max_tokens=8, temperature=1.5)] * copies
-    return [reply for _, reply in backend.complete(requests, range(copies))]
+def ask(url, text="Tell me a long story.", copies=1, executor=SMALL, **options):
+    requests = [Request((("user", text),), max_tokens=8, temperature=1.5, draw=(copy,)) for copy in range(copies)]
+    return open_executor(scoreflow_lite.Settings(executor=executor, base_url=url, **options)).ask(requests)
 
 
 def test_evaluate_scores_every_task_and_the_cache_answers_a_second_run(url, tmp_path):
@@ -66,18 +66,18 @@ def test_evaluate_scores_every_task_and_the_cache_answers_a_second_run(url, tmp_
 
 
 def test_replies_are_counted_and_cut_and_sampled_only_on_request(url):
-    greedy = ask(ServerBackend(SMALL, url), copies=2)
+    greedy = ask(url, copies=2)
     assert greedy[0] == greedy[1] and greedy[0].text
     assert greedy[0].cut and greedy[0].reply_tokens == 8 and greedy[0].prompt_tokens > 5
-    sampled = ask(ServerBackend(SMALL, url, extra_body={"generation_config": '{"do_sample": true}'}), copies=3)
+    sampled = ask(url, extra_body={"generation_config": '{"do_sample": true}'}, copies=3)
     assert len({reply.text for reply in sampled}) > 1
 
 
 def test_a_wrong_model_gets_the_servers_own_words(url):
-    with pytest.raises(ScoreFlowError, match=f"said: 400 .*{SMALL}"):
-        ask(ServerBackend("another-model", url))
+    with pytest.raises(ScoreFlowError, match=f"400 .*{SMALL}"):
+        ask(url, executor="another-model")
 
 
 def test_a_prompt_past_the_context_is_explained(url):
-    (reply,) = ask(ServerBackend(SMALL, url), "word " * 9000)
-    assert "does not fit the context" in reply.error
+    (reply,) = ask(url, "word " * 9000)
+    assert "fails on this call alone" in reply.error and "context" in reply.error

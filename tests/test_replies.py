@@ -4,27 +4,19 @@ import json
 from pathlib import Path
 
 import pytest
-from scripted import scripted_scorer
 from scripted_server import Response, ScriptedServer
 
-from scoreflow_lite import ScoreFlowError, Settings, Task, evaluate, solve
+from scoreflow_lite import ScoreFlowError, Task, evaluate, solve
 from scoreflow_lite.cli import main
 from scoreflow_lite.errors import RunStopped
-from scoreflow_lite.executors import server as server_module
-from scoreflow_lite.executors.calls import Request
-from scoreflow_lite.executors.responses import was_cut_short
-from scoreflow_lite.grading.thinking import without_thinking
-from scoreflow_lite.workflows import prompts
 
 FILES = Path(__file__).parent / "data" / "cases" / "files"
 SUMS = FILES / "sums.csv"  # 12 sums, whose answer is 12
 ONCE = "def workflow():\n    return custom()"
-WHERE = "Ivan works in Boston. Amy works in Lima. Where does Ivan work?"
 
 
 @pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(server_module, "LONGEST_WAIT", 0.001)
+def server():
     with ScriptedServer(lambda messages: "Answer: 12") as running:
         yield running
 
@@ -81,13 +73,15 @@ def test_no_operator_reads_a_cut_reply(body, expected, server):
         return completion("print(12)\nAnswer: 11", "length") if is_first else "Answer: 12"
 
     server.reply = reply
-    run = score(server, f"def workflow():\n    return {body}", tasks=[Task("a", "math", "Twice 6?", "12")])
+    run = score(
+        server, f"def workflow():\n    return {body}", tasks=[Task("a", "math", "Twice 6?", "12")], reply_tokens=50
+    )
     assert (run.summary["score"], run.summary["cut_replies"]) == (expected, 1)
 
 
 def test_an_empty_reply_is_neither_scored_nor_cached(server):
     server.intercept = lambda body: completion("")
-    with pytest.raises(RunStopped, match="its reply is empty"):
+    with pytest.raises(RunStopped, match="the reply is empty"):
         score(server, concurrency=1)
     server.intercept = lambda body: None
     assert score(server).summary["score"] == 1
@@ -100,21 +94,6 @@ def test_a_prompt_that_the_server_cut_short_fails_alone_until_the_server_reads_i
     assert (long["score"], short["score"]) == (0, 1) and "read only 4,096 tokens" in long["error"]
     server.reply = lambda messages: "Answer: 12"
     assert score(server, tasks=tasks, out=tmp_path / "again").summary["score"] == 1
-
-
-@pytest.mark.parametrize(
-    ("text", "read", "is_cut"),
-    [
-        ("word " * 5000, 5010, False),
-        ("word " * 5000, 2050, True),
-        ("lengthy " * 2200, 4096, True),
-        ("word " * 100, 1, False),
-        ("    x = 1\n" * 900, 3600, False),
-    ],
-    ids=["whole", "far fewer", "a full context", "short", "indented"],
-)
-def test_a_count_of_tokens_shows_whether_the_prompt_was_read(text, read, is_cut):
-    assert was_cut_short(Request((("user", text),), 16, 0.5), read) == is_cut
 
 
 def test_thinking_tokens_that_only_the_total_shows_are_paid_for_and_capped(server, tmp_path):
@@ -152,58 +131,9 @@ def test_without_a_system_role_its_text_opens_the_first_user_turn(server):
 
 def test_a_lasting_error_inside_a_200_stops_at_once(server):
     follow(server, "error_in_200.json")
-    with pytest.raises(RunStopped, match="(?s)no quota.*run out of credits"):
+    with pytest.raises(RunStopped, match="(?s)run out of credits.*no quota"):
         score(server, concurrency=1)
     assert len(server.requests) == 1
-
-
-def extracted(reply, picked, metric="f1", answer="Boston"):
-    """The score and the number of calls, where the extractor would reply with `picked`."""
-    scorer = scripted_scorer(lambda ask: picked if ask.messages[0][1] == prompts.EXTRACT else reply, Settings())
-    scorer.executor.backend.identity["script"] = [reply, picked]  # so that no other script's replies are in the cache
-    [scored] = scorer.score([(ONCE, Task("where", "qa", WHERE, answer, metric=metric))], 1)
-    return scored.score, scored.calls
-
-
-@pytest.mark.parametrize("metric", ["f1", "drop", "hotpotqa"])
-def test_the_extractor_takes_a_short_answer_out_of_a_sentence(metric):
-    assert extracted("Answer: Ivan works in Boston", "Answer: Boston", metric) == (1, 2)
-    assert extracted("Answer: Boston", "Answer: Lima", metric) == (1, 1)
-
-
-def test_the_extractor_cannot_mend_a_wrong_sentence_and_leaves_prose_alone():
-    assert extracted("Answer: Ivan works in Lima", "Answer: Boston") == (0, 2)
-    assert extracted("Answer: Lima or Boston", "Answer: Boston")[1] == 1
-    prose = "Ivan works in the city of Boston"
-    assert extracted(f"Answer: {prose}", "Answer: Boston", answer=prose) == (1, 1)
-
-
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        ("<think>Answer: 1</think>\n2", "2"),
-        ("[THINK]Answer: 1[/THINK]2", "2"),
-        ("<reasoning>\nAnswer: 1\n</reasoning>\n2", "2"),
-        ("Answer: 1</think>2", "2"),
-        ("<think>Answer: 1", ""),
-        ("<|channel|>analysis<|message|>1<|end|><|start|>assistant<|channel|>final<|message|>2<|return|>", "2"),
-    ],
-)
-def test_thinking_is_removed(text, said):
-    assert without_thinking(text) == said
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "[Reasoning] 41 * 100 [Answer] 4100",
-        "def f(d, thought):\n    return d[thought]",
-        '```python\nprint(text.split("</think>"))\n```',
-        "    return x",
-    ],
-)
-def test_what_only_looks_like_thinking_stays(text):
-    assert without_thinking(text) == text
 
 
 def test_a_workflow_gets_no_thinking_and_the_trace_keeps_the_raw_reply(server):

@@ -16,7 +16,7 @@ from ..executors.executor import open_executor
 from ..generator import Generator
 from ..models.checkpointing import training_mode
 from ..pairs import Sample
-from ..runs.checkpoints import adapter_path
+from ..runs.folder import adapter_path
 from ..sandbox import run_program
 from ..scoring import open_scorer
 from ..settings import Settings

@@ -1,7 +1,8 @@
-"""Every finished call, in a SQLite file that several processes can share."""
+"""Every finished call, in a SQLite file that several processes and threads can share."""
 
 import json
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -10,6 +11,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from ..errors import RunStopped, ScoreFlowError
+from ..storage import check_format
 from .calls import Reply
 
 FORMAT = 1
@@ -20,15 +22,11 @@ class CallCache:
     """Maps the hash of a call to its reply. Prompts are not stored."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.path = Path(folder) / "calls.sqlite"
-        with self.errors():
+        self.path, self.lock = Path(folder) / "calls.sqlite", threading.Lock()
+        with self.in_use():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.db = sqlite3.connect(self.path, timeout=120, isolation_level=None, check_same_thread=False)
-            version = self.db.execute("PRAGMA user_version").fetchone()[0]
-            if version > FORMAT:
-                raise ScoreFlowError(
-                    f"{self.path} has format {version}, from a newer scoreflow-lite. Upgrade to use it."
-                )
+            check_format(self.path, version := self.db.execute("PRAGMA user_version").fetchone()[0], FORMAT)
             with suppress(sqlite3.OperationalError):  # another process may be switching it on at this moment
                 self.db.execute("PRAGMA journal_mode = WAL")
             self.db.text_factory = bytes  # a damaged row need not be UTF-8
@@ -38,7 +36,7 @@ class CallCache:
                 self.db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def get(self, key: str) -> Reply | None:
-        with self.errors():
+        with self.in_use():
             row = self.db.execute("SELECT reply FROM calls WHERE key = ?", (key,)).fetchone()
             if not row:
                 return None
@@ -52,24 +50,23 @@ class CallCache:
 
     def put(self, key: str, reply: Reply) -> Reply:
         """Store a reply and return the stored one: if another process was first, both go on with that."""
-        with self.errors():
+        with self.in_use():
             self.db.execute("INSERT OR IGNORE INTO calls VALUES (?, ?)", (key, json.dumps(asdict(reply))))
         return self.get(key) or reply
 
     def first_contents(self, model: str, contents: str) -> str:
         """The fingerprint that this model's folder had when the cache first met it."""
-        with self.errors():
+        with self.in_use():
             self.db.execute("CREATE TABLE IF NOT EXISTS folders (model TEXT PRIMARY KEY, contents TEXT)")
             self.db.execute("INSERT OR IGNORE INTO folders VALUES (?, ?)", (model, contents))
             return str(self.db.execute("SELECT contents FROM folders WHERE model = ?", (model,)).fetchone()[0], "ascii")
 
     @contextmanager
-    def errors(self) -> Iterator[None]:
+    def in_use(self) -> Iterator[None]:
         try:
-            yield
+            with self.lock:
+                yield
         except (OSError, sqlite3.OperationalError) as error:
-            raise RunStopped(
-                f"Cannot use the cache {self.path}: {error}. Fix that and run the same command."
-            ) from error
+            raise RunStopped(f"Cannot use the cache {self.path}: {error}. Fix that and run the same command.") from None
         except sqlite3.DatabaseError as error:
             raise ScoreFlowError(f"The cache {self.path} is damaged ({error}). Name another cache folder.") from error

@@ -21,6 +21,10 @@ class Request:
     stop: tuple[str, ...] = ()  # a local model stops once it has written one of these; a server ignores them
     grammar: str = ""  # Lark text that a local model must follow; a server ignores it
 
+    def longest_reply(self) -> "Reply":
+        """A token is seldom under two bytes, and a turn has a few of its own."""
+        return Reply("", sum(len(text.encode(errors="replace")) // 2 + 8 for _, text in self.messages), self.max_tokens)
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -30,7 +34,7 @@ class Reply:
     prompt_tokens: int | None = None
     reply_tokens: int | None = None
     cut: bool = False  # it ended at the length limit
-    error: str = ""  # why this prompt can never be answered, such as its length; only its own workflow fails
+    error: str = ""  # why this call fails while others do not, such as its length; only its own workflow fails
 
     @property
     def said(self) -> str:
@@ -38,11 +42,12 @@ class Reply:
         return without_thinking(self.text)
 
 
-def without_system(messages: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
-    """For a server that has no system role, its text opens the first user turn."""
-    if len(messages) < 2 or messages[0][0] != "system":
-        return list(messages)
-    return [("user", f"{messages[0][1]}\n\n{messages[1][1]}"), *messages[2:]]
+@dataclass(frozen=True)
+class Attempt:
+    """One step of a call to a server: what was billed, and the call's reply. Without one, it is to be sent again."""
+
+    billed: Reply | None
+    reply: Reply | None
 
 
 class Backend(Protocol):
@@ -52,7 +57,7 @@ class Backend(Protocol):
     def identity(self) -> dict[str, Any]:
         """What, beside the request, decides a reply. It is part of the cache key, and holds no secret."""
 
-    def complete(self, requests: Sequence[Request], seeds: Sequence[int]) -> Iterator[tuple[int, Reply]]:
+    def complete(self, requests: Sequence[Request], seeds: Sequence[int]) -> Iterator[tuple[int, Reply | Attempt]]:
         """Yield (index, reply) as each call finishes. Raise `ScoreFlowError` when the rest cannot be answered."""
 
 

@@ -1,4 +1,4 @@
-"""A model behind the call cache and the meter."""
+"""A model behind the call cache and the meter. Several threads may use it at once."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from ..settings import Settings, outputs_folder, reference_folder
 from .cache import CallCache
 from .calls import Backend, Reply, Request
 from .exchange import Exchange, GoOn
-from .keys import key_for, secrets_for
+from .keys import key_for
 from .local import LocalBackend, contents_of
 from .meter import Meter, Prices
 from .recorded import FILE, read_recorded
@@ -36,7 +36,7 @@ class Executor:
 
     def converse(self, requests: Sequence[Request], go_on: GoOn) -> None:
         """Hand the replies to `go_on`, and send the requests that it returns, until none is left."""
-        Exchange(self.backend, self.cache, self.recorded, self.meter, self.prices, go_on).run(requests)
+        Exchange(self, go_on).run(requests)
 
 
 def open_executor(settings: Settings, meter: Meter | None = None, role: str = "") -> Executor:
@@ -50,14 +50,8 @@ def open_executor(settings: Settings, meter: Meter | None = None, role: str = ""
     if base_url:
         from .server import ServerBackend
 
-        backend = ServerBackend(
-            model,
-            base_url,
-            concurrency=settings.concurrency,
-            extra_body=json.loads(extra_body or "{}"),
-            key=key_for(settings, role),
-            secrets=secrets_for(settings, role),
-        )
+        fields = json.loads(extra_body or "{}")
+        backend = ServerBackend(model, base_url, settings.concurrency, fields, key_for(settings, role))
     else:
         contents = contents_of(Path(model)) if Path(model).is_dir() else ""
         weights = contents if contents and contents != cache.first_contents(model, contents) else ""

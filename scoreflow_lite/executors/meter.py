@@ -1,19 +1,20 @@
 """What a run spends, and the limits on it."""
 
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import asdict, dataclass, field
+from operator import ge, gt
 from typing import Any
-
-import numpy as np
 
 from ..errors import RunStopped, ScoreFlowError
 from ..settings import Settings
-from .calls import Reply, Request
+from .calls import Reply
 
-FEW_REPLIES = 8
 Prices = tuple[float, float] | None  # dollars per million prompt and reply tokens; None if unknown
+CAPS = ("max_calls", "max_tokens", "max_dollars")  # in the order of Usage's fields
 RECORDED = "replies were recorded ones, not made here"
 
 
@@ -21,7 +22,7 @@ class BudgetSpent(ScoreFlowError):
     """The next calls would pass `Settings.budget`. A method catches this and keeps the best that it has."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Usage:
     """A total over calls. Tokens and dollars become None, meaning unknown, once any call's are."""
 
@@ -31,147 +32,145 @@ class Usage:
     cut: int = 0
     empty: int = 0
 
-    def add(self, reply: Reply, prices: Prices) -> None:
-        self.calls += 1
-        self.cut += reply.cut
-        if is_empty(reply):
-            self.empty += 1
-        if reply.prompt_tokens is None or reply.reply_tokens is None:
-            self.tokens = self.dollars = None
-            return
-        if self.tokens is not None:
-            self.tokens += reply.prompt_tokens + reply.reply_tokens
-        if self.dollars is None or prices is None:
-            self.dollars = None
-        else:
-            self.dollars += (reply.prompt_tokens * prices[0] + reply.reply_tokens * prices[1]) / 1e6
+    def plus(self, other: "Usage", sign: int = 1) -> "Usage":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        totals: list[Any] = [None if a is None or b is None else a + sign * b for a, b in pairs]
+        return Usage(*totals)
 
 
-def is_empty(reply: Reply) -> bool:
-    return not reply.error and not reply.said.strip()
+def usage_of(reply: Reply, prices: Prices) -> Usage:
+    tokens = dollars = None
+    if reply.prompt_tokens is not None and reply.reply_tokens is not None:
+        tokens = reply.prompt_tokens + reply.reply_tokens
+        dollars = (reply.prompt_tokens * prices[0] + reply.reply_tokens * prices[1]) / 1e6 if prices else None
+    return Usage(1, tokens, dollars, int(reply.cut), int(not reply.error and not reply.said.strip()))
 
 
-def most_cost(request: Request, prices: Prices) -> np.ndarray:
-    """In calls, tokens and dollars. A token is seldom under two bytes, and a turn has a few of its own."""
-    prompt = sum(len(text.encode(errors="replace")) // 2 + 8 for _, text in request.messages)
-    price_in, price_out = prices or (0.0, 0.0)
-    return np.array([1, prompt + request.max_tokens, (prompt * price_in + request.max_tokens * price_out) / 1e6])
+@dataclass
+class Allowance:
+    """What the caps are held against: what was spent, and the most that the calls in flight can still cost."""
+
+    spent: Usage = Usage()
+    reserved: Usage = Usage()
+    lock: threading.Condition = field(default_factory=threading.Condition)
+
+
+SHARED: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
+PHASE = ContextVar("phase", default="optimization")  # each thread has its own
+
+
+@contextmanager
+def holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    before = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(before)
+
+
+def one_allowance() -> AbstractContextManager[None]:
+    """The runs that start in this block count against their caps together."""
+    return holding(SHARED, SHARED.get() or Allowance())
 
 
 class Meter:
     """Counts what was really sent, and, phase by phase, the distinct calls that were needed, cached or not."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.phase = "optimization"
-        self.sent = Usage()
-        self.sent_before = Usage()  # by earlier starts of the same run; the caps apply to each start anew
+        self.settings, self.allowance = settings, SHARED.get() or Allowance()
+        self.sent = self.sent_before = Usage()  # by this start of the run, and by earlier ones
         self.on_sent: Callable[[], object] = lambda: None
         self.needed: dict[str, Usage] = defaultdict(Usage)
         self.keys: dict[str, set[str]] = defaultdict(set)
         self.counts: Counter[str] = Counter()
-        self.reserved = np.zeros(3)  # the most calls, tokens and dollars that the requests in flight can cost
-        self.unusable = self.all_thought = 0  # replies with nothing in them; of those, the ones that only think
-        self.cause = ""
+        self.any_usable, self.cause = False, ""  # whether any reply held an answer, and why the last one did not
 
-    @contextmanager
-    def counting(self, phase: str) -> Iterator[None]:
+    @property
+    def phase(self) -> str:
+        return PHASE.get()
+
+    def counting(self, phase: str) -> AbstractContextManager[None]:
         """Count the calls of this block under another phase than "optimization". No budget limits them."""
-        before, self.phase = self.phase, phase
-        try:
-            yield
-        finally:
-            self.phase = before
-
-    def go_on_from(self, earlier: Usage, on_sent: Callable[[], object]) -> None:
-        """Add to what earlier starts of the same run have sent, and call `on_sent` after each call."""
-        self.sent_before, self.on_sent = earlier, on_sent
+        return holding(PHASE, phase)
 
     def has_budget(self) -> bool:
         return bool(self.settings.budget) and self.phase == "optimization"
 
     def check_budget(self, keys: set[str]) -> None:
-        budget, spent = self.settings.budget or 0, self.keys[self.phase]
+        budget, spent = self.settings.budget or 0, self.keys["optimization"]
         if self.has_budget() and len(spent) + len(keys - spent) > budget:
             raise BudgetSpent(f"The budget of {budget} calls is spent.")
 
-    def reserve(self, request: Request, prices: Prices) -> bool:
+    def reserve(self, most: Usage, wait: bool = False) -> bool:
         """Whether a call may be sent: if it and all those in flight cost the most that they can, no cap is passed.
 
         With none in flight, any room is enough. So a cap on tokens or dollars is passed by one call at most.
+        With `wait`, it waits for the calls of other threads, and raises RunStopped if there is still no room.
         """
-        wanted = self.reserved + most_cost(request, prices)
-        for cap, spent, needed in zip(self.caps().values(), self.spent(), wanted):
-            if cap is not None and (spent is None or spent >= cap or (self.reserved[0] and spent + needed > cap)):
-                return False
-        self.reserved = wanted
-        return True
+        with (allowance := self.allowance).lock:
+            while not (stop := self.over_cap(allowance.spent, ge)):
+                reserved = allowance.reserved.plus(most)
+                if reserved.calls == 1 or not self.over_cap(allowance.spent.plus(reserved), gt):
+                    allowance.reserved = reserved
+                    return True
+                if not wait:
+                    break
+                allowance.lock.wait()
+        if wait:
+            raise RunStopped(stop)
+        return False
 
-    def release(self, request: Request, prices: Prices) -> None:
-        self.reserved = self.reserved - most_cost(request, prices)
+    def over_cap(self, usage: Usage, is_over: Callable[[float, float], bool]) -> str:
+        for (name, cap), spent in zip(self.settings.values(CAPS).items(), vars(usage).values()):
+            if cap is not None and spent is None:
+                return f"{name} cannot be enforced: a model's usage or price is unknown. Use max_calls."
+            if cap is not None and is_over(spent, cap):
+                return f"Stopped at {name} = {cap}. Finished calls are saved; the same command goes on."
+        return ""
 
-    def release_all(self) -> None:
-        self.reserved = np.zeros(3)
+    def settle(self, most: Usage, billed: Usage) -> None:
+        """A call that reserved `most` is over, and cost this much."""
+        with (allowance := self.allowance).lock:
+            allowance.reserved, allowance.spent = allowance.reserved.plus(most, -1), allowance.spent.plus(billed)
+            allowance.lock.notify_all()
+            self.sent = self.sent.plus(billed)
+            self.on_sent()
 
-    def caps(self) -> dict[str, float | None]:
-        return {name: getattr(self.settings, name) for name in ("max_calls", "max_tokens", "max_dollars")}
-
-    def spent(self) -> tuple[float | None, ...]:
-        return self.sent.calls, self.sent.tokens, self.sent.dollars
-
-    def check_thinking(self) -> None:
-        if self.all_thought >= FEW_REPLIES:
-            self.check_any_usable()
+    def note_needed(self, key: str, reply: Reply, prices: Prices, recorded: bool = False) -> None:
+        with self.allowance.lock:
+            if recorded and not any(key in keys for keys in self.keys.values()):
+                self.counts[RECORDED] += 1
+            if key not in self.keys[self.phase]:
+                self.keys[self.phase].add(key)
+                self.needed[self.phase] = self.needed[self.phase].plus(usage := usage_of(reply, prices))
+                if reply.error:
+                    self.cause = reply.error
+                elif usage.empty and reply.cut:
+                    self.cause = f"all {self.settings.reply_tokens} reply_tokens go on thinking. Raise reply_tokens."
+                elif usage.empty and reply.text.strip():
+                    self.cause = "they hold only thinking, which is never taken for an answer."
+                else:
+                    self.any_usable = True
 
     def check_any_usable(self) -> None:
         """A run in which no call gives anything would finish with a score of 0 that says nothing of its workflows."""
-        if self.unusable and self.unusable == sum(usage.calls for usage in self.needed.values()):
-            raise ScoreFlowError(f"None of the first {self.unusable} calls gave a reply: {self.cause}")
+        if self.cause and not self.any_usable:
+            raise ScoreFlowError(f"No call has given a reply: {self.cause}")
 
-    def note_sent(self, reply: Reply, prices: Prices) -> None:
-        self.sent.add(reply, prices)
-        self.on_sent()
-
-    def note_recorded(self, key: str) -> None:
-        if not any(key in keys for keys in self.keys.values()):
-            self.counts[RECORDED] += 1
-
-    def note_needed(self, key: str, reply: Reply, prices: Prices) -> None:
-        if key not in self.keys[self.phase]:
-            self.keys[self.phase].add(key)
-            self.needed[self.phase].add(reply, prices)
-            if reply.error:
-                self.unusable, self.cause = self.unusable + 1, reply.error
-            elif reply.cut and is_empty(reply):
-                self.unusable, self.all_thought = self.unusable + 1, self.all_thought + 1
-                self.cause = (
-                    f"the model spends all {self.settings.reply_tokens} reply_tokens on thinking. Raise reply_tokens."
-                )
-            elif reply.text.strip() and is_empty(reply):
-                self.unusable, self.all_thought = self.unusable + 1, self.all_thought + 1
-                self.cause = "they hold only thinking, which is never taken for an answer."
-
-    def check_caps(self) -> None:
-        for (name, cap), spent in zip(self.caps().items(), self.spent()):
-            if cap is not None and spent is None:
-                raise RunStopped(f"{name} cannot be enforced: a model's usage or price is unknown. Use max_calls.")
-            if cap is not None and spent is not None and spent >= cap:
-                raise RunStopped(f"Stopped at {name} = {cap}. Finished calls are saved; the same command goes on.")
+    def go_on_from(self, earlier: Usage, on_sent: Callable[[], object]) -> None:
+        """Add to what earlier starts of the same run have sent, and call `on_sent` after each call."""
+        self.sent_before, self.on_sent = earlier, on_sent
 
     def all_sent(self) -> Usage:
-        pairs = zip(asdict(self.sent).values(), asdict(self.sent_before).values(), strict=True)
-        totals: list[Any] = [None if a is None or b is None else a + b for a, b in pairs]
-        return Usage(*totals)
+        return self.sent.plus(self.sent_before)
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint keeps, so that a resumed run reports the same costs."""
-        return {
-            "needed": {phase: asdict(usage) for phase, usage in self.needed.items()},
-            "keys": {phase: sorted(keys) for phase, keys in self.keys.items()},
-            "counts": dict(self.counts),
-        }
+        needed = {phase: asdict(usage) for phase, usage in self.needed.items()}
+        keys = {phase: sorted(keys) for phase, keys in self.keys.items()}
+        return {"needed": needed, "keys": keys, "counts": dict(self.counts)}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.needed = defaultdict(Usage, {phase: Usage(**usage) for phase, usage in state["needed"].items()})
         self.keys = defaultdict(set, {phase: set(keys) for phase, keys in state["keys"].items()})
-        self.counts = Counter(state["counts"])
+        self.counts, self.any_usable = Counter(state["counts"]), any(self.keys.values())

@@ -2,13 +2,12 @@
 
 import gzip
 import json
-import zlib
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
-from ..errors import ScoreFlowError
+from .. import storage
 from .calls import Reply
 
 FORMAT = 1
@@ -18,15 +17,7 @@ FILE = "recorded_calls.json.gz"
 @lru_cache(maxsize=1)
 def read_recorded(path: Path) -> Mapping[str, Reply]:
     """Replies by the call cache's keys, so another model, prompt or seed finds nothing here."""
-    try:
-        stored = json.loads(gzip.decompress(path.read_bytes()))
-        if stored["format"] > FORMAT:
-            raise ScoreFlowError(
-                f"{path} has format {stored['format']}, from a newer scoreflow-lite. Upgrade to use it."
-            )
-        return {key: Reply(**reply) for key, reply in stored["replies"].items()}
-    except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError) as error:
-        raise ScoreFlowError(f"Cannot read the recorded replies in {path}: {error}. Leave out `recorded`.") from error
+    return {key: Reply(**reply) for key, reply in storage.read_versioned(path, FORMAT)["replies"].items()}
 
 
 def encode_recorded(replies: Mapping[str, Reply]) -> bytes:

@@ -1,217 +1,152 @@
-"""An OpenAI-compatible server as the executor. A failure of the server is retried or raised, never returned."""
+"""A server as the executor, and the one rule for what its failures mean.
+
+A call that fails is sent again alone, between two small probes. If the probes are answered, the fault is the call's,
+and only its workflow fails. If they are not, or the server is only busy, the run stops and nothing is scored.
+"""
 
 import queue
-import random
+import re
 import threading
 import time
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
-from urllib.parse import urlsplit
-
-import openai
-import tenacity
 
 from ..errors import RunStopped, ScoreFlowError
-from .calls import Reply, Request, without_system
-from .keys import Key, filled_in
-from .responses import LIMIT_REACHED, LIMIT_TOO_HIGH, MODERATED, EmptyReply, Refusal, cut_reply, encodable, read_reply
+from .calls import Attempt, Reply, Request
+from .connection import BUSY, LONGEST_SILENCE, Connection, Failure
+from .keys import Key
+from .responses import may_be_cut_short
 
-ATTEMPTS = 20  # about a minute of back-off; where 30% of requests fail, 3 calls in 10^11 run out
-FIRST_WAIT, LONGEST_WAIT = 0.1, 4.0
-MOST_WAITING = 300.0  # seconds for one call, when the server asks for them with Retry-After
-MOST_SILENCE = 60.0  # seconds without any answer from the server
-REPLY_TIMEOUT = 600.0  # a thinking model takes minutes, and a laptop's server works through its requests one by one
+RETRIES, PATIENT_RETRIES = 5, 12  # with the client's pauses, about 14 seconds and a minute
+DRAWS = 3  # of a reply that holds no answer
+FIRST_LIMIT = 2048  # providers count the tokens that we allow against rate limits and credit
+PROBE = (("user", "Say OK."),)
+ADDRESS = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[^\s@?]*)?")
+Steps = Generator[None, None, Reply]
 
-ADAPTATIONS = {"max_tokens": "max_completion_tokens", "temperature": None, "seed": None}  # None: leave it out
+
+class Call:
+    """The requests that one call takes. It pauses after each billed one, so that the meter sees them all."""
+
+    def __init__(self, server: "ServerBackend", request: Request, seed: int) -> None:
+        self.server, self.seed, self.alone = server, seed, False
+        self.billed: Reply | None = None
+        self.steps = self.answer(request)
+
+    def answer(self, request: Request) -> Steps:
+        try:
+            return (yield from self.ask(request, RETRIES))
+        except Failure as failure:
+            if failure.status in (401, 402):
+                raise
+            self.alone, retries = True, PATIENT_RETRIES if failure.status in BUSY else RETRIES
+        yield
+        probe = replace(request, messages=PROBE, max_tokens=min(request.max_tokens, FIRST_LIMIT))
+        yield from self.ask(probe, PATIENT_RETRIES)
+        try:
+            return (yield from self.ask(request, retries))
+        except Failure as failure:
+            if failure.status in (401, 402, *BUSY):
+                raise
+            yield from self.ask(probe, PATIENT_RETRIES)
+            return Reply("", 0, 0, error=f"the server fails on this call alone: {failure}")
+
+    def ask(self, request: Request, retries: int) -> Steps:
+        limit = min(request.max_tokens, self.server.first_limit)
+        for _ in range(DRAWS):
+            reply = yield from self.send(replace(request, max_tokens=limit), retries)
+            if reply.cut and limit < request.max_tokens:
+                reply = yield from self.send(request, retries)
+            if not reply.error:
+                break
+            self.seed += 1  # or a server that keeps to the seed would give the same nothing again
+        else:
+            raise Failure(200, self.server.connection.key.scrub(reply.error))
+        if not reply.cut:  # so a model that thinks at length is not paid twice for every reply
+            self.server.first_limit = max(self.server.first_limit, 2 * (reply.reply_tokens or len(reply.text) // 4))
+        if may_be_cut_short(request, read := reply.prompt_tokens or 0):  # it was, if a longer one counts the same
+            *earlier, (role, text) = request.messages
+            longer = replace(request, messages=(*earlier, (role, text + " x" * 32)), max_tokens=min(limit, 16))
+            if (yield from self.send(longer, retries)).prompt_tokens == read:
+                cause = f"the server read only {read:,} tokens of a longer prompt. Raise its OLLAMA_CONTEXT_LENGTH."
+                return Reply("", 0, 0, error=cause)
+        return reply
+
+    def send(self, request: Request, retries: int) -> Steps:
+        if self.billed:
+            yield
+        self.billed = self.server.connection.send(request, self.seed, retries)
+        return self.billed
 
 
 class ServerBackend:
-    """`extra_body` is added to every request, with `secrets` in the place of their names. The key may be absent."""
+    """`extra_body` is added to every request. Threads that share it also share `concurrency`."""
 
-    def __init__(
-        self,
-        model: str,
-        base_url: str,
-        *,
-        concurrency: int = 8,
-        extra_body: dict[str, Any] | None = None,
-        key: Key | None = None,
-        secrets: dict[str, str] | None = None,
-    ) -> None:
-        self.model, self.base_url, self.concurrency = model, checked_url(base_url), concurrency
-        self.extra_body, self._key, self._secrets = dict(extra_body or {}), key or Key(), secrets or {}
-        timeout = openai.Timeout(REPLY_TIMEOUT, connect=10)
-        # The client's own retries would repeat an empty quota, and pass an aborted reply as a good one.
-        self._client = openai.OpenAI(
-            base_url=self.base_url, api_key=self._key.read() or "no-key", max_retries=0, timeout=timeout
-        )
-        self._rejected: frozenset[str] = frozenset()
-        self._last_answer = 0.0
-        self._lock = threading.Lock()
+    def __init__(self, model: str, base_url: str, concurrency: int, extra_body: dict[str, Any], key: Key) -> None:
+        if not ADDRESS.fullmatch(base_url := base_url.strip().rstrip("/")):
+            raise ScoreFlowError("base_url must look like http://localhost:8000/v1. A key belongs in OPENAI_API_KEY.")
+        self.identity = {"model": model, "base_url": base_url, "extra_body": extra_body}
+        self.connection, self.base_url = Connection(model, base_url, extra_body, key), base_url
+        self.concurrency = self.most_in_flight = concurrency  # the exchange hands it no more at once
+        self.slots, self.queue_for_slots = threading.Semaphore(concurrency), threading.Lock()
+        self.first_limit = FIRST_LIMIT
+        self.paused: dict[Request, Call] = {}
 
-    @property
-    def identity(self) -> dict[str, Any]:
-        return {"model": self.model, "base_url": self.base_url, "extra_body": self.extra_body}
-
-    def complete(self, requests: Sequence[Request], seeds: Sequence[int]) -> Iterator[tuple[int, Reply]]:
-        """Yield (index, reply) as calls finish. A call is sent only while the caller keeps asking for replies.
-
-        Between two replies, the caller may add to `requests` and `seeds`.
-        """
-        finished: queue.SimpleQueue[tuple[int, Reply | Exception | None]] = queue.SimpleQueue()
-        stop, failures = threading.Event(), []
+    def complete(self, requests: Sequence[Request], seeds: Sequence[int]) -> Iterator[tuple[int, Attempt]]:
+        """Between two attempts, the caller may add to `requests` and `seeds`. Before it raises, those in flight end."""
+        finished: queue.SimpleQueue[tuple[int, Attempt]] = queue.SimpleQueue()
+        failures: list[Exception] = []
         sent = received = 0
-        last_finished = time.monotonic()
 
         def work(index: int) -> None:
-            try:
-                finished.put((index, self._call(requests[index], seeds[index], stop)))
-            except Exception as error:
-                stop.set()
-                finished.put((index, error))
+            finished.put((index, self.attempt(requests[index], seeds[index], failures)))
 
-        try:
-            while received < (sent if stop.is_set() else len(requests)):
-                while sent < min(received + self.concurrency, len(requests)) and not stop.is_set():
-                    # A daemon, where a thread pool would hold up Ctrl-C until the server answers.
-                    threading.Thread(target=work, args=(sent,), daemon=True).start()
-                    sent += 1
-                try:
-                    index, outcome = finished.get(timeout=0.2)  # Windows cannot interrupt an endless wait
-                except queue.Empty:
-                    # A reply that trickles in never trips the client's timeout, which starts anew with every byte.
-                    if time.monotonic() - last_finished > 2 * REPLY_TIMEOUT:
-                        raise self._outage(f"no reply has finished in {2 * REPLY_TIMEOUT:.0f} s") from None
-                    continue
-                received += 1
-                if isinstance(outcome, Reply):
-                    yield index, outcome
-                elif outcome:
-                    failures.append(outcome)
-                last_finished = time.monotonic()
-        finally:
-            stop.set()
+        while received < (sent if failures else len(requests)):
+            while sent < len(requests) and not failures:
+                # A daemon, where a thread pool would hold up Ctrl-C until the server answers.
+                threading.Thread(target=work, args=(sent,), daemon=True).start()
+                sent += 1
+            deadline = time.monotonic() + LONGEST_SILENCE  # a reply that trickles in never trips the client's timeout
+            while time.monotonic() < deadline:
+                with suppress(queue.Empty):
+                    outcome = finished.get(timeout=0.2)  # Windows cannot interrupt a long wait
+                    break
+            else:
+                raise self.stopped(Failure(429, f"no reply has finished in {LONGEST_SILENCE:.0f} s"))
+            received += 1
+            yield outcome
         if failures:
             raise failures[0] from None
 
-    def _call(self, request: Request, seed: int, stop: threading.Event) -> Reply | None:
-        """One reply, through any passing failures; None if the batch stops first."""
-
-        def attempt() -> Reply:
-            nonlocal seed
+    def attempt(self, request: Request, seed: int, failures: list[Exception]) -> Attempt:
+        """Take a call one step further, unless another has stopped the run. One that goes alone holds every slot."""
+        call = self.paused.pop(request, None) or Call(self, request, seed)
+        call.billed = None
+        with ExitStack() as held:
+            with self.queue_for_slots:
+                for _ in range(self.concurrency if call.alone else 1):
+                    held.enter_context(self.slots)
             try:
-                return self._send(request, seed)
-            except EmptyReply:
-                seed += 1  # or a server that keeps to the seed would give the same nothing for ever
-                raise
+                if not failures:
+                    next(call.steps)
+                    self.paused[request] = call
+            except StopIteration as done:
+                return Attempt(call.billed, done.value)
+            except Exception as error:
+                failures.append(self.stopped(error) if isinstance(error, Failure) else error)
+        return Attempt(call.billed, None)
 
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type((Refusal, openai.APIConnectionError, ValueError)),
-            wait=pause_before_retry,
-            sleep=stop.wait,  # type: ignore[arg-type]
-            stop=lambda state: stop.is_set() or state.attempt_number >= ATTEMPTS or self._is_hopeless(state),
-        )
-        try:
-            return retrying(attempt)
-        except tenacity.RetryError as failure:
-            error = failure.last_attempt.exception()
-        if stop.is_set():
-            return None
-        asked = error.retry_after if isinstance(error, Refusal) else 0
-        cause = self._scrub(f"{error} {getattr(error, '__cause__', None) or ''}")
-        raise self._outage(cause + (f" (it asks for a pause of {asked:.0f} s)" if asked else ""))
-
-    def _outage(self, cause: str) -> RunStopped:
+    def stopped(self, failure: Failure) -> RunStopped:
+        advice = "Check that it runs, base_url (it usually ends in /v1), the model's name, extra_body and any proxy."
+        if failure.status in (401, 403):
+            advice = self.connection.key.advice(self.base_url)
+        elif failure.status == 402:
+            advice = "The account has no quota left, or too little for reply_tokens."
+        elif failure.status in BUSY:
+            advice = "Wait, or lower concurrency or reply_tokens."
         return RunStopped(
-            f"The server at {self.base_url} is not answering: {cause}\nOnce it is, the same command resumes the run."
+            f"The server at {self.base_url} gives no reply from '{self.connection.model}': {failure}\n"
+            f"{advice} Then the same command goes on."
         )
-
-    def _is_hopeless(self, state: Any) -> bool:
-        """The server asks for too long a pause, or has answered no call at all for too long."""
-        silent = isinstance(state.outcome.exception(), openai.APIConnectionError)
-        silence = time.monotonic() - max(state.start_time, self._last_answer)
-        return state.idle_for + state.upcoming_sleep > MOST_WAITING or (silent and silence > MOST_SILENCE)
-
-    def _send(self, request: Request, seed: int, limited: bool = True) -> Reply:
-        """Raises ScoreFlowError for what no retry can cure."""
-        rejected = self._rejected
-        try:
-            return read_reply(self._post(request, seed, rejected, limited), request)
-        except Refusal as refusal:
-            said = self._scrub(str(refusal))
-            if refusal.may_pass:
-                raise
-            if refusal.says(LIMIT_REACHED):
-                return cut_reply(request)
-            if limited and (refusal.is_too_long or refusal.says(LIMIT_TOO_HIGH)):
-                return self._send(request, seed, limited=False)  # the model's own ceiling lies below ours
-            if refusal.is_too_long:
-                return Reply(
-                    "", 0, 0, error=f"a prompt does not fit the context of {self.model}; the server said: {said}"
-                )
-            if refusal.says(MODERATED):
-                return Reply("", 0, 0, error=f"the server's moderation refused a prompt: {said}")
-            if names := refusal.rejected - rejected:
-                self._adapt(names)
-                return self._send(request, seed, limited)
-            raise self._lasting_failure(refusal, said) from None
-
-    def _post(self, request: Request, seed: int, rejected: frozenset[str], limited: bool) -> str:
-        fields = {"temperature": request.temperature, "seed": seed % 2**31}
-        fields |= {"max_tokens": request.max_tokens} if limited else {}
-        named = {ADAPTATIONS[name] if name in rejected else name: value for name, value in fields.items()}
-        extra = {name: value for name, value in named.items() if name} | filled_in(self.extra_body, self._secrets)
-        turns = without_system(request.messages) if "system" in rejected else request.messages
-        messages: Any = [{"role": role, "content": encodable(text)} for role, text in turns]
-        try:
-            response = self._client.chat.completions.with_raw_response.create(
-                model=self.model, messages=messages, extra_body=extra
-            )
-        except openai.APIStatusError as error:
-            self._last_answer = time.monotonic()
-            raise Refusal(error.status_code, error.response.text, error.response.headers) from None
-        self._last_answer = time.monotonic()
-        if response.text.lstrip().startswith("<"):
-            raise ScoreFlowError(f"{self.base_url} answers with a web page. An API's base_url usually ends in /v1.")
-        return response.text
-
-    def _adapt(self, names: set[str]) -> None:
-        with self._lock:
-            if "temperature" in names - self._rejected:
-                warnings.warn(f"{self.model} rejects the temperature, so it runs at its own default.", stacklevel=1)
-            self._rejected |= names
-
-    def _lasting_failure(self, refusal: Refusal, said: str) -> ScoreFlowError:
-        said = f"\nThe server at {self.base_url} said: {said}"
-        if refusal.has_no_quota:
-            return RunStopped(f"The account has no quota left. Once it has, the same command resumes the run.{said}")
-        if refusal.status in (401, 403):
-            return ScoreFlowError(f"The server refused the key. {self._key.advice(self.base_url)}{said}")
-        hint = "Check the model's name, base_url (it usually ends in /v1) and any extra_body."
-        return ScoreFlowError(f"The server refused a request for the model '{self.model}'. {hint}{said}")
-
-    def _scrub(self, text: str) -> str:
-        """Servers quote the key that they refuse. A placeholder of a letter or two is no secret."""
-        for secret in (self._client.api_key, *self._secrets.values()):
-            text = text.replace(secret, "[key]") if len(secret) > 3 else text
-        return " ".join(text.split())[:600]
-
-
-def checked_url(base_url: str) -> str:
-    try:
-        parts = urlsplit(base_url.strip())
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or "@" in parts.netloc or parts.query:
-        raise ScoreFlowError("base_url must look like http://localhost:8000/v1. A key belongs in OPENAI_API_KEY.")
-    return parts.geturl().rstrip("/")
-
-
-def pause_before_retry(state: Any) -> float:
-    error = state.outcome.exception()
-    asked = error.retry_after if isinstance(error, Refusal) else 0.0
-    return max(
-        asked, tenacity.wait_exponential(FIRST_WAIT, LONGEST_WAIT)(state) * random.SystemRandom().uniform(0.5, 1)
-    )
