@@ -140,12 +140,13 @@ def grading_differences(run: Run, first: Run, pairs: Sequence[tuple[Result, Resu
 def labels(runs: Sequence[Run]) -> list[str]:
     """The method, and what tells a run from the others. Runs of one name and of different seeds are pooled."""
     settings = [(run.summary["method"], asdict(run.settings), chosen_in(run)) for run in runs]
-    names = []
+    one_method = len({method for method, _, _ in settings}) == 1
+    names, in_every_name = [], {name for _, _, chosen in settings for name in chosen if one_method}
     for run, (method, own, chosen) in zip(runs, settings):
-        named = {name for each, _, theirs in settings if each == method for name in theirs} - UNLABELLED
+        named = (in_every_name | chosen) - UNLABELLED
         marks = ["replay"] if is_replay(run) and not all(map(is_replay, runs)) else []
-        for name in (name for name in own if name in chosen & named or (name in named and own[name] is not None)):
-            others = [other for each, other, _ in settings if each == method or (name in chosen and name in CONDITIONS)]
+        for name in (name for name in own if name in named and (name in chosen or own[name] is not None)):
+            others = [other for each, other, _ in settings if each == method or name in CONDITIONS]
             # A budget is often copied from another method's run, so it differs between the seeds of one variant.
             if any(other[name] != own[name] for other in others if name != "budget" or other["seed"] == own["seed"]):
                 marks.append(f"{name}={own[name]}")

@@ -7,9 +7,11 @@ A cost is an array with a row for each case, and the columns calls, tokens and d
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import ceil
 from random import Random
-from typing import Any
+from typing import Any, cast
+from zlib import crc32
 
 import numpy as np
 
@@ -33,6 +35,7 @@ CHARACTERS_PER_TOKEN = 4
 OPTIMIZER_PROMPT_TOKENS = 800
 ROUNDS_OF_A_BUDGET = 10  # only for the mix of calls; the budget sets their number
 LONG_REPLY_TOKENS = 400  # reply_tokens is a ceiling, which few replies reach
+LONG = "(and so on)"  # stands for that many tokens, since really reading them would take most of the time
 NOTE = "A dry run: nothing was sent. The low and high cases are estimates from an empty cache, and not bounds."
 
 
@@ -40,33 +43,38 @@ NOTE = "A dry run: nothing was sent. The low and high cases are estimates from a
 class Rehearsal:
     """Takes the executor's place. The low case has short replies and programs that work; the high case has neither."""
 
+    settings: Settings
     high: bool
-    replies: dict[Request, Reply] = field(default_factory=dict)
+    calls: dict[tuple[str, Task], list[tuple[Request, Reply]]] = field(default_factory=dict)  # of each job so far
+
+    def run(self, jobs: Sequence[tuple[str, Task]]) -> dict[Request, Reply]:
+        """The distinct calls of one run of each job."""
+        new, s = [job for job in dict.fromkeys(jobs) if job not in self.calls], self.settings
+        traces = run_workflows([(*job, 0) for job in new], cast(Any, self), operators_for("mixed", s.operators), s)
+        self.calls |= {job: [call for step in trace.steps for call in step.calls] for job, trace in zip(new, traces)}
+        return {request: reply for job in jobs for request, reply in self.calls[job]}
 
     def converse(self, requests: Sequence[Request], go_on: Callable[..., Sequence[Request]]) -> None:
         while requests:
-            requests = go_on({each: self.replies.setdefault(each, self.placeholder(each)) for each in requests})
+            requests = go_on({request: self.placeholder(request) for request in requests})
 
     def placeholder(self, request: Request) -> Reply:
-        longest = min(request.max_tokens, LONG_REPLY_TOKENS)
+        longest, prompt = min(request.max_tokens, LONG_REPLY_TOKENS), "".join(turn for _, turn in request.messages)
         if request.prefill.startswith("```"):
             text = "raise ValueError" if self.high else "print(1)"
-        elif self.high:  # it states no answer, so the extractor is paid for too
-            text = f"Reply {len(self.replies)} goes\non".ljust(longest * CHARACTERS_PER_TOKEN, ".")
-        else:
-            text = "Answer: 1"
-        prompt = ceil(sum(len(turn) for _, turn in request.messages) / CHARACTERS_PER_TOKEN)
-        return Reply(text, prompt, longest if self.high else ceil(len(text) / CHARACTERS_PER_TOKEN))
+        else:  # the long reply states no answer, so the extractor is paid for too
+            text = f"Reply {crc32(repr(request).encode())} goes\non {LONG}" if self.high else "Answer: 1"
+        read = ceil(len(prompt) / CHARACTERS_PER_TOKEN) + longest * prompt.count(LONG)
+        return Reply(text, read, longest if self.high else ceil(len(text) / CHARACTERS_PER_TOKEN))
+
+
+rehearsal_for = lru_cache(maxsize=2)(Rehearsal)  # the methods of one dry run try much the same workflows
 
 
 def rehearse(jobs: Sequence[tuple[str, Task]], s: Settings) -> np.ndarray:
     """The cost of one run of each job."""
-    cases: list[Any] = [Rehearsal(high=False), Rehearsal(high=True)]
-    cost = np.zeros((2, 3))
-    for row, case in zip(cost, cases):
-        run_workflows([(*job, 0) for job in dict.fromkeys(jobs)], case, operators_for("mixed", s.operators), s)
-        row += sum(call_cost(s, reply.prompt_tokens, reply.reply_tokens) for reply in case.replies.values())
-    return cost
+    cases: list[Any] = [rehearsal_for(s, high).run(jobs).values() for high in (False, True)]
+    return np.array([sum((call_cost(s, r.prompt_tokens, r.reply_tokens) for r in case), np.zeros(3)) for case in cases])
 
 
 def call_cost(s: Settings, prompt: int, reply: int, role: str = "") -> np.ndarray:
@@ -167,9 +175,7 @@ def cost_row(name: str, cost: np.ndarray) -> dict[str, str]:
 
 
 def first_prompt(workflow: str, task: Task, settings: Settings) -> list[str]:
-    rehearsal: Any = Rehearsal(high=False)
-    run_workflows([(workflow, task, 0)], rehearsal, operators_for("mixed"), settings)
-    turns = next(iter(rehearsal.replies)).messages if rehearsal.replies else ()
+    turns = next((request.messages for request in rehearsal_for(settings, False).run([(workflow, task)])), ())
     shown = [f"[{role}] {text}" for n, (role, text) in enumerate(turns, 1) if role == "system" or n == len(turns)]
     left_out = ", without its worked examples" if len(shown) < len(turns) else ""
     return [f"The first prompt, for {task.id}{left_out}:", *shown, f"Expected: {task.answer}"]

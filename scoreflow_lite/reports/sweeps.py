@@ -13,7 +13,6 @@ from .comparison import Entry, describe, mean_if_known, notes_on, pooled, varian
 from .tables import Report, Table, dollars, shown
 
 SHOWN = ("test score", "against the first", "verdict", "calls to optimize", "tokens a task", "cut replies")
-named_variants = variants
 
 
 def summary_table(runs: Sequence[Run]) -> Report:

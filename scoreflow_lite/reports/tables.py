@@ -12,7 +12,6 @@ from typing import Any
 from ..progress import printable
 
 WIDTH = 100  # of a terminal
-LONGEST_NAME = 25
 NO_MATHS = "tex2jax_ignore mathjax_ignore"  # keeps MathJax from reading a task's dollar signs as mathematics
 
 
@@ -61,19 +60,14 @@ class Report(Table):
         names = [name for name in self.rows[0] if any(str(row[name]).strip("$0.") for row in self.rows)]
         names = [name for name in names if name not in self.hidden]
         keys = [name for name in names if name in ("method", "seed")]
-        short, notes = short_names([row["method"] for row in self.rows])
-
-        def table(columns: list[str]) -> Table:
-            return Table(
-                [{name: row[name] for name in columns} | {"method": short[row["method"]]} for row in self.rows]
-            )
-
-        blocks = [list(keys)]
+        scores = names[1 : 1 + names.index("verdict" if "verdict" in names else "test score")]
+        short, notes = short_names([row["method"] for row in self.rows], WIDTH - 3 - width(self.rows, scores))
+        rows, blocks = [row | {"method": short[row["method"]]} for row in self.rows], [list(keys)]
         for name in names[len(keys) :]:
-            if len(repr(table([*blocks[-1], name])).partition("\n")[0]) > WIDTH:
+            if width(rows, [*blocks[-1], name]) > WIDTH:
                 blocks.append(list(keys))
             blocks[-1].append(name)
-        return list(map(table, blocks)), [*notes, *self.notes]
+        return [Table([{name: row[name] for name in block} for row in rows]) for block in blocks], [*notes, *self.notes]
 
     def __repr__(self) -> str:
         tables, notes = self.parts()
@@ -86,15 +80,19 @@ class Report(Table):
         return "".join([table._repr_html_() for table in tables] + paragraphs)
 
 
-def short_names(labels: list[str]) -> tuple[dict[str, str], list[str]]:
+def width(rows: Sequence[dict[str, Any]], columns: list[str]) -> int:
+    return repr(Table([{name: row[name] for name in columns} for row in rows])).index("\n")
+
+
+def short_names(labels: list[str], longest: int) -> tuple[dict[str, str], list[str]]:
     """Names that leave room for the scores: without a method that all share, or else a number that a note explains."""
     methods = {label.partition(" ")[0] for label in labels}
     short, notes = {}, []
     for label in dict.fromkeys(labels):
         method, _, marks = label.partition(" ")
         short[label] = marks.replace("(", "", 1).replace(")", "", 1) if marks and len(methods) == 1 else label
-        if len(short[label]) > LONGEST_NAME:
-            short[label] = f"{method[: LONGEST_NAME - 5]} #{len(notes) + 1}"
+        if len(short[label]) > longest:
+            short[label] = f"{method[: longest - 4]} #{len(notes) + 1}"
             notes.append(f"{short[label]} is {label}.")
     return short, notes
 

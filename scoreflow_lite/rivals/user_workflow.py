@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import ScoreFlowError
 from ..settings import suggest
-from ..tasks.text import decode
+from ..tasks.files import decode
 from .baselines import BASELINES, baseline
 
 
