@@ -13,19 +13,18 @@ from typing import Any
 
 import torch
 
-from .models import adapters
+from .models import adapters, passes
 from .models.adapters import Language, Weights
-from .models.choosing import decode_choices
-from .models.decoding import Job, Row
-from .models.likelihood import masked_log_probs, plain_log_probs
+from .models.decoding import Job, Row, decode
 from .models.masks import Mask, choices, menu_of
+from .pairs import canonical
 from .progress import progress
 from .settings import Settings
 from .tasks import Task
-from .workflows.grammar import Grammar, grammar_for
+from .workflows.grammar import Grammar, grammar_for, grammar_of
 from .workflows.operators import Operator
-from .workflows.quality import canonical, faults, workflow_in
-from .workflows.templates import describe, on_offer, template_for
+from .workflows.quality import faults, workflow_in
+from .workflows.templates import describe, on_offer
 
 LONGEST_MENU = 200_000  # past this, listing the grammar's workflows takes too long
 INSTRUCTION = """Operators:
@@ -37,7 +36,7 @@ Change the template to suit the task's difficulty. Put nothing from the task in 
 
 def system_prompt(operators: Mapping[str, Operator], grammar: Grammar | None = None) -> str:
     described = describe(on_offer(operators, grammar) if grammar else operators)
-    return INSTRUCTION.format(operators=described, template=template_for(operators))
+    return INSTRUCTION.format(operators=described, template=(grammar or grammar_for(operators)).template)
 
 
 @dataclass(frozen=True)
@@ -54,8 +53,8 @@ class Draft:
 class Generator:
     def __init__(self, settings: Settings, operators: Mapping[str, Operator]) -> None:
         self.settings, self.operators = settings, operators
-        self.template = template_for(operators)
-        self.grammar = grammar_for(operators, settings.free_text, settings.blocks)
+        self.grammar = grammar_of(settings, operators)
+        self.template = self.grammar.template
         self.masks: dict[str, Mask] = {}
         self.system = system_prompt(operators, self.grammar)
         self.model = adapters.adapted_model(settings)
@@ -77,10 +76,11 @@ class Generator:
         """The grammar, in tokens. With instructions from the menu, each workflow has one spelling: `ids_of`."""
         key = repr(self.grammar)
         if key not in self.masks:
-            is_listed = not self.grammar.free_text and self.grammar.size() <= LONGEST_MENU
-            self.masks[key] = (
-                menu_of(self.model, self.grammar.expand("<workflow>")) if is_listed else self.grammar.lark()
-            )
+            if self.grammar.free_text or self.grammar.size() > LONGEST_MENU:
+                self.masks[key] = self.grammar.lark()
+            else:
+                workflows = tuple(self.grammar.expand("<workflow>"))
+                self.masks[key] = menu_of(self.model.tokenizer, self.model.end_of_turn, workflows)
         return self.masks[key]
 
     @property
@@ -116,13 +116,13 @@ class Generator:
     def explore(self, tasks: Sequence[Task], k: int, label: str = "") -> list[Draft]:
         """k drafts a task, drawn at random from the grammar, whatever the model favours."""
         rng = Random(f"{self.settings.seed} {label}")
-        drawn = [(task, self.random_grammar.sample(rng)) for task in tasks for _ in range(k)]
+        drawn = [(task, workflow) for task in tasks for workflow in self.random_grammar.samples(rng, k)]
         return [Draft(task, workflow, self.ids_of(workflow), fault=None) for task, workflow in drawn]
 
     def decode(self, jobs: Sequence[Job]) -> list[Row]:
         rows = []
         with progress("sampling workflows", len(jobs)) as step:
-            for row in decode_choices(self.model, jobs):
+            for row in decode(self.model, jobs):
                 rows.append(row)
                 step()
         return sorted(rows, key=lambda row: row.index)
@@ -147,13 +147,11 @@ class Generator:
 
     def log_pi(self, prompt: Sequence[int], workflows: Sequence[Sequence[int]]) -> torch.Tensor:
         """(workflows,) log pi(workflow | prompt): the chance that the sampler draws it, at temperature 1."""
-        if not self.settings.grammar:
-            return self.log_probs(prompt, workflows)
-        return masked_log_probs(self.model, self.mask, prompt, workflows)
+        return passes.log_probs(self.model, prompt, workflows, self.mask if self.settings.grammar else "")
 
     def log_probs(self, prompt: Sequence[int], workflows: Sequence[Sequence[int]]) -> torch.Tensor:
         """(workflows,) the model's own log-probability of each, without the grammar, summed over its tokens."""
-        return plain_log_probs(self.model, prompt, workflows)
+        return passes.log_probs(self.model, prompt, workflows, mask="")
 
     def can_draw(self, ids: Sequence[int]) -> bool:
         """Whether the sampler can write these tokens."""
@@ -186,4 +184,4 @@ class Generator:
         weights, language = adapters.open_adapter(path, like=self.reference)
         self.set_weights(weights)
         if language:
-            self.system, self.grammar = language.system, Grammar(language.rules, self.grammar.free_text)
+            self.system, self.grammar = language.system, replace(self.grammar, rules=language.rules)

@@ -34,9 +34,7 @@ from scoreflow_lite.workflows.grammar import grammar_for
 from scoreflow_lite.workflows.operators import OPERATORS
 
 TASKS = split_tasks(load_tasks("starter"), Settings()).train
-# With the default short menu, a generator remembers most of its work, which would flatter us in a repeated timing.
-# With these it computes everything each time, and its weights stay packed in 4 bits.
-NO_SHORTCUTS = Settings(blocks="plain", operators=None, epochs=1, batch_size=1)
+EVERY_OPERATOR = Settings(profile="cpu", blocks="plain", operators="none", epochs=1, batch_size=1)
 Json = dict[str, Any]
 
 
@@ -58,9 +56,12 @@ def distinct_workflows(n: int) -> list[str]:
 
 
 def make_generator(**options: Any) -> Any:
+    """It keeps its weights in 4 bits, and remembers no pass, which would flatter us in a repeated timing."""
     from scoreflow_lite.generator import Generator
+    from scoreflow_lite.models import adapters
 
-    return Generator(replace(NO_SHORTCUTS, **options), OPERATORS)
+    adapters.SMALL = 0
+    return Generator(replace(EVERY_OPERATOR, **options), OPERATORS)
 
 
 def train_ours(repeats: int, dtype: str = "auto") -> Json:
@@ -139,8 +140,10 @@ def calls_saved(repeats: int) -> Json:
 
 
 def executor_ours(repeats: int, dtype: str = "auto", prompts: int = 64, reasoning: bool = False) -> Json:
+    import torch
+    from transformers import AutoModelForCausalLM
+
     from scoreflow_lite.executors.local import LocalBackend
-    from scoreflow_lite.models.memory import skeleton
     from scoreflow_lite.models.packing import pack
     from scoreflow_lite.models.resident import frozen_model
 
@@ -151,7 +154,9 @@ def executor_ours(repeats: int, dtype: str = "auto", prompts: int = 64, reasonin
     result = timed(lambda: replies.update(backend.complete(requests, [0] * len(requests))), repeats)
     model = frozen_model(backend.model, "cpu", dtype)
     read = len(pack([model.encode(r.messages, r.prefill) for r in requests]).tokens)
-    written, network = sum(reply.reply_tokens or 0 for reply in replies.values()), skeleton(model.config)
+    written = sum(reply.reply_tokens or 0 for reply in replies.values())
+    with torch.device("meta"):  # the prepacked model no longer counts its weights
+        network = AutoModelForCausalLM.from_config(model.config)
     operations = 2 * (read * network.num_parameters(exclude_embeddings=True) + written * network.num_parameters())
     texts = [replies[i].text.removeprefix(request.prefill) for i, request in enumerate(requests)]
     cut = sum(reply.cut for reply in replies.values())
@@ -268,7 +273,7 @@ def rounding(repeats: int, size: str, prompts: int = 8) -> Json:
 def warm_generator(dtype: str = "auto") -> Any:
     from scoreflow_lite.warm_start import warm_started
 
-    return warm_started(open_scorer(replace(NO_SHORTCUTS, dtype=dtype)), TASKS)
+    return warm_started(open_scorer(replace(EVERY_OPERATOR, dtype=dtype)), TASKS)
 
 
 def sampling_ours(repeats: int, dtype: str = "auto") -> Json:
@@ -276,20 +281,6 @@ def sampling_ours(repeats: int, dtype: str = "auto") -> Json:
     generator = warm_generator(dtype)
     generator.sample(TASKS[:1], 2, workflow_tokens=16, redraws=0)
     return timed(lambda: generator.sample(TASKS[:8], 8, grammar=False, redraws=0), repeats)
-
-
-def sampling_under_grammar(repeats: int, skip: bool) -> Json:
-    """The same draws either way: with a pass for every token, or only where the grammar leaves a choice."""
-    from scoreflow_lite import generator as module
-    from scoreflow_lite.models.decoding import decode
-
-    if not skip:
-        module.decode_choices = decode
-    generator = warm_generator()
-    drafts: dict[int, Any] = {}
-    generator.sample(TASKS[:1], 2, workflow_tokens=16, redraws=0)
-    result = timed(lambda: drafts.update(enumerate(generator.sample(TASKS[:8], 8, redraws=0))), repeats)
-    return result | {"texts": [draft.workflow for draft in drafts.values()]}
 
 
 def sampling_generate(repeats: int, batch: int) -> Json:
@@ -310,7 +301,7 @@ def matmul_peak(repeats: int) -> Json:
     import torch
 
     from scoreflow_lite.models.hardware import detect
-    from scoreflow_lite.models.loading import PrepackedLinear
+    from scoreflow_lite.models.linear import PrepackedLinear
 
     dtype, rates = detect("cpu").dtype, []
     for rows, inner, columns in ((512, 960, 2560), (1024, 1024, 1024), (2048, 2048, 2048)):
@@ -327,56 +318,18 @@ def harness(repeats: int, tasks: int) -> Json:
 
     def work() -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            scorer = scripted_scorer(lambda request: f"Answer: {request.draw[2]}", replace(NO_SHORTCUTS, cache=scratch))
+            scorer = scripted_scorer(
+                lambda request: f"Answer: {request.draw[2]}", replace(EVERY_OPERATOR, cache=scratch)
+            )
             assert not any(each.error for each in scorer.score(jobs, repeats=1))
             scorer.executor.cache.db.close()
 
     return timed(work, repeats)
 
 
-def memory(repeats: int, size: str) -> Json:
-    """Estimated over measured gigabytes of tensors, for the NF4 weights and for one training pass."""
-    from tensor_memory import TensorMemory
-
-    from scoreflow_lite.models.checkpointing import training_mode
-    from scoreflow_lite.models.memory import activation_bytes, weight_bytes
-    from scoreflow_lite.models.packing import pack
-
-    generator = make_generator(generator=f"HuggingFaceTB/SmolLM2-{size}-Instruct")
-    prompt, workflows = generator.prompt(TASKS[0]), [generator.ids_of(w) for w in distinct_workflows(8)]
-    config, itemsize, scored = generator.model.config, generator.network.dtype.itemsize, len(pack(workflows).tokens)
-    found = {"weights": [weight_bytes(config, itemsize, True), TensorMemory.weights(generator.network)]}
-    for checkpointing in (False, True):
-        with training_mode(generator.model, checkpointing), TensorMemory() as measured:
-            generator.log_probs(prompt, workflows).sum().backward()
-        estimate = activation_bytes(
-            config, len(prompt) + scored, scored, itemsize, generator.settings.lora_depth, checkpointing
-        )
-        found["checkpointed pass" if checkpointing else "pass"] = [estimate, measured.peak]
-    return {part: {"estimated": a / 1e9, "measured": b / 1e9} for part, (a, b) in found.items()}
-
-
 def program(repeats: int, code: str) -> Json:
     assert run_program(code).error is None
     return timed(partial(run_program, code), repeats)
-
-
-def least_memory(repeats: int, profile: str, frozen: str, trained: str) -> Json:
-    """The estimate for a card with this arithmetic. The paper's generator is gated, so its sizes are written out."""
-    import torch
-    from transformers import LlamaConfig
-
-    from scoreflow_lite.models import memory
-    from scoreflow_lite.models.hardware import Hardware
-
-    pretended: Any = memory
-    pretended.detect = lambda *_: Hardware("cuda", getattr(torch, frozen))
-    pretended.for_training = lambda *_: Hardware("cuda", getattr(torch, trained))
-    if profile == "paper":
-        sizes = dict(vocab_size=128256, hidden_size=4096, intermediate_size=14336, num_hidden_layers=32)
-        pretended.read_config = lambda _: LlamaConfig(num_key_value_heads=8, **sizes)
-    settings = Settings.create(profile=profile)
-    return {"gb": memory.estimate(settings)[-1]["GB"], "rows_in_8_gb": memory.rows_at_once(settings, 8e9)}
 
 
 def main(case: str, options: str) -> None:

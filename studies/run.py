@@ -103,10 +103,6 @@ def server_vs_ideal(repeats: int) -> Json:
     return {"ratio": plain["seconds"] / plain["ideal_seconds"], "ours": plain, "with_a_cap": capped}
 
 
-def sampling_vs_every_token(repeats: int) -> Json:
-    return against("sampling_under_grammar", "sampling_under_grammar", [{"skip": False}], repeats, {"skip": True})
-
-
 def executor_in_int8(repeats: int) -> Json:
     """The rival is our own float32."""
     row = against("executor_ours", "executor_ours", [{"dtype": "float32"}], repeats, {"dtype": "int8"}, prompts=32)
@@ -135,18 +131,6 @@ def sandbox(repeats: int) -> Json:
     return {code: measure("program", 7 * repeats, code=code) for code in ("print(1)", "import sympy")}
 
 
-def memory(repeats: int) -> Json:
-    return {size: measure("memory", 1, size=size) for size in ("135M", "360M", "1.7B")}
-
-
-def least_memory(repeats: int) -> Json:
-    cards = {"RTX 3060": dict(frozen="bfloat16", trained="bfloat16"), "T4": dict(frozen="float16", trained="float32")}
-    return {
-        profile: {card: measure("least_memory", 1, profile=profile, **dtypes) for card, dtypes in cards.items()}
-        for profile in ("gpu", "paper")
-    }
-
-
 def main() -> None:
     benchmarks = (
         train_vs_trl,
@@ -156,15 +140,12 @@ def main() -> None:
         reasoning_vs_llamacpp,
         busy_machine,
         server_vs_ideal,
-        sampling_vs_every_token,
         executor_in_int8,
         executor_vs_peak,
         sampling_vs_generate,
         calls_saved,
         harness,
         sandbox,
-        memory,
-        least_memory,
     )
     keys = {benchmark.__name__: benchmark for benchmark in benchmarks}
     parser = argparse.ArgumentParser(description=__doc__)

@@ -10,14 +10,13 @@ import urllib.request
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 from scripted_server import ScriptedServer
-from tenacity import retry, stop_after_delay, wait_fixed
 
 from scoreflow_lite import Settings, load_tasks
 from scoreflow_lite.executors.calls import Request
@@ -45,7 +44,10 @@ def ollama(home: str, quantization: str, parallel: int) -> Iterator[Callable[[Js
         return json.load(direct.open(f"http://{address}/api/generate", data))
 
     try:
-        retry(stop=stop_after_delay(60), wait=wait_fixed(0.5))(direct.open)(f"http://{address}")
+        for _ in range(120):  # until it listens
+            with suppress(OSError), direct.open(f"http://{address}"):
+                break
+            time.sleep(0.5)
         Path(home, "Modelfile").write_text(f"FROM {Path(os.environ['GGUF']).resolve()}\n")
         subprocess.run(["ollama", "create", quantization, "--quantize", quantization], cwd=home, check=True, **quiet)
         yield generate
@@ -88,7 +90,7 @@ def mock_round(tasks: int, concurrency: int, **caps: Any) -> tuple[float, float]
 
     with ScriptedServer(reply) as server, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
         served = Settings(base_url=server.url, cache=cache, concurrency=concurrency, price_in=1, price_out=1, **caps)
-        scorer = open_scorer(replace(served, operators=None, blocks="plain"))
+        scorer = open_scorer(replace(served, operators="none", blocks="plain"))
         jobs = [(baseline("multipersona", "math"), task) for task in load_tasks("starter:math")[:tasks]]
         started = time.perf_counter()
         traces = [each.traces[0] for each in scorer.score(jobs, repeats=1)]

@@ -1,4 +1,4 @@
-"""The docs' tables of speed, memory and the graders' agreement."""
+"""The docs' tables of speed and the graders' agreement."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -51,7 +51,7 @@ def speed() -> Rows:
 def executor() -> Rows:
     record = read_record("speed")
     row, peak = record["executor_vs_generate"], record["executor_vs_peak"]
-    plain, grammar = record["executor_without_bf16"], record["sampling_vs_every_token"]
+    plain = record["executor_without_bf16"]
     figures = {
         "Against `generate` in float32, one run": f"{row['float32']['ratio']:.2f}×",
         "`executor_without_bf16`: the same on an EPYC with AVX2 alone, median of three": (
@@ -60,9 +60,6 @@ def executor() -> Rows:
         "Replies that equal `generate`'s, in float32": f"{min(row['float32']['same_text'], plain['same_text']):.0%}",
         "The same, in bfloat16": f"{row['same_text']:.0%}",
         "Share of the matrix-multiply peak": f"{peak['ratio']:.0%} of {peak['peak_gflops']:.0f} GFLOP/s",
-        "`sampling_vs_every_token`: under the grammar, a pass for each token against one for each choice": (
-            f"{grammar['theirs']['seconds']:.1f} s / {grammar['ours']['seconds']:.1f} s = {grammar['ratio']:.1f}×"
-        ),
     }
     return [{"The decoder": name, "Measured": figure} for name, figure in figures.items()]
 
@@ -140,20 +137,3 @@ def course() -> Rows:
         "In all": f"{sum(lessons.values()) / 60:.0f} minutes",
         "Peak GB, at most": str(record["peak_gb"]["cpu"]),
     }
-
-
-def memory() -> Rows:
-    for size, row in read_record("speed")["memory"].items():
-        yield {"SmolLM2": size} | {
-            part.capitalize(): f"{gb['measured']:.2f} GB, {gb['estimated'] / gb['measured'] - 1:+.0%}"
-            for part, gb in row.items()
-            if isinstance(gb, dict)
-        }
-
-
-def least_memory() -> Rows:
-    for profile, cards in read_record("speed")["least_memory"].items():
-        yield {"Profile": f"`{profile}`"} | {
-            card: f"{row['gb']:.1f} GB" + f"; {row['rows_in_8_gb']} rows" * (profile == "gpu")
-            for card, row in cards.items()
-        }

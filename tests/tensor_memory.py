@@ -26,8 +26,3 @@ class TensorMemory(TorchDispatchMode):
     def free(self, address, size):
         self.live.discard(address)
         self.now -= size
-
-    @staticmethod
-    def weights(network):
-        frozen = [p for p in network.parameters() if not p.requires_grad]
-        return sum(p.nbytes + (p.quant_state.absmax.nbytes if hasattr(p, "quant_state") else 0) for p in frozen)

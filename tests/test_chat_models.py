@@ -7,7 +7,7 @@ from transformers import AutoTokenizer
 
 from scoreflow_lite import Settings, load_tasks
 from scoreflow_lite.generator import Generator
-from scoreflow_lite.models.decoding import Job, decode, rows_that_fit
+from scoreflow_lite.models.decoding import Job, decode
 from scoreflow_lite.workflows.operators import operators_for
 
 END = "<jupyter_output>"  # a special token of the tiny models' tokenizer that is not its eos_token
@@ -45,5 +45,7 @@ def test_a_family_writes_valid_workflows_and_decodes_in_batches(family, tmp_path
     assert {row.index: row.ids for row in decode(model, jobs)} == {
         i: ids[0, -4:].tolist() for i, ids in enumerate(alone)
     }
-    assert (rows_that_fit(model, 400) > 1) == (family != "gemma2")  # its capped attention takes no shared mask
-    assert (rows_that_fit(model, 3000) > 1) == (family == "llama")
+    assert (
+        model.packs_up_to(400) == model.attends_on_trees == (family != "gemma2")
+    )  # its capped attention takes no shared mask
+    assert model.packs_up_to(3000) == (family == "llama")

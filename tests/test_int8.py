@@ -13,7 +13,7 @@ from test_models import CPU, make_jobs, replies
 
 from scoreflow_lite import ScoreFlowError, evaluate
 from scoreflow_lite.doctor import report as doctor
-from scoreflow_lite.models import batch, hardware, int8, loading
+from scoreflow_lite.models import batch, hardware, linear, loading
 from scoreflow_lite.models.resident import frozen_model
 
 on_x86 = pytest.mark.skipif(not hardware.has_int8(), reason="the kernels need AVX2")
@@ -24,7 +24,7 @@ def relative_error(width=128, outlier=0.0):
     torch.manual_seed(0)
     layer, x = torch.nn.Linear(width, 96).requires_grad_(False), torch.randn(2, 9, width)
     layer.weight[:, 3], x[..., 3] = 0, outlier
-    return float((int8.Int8Linear(layer)(x) - layer(x)).norm() / layer(x).norm())
+    return float((linear.Int8Linear(layer)(x) - layer(x)).norm() / layer(x).norm())
 
 
 @on_x86
@@ -36,14 +36,15 @@ def test_a_layer_of_any_width_keeps_its_product(width):
 @on_x86
 def test_the_rotation_protects_the_features_beside_an_outlier(monkeypatch):
     rotated = relative_error(2048, outlier=50)
-    monkeypatch.setattr(int8, "BLOCK", 1)
+    monkeypatch.setattr(linear, "BLOCK", 1)
     assert rotated < relative_error(2048, outlier=50) / 3
 
 
 @on_x86
 def test_a_cpu_without_vnni_does_not_overflow():
     script = (
-        "import torch; from scoreflow_lite.models import int8; torch.cpu.get_capabilities = lambda: {'avx2': True}\n"
+        "import torch; from scoreflow_lite.models import linear\n"
+        "torch.cpu.get_capabilities = lambda: {'avx2': True}\n"
         f"{inspect.getsource(relative_error)}print(relative_error(2048))"
     )
     older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
@@ -53,7 +54,7 @@ def test_a_cpu_without_vnni_does_not_overflow():
 
 @on_x86
 def test_a_row_does_not_depend_on_its_batch():
-    layer, x = int8.Int8Linear(torch.nn.Linear(64, 8).requires_grad_(False)), torch.randn(3, 64)
+    layer, x = linear.Int8Linear(torch.nn.Linear(64, 8).requires_grad_(False)), torch.randn(3, 64)
     x[1], x[2] = 1000 * x[1], 0
     torch.testing.assert_close(layer(x), torch.cat([layer(row[None]) for row in x]))
 
@@ -62,17 +63,18 @@ def test_a_row_does_not_depend_on_its_batch():
 def test_the_setting_reaches_the_executor(tiny_qwen):
     run = evaluate("io", executor=tiny_qwen, device="cpu", dtype="int8", split="test", n_test=2, reply_tokens=4)
     network, ids = frozen_model(str(tiny_qwen), "cpu", "int8").network, torch.arange(10, 40)[None]
-    assert run.summary["executor_calls"] >= 2 and isinstance(network.lm_head, int8.Int8Linear)
+    assert run.summary["executor_calls"] >= 2 and isinstance(network.lm_head, linear.Int8Linear)
     exact = frozen_model(str(tiny_qwen), "cpu", "float32").network(ids).logits
     assert 0 < (network(ids).logits - exact).norm() / exact.norm() < 0.05
 
 
 @on_x86
 def test_a_prompt_longer_than_a_chunk_is_read(tiny_llama, monkeypatch):
-    model = loading.prepack(loading.load_model(tiny_llama, CPU), int8=True)
+    model = loading.load_model(tiny_llama, CPU)
+    linear.prepack(model.network, int8=True)
     job = replace(make_jobs()[0], prompt=list(range(10, 50)), max_tokens=1)
     whole = replies(model, [job])
-    monkeypatch.setattr(batch, "PREFILL_CHUNK", 16)
+    monkeypatch.setattr(batch, "PASS_TOKENS", 16)
     assert replies(model, [job]) == whole
 
 

@@ -1,24 +1,26 @@
-"""Decoding, the choice of device and arithmetic, and the memory estimate."""
+"""Decoding, loading, and the choice of device and arithmetic."""
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from random import Random
-from types import SimpleNamespace
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from scripted import build_tiny_model, pretend
-from tensor_memory import TensorMemory
 
 from scoreflow_lite import ScoreFlowError, Settings, load_tasks
 from scoreflow_lite.generator import Generator
-from scoreflow_lite.models import attention, batch, decoding, hardware, loading, memory
+from scoreflow_lite.models import attention, batch, decoding, hardware, linear, loading, resident
 from scoreflow_lite.models.decoding import Job, Row, choose, decode
 from scoreflow_lite.models.hardware import Hardware
+from scoreflow_lite.models.masks import matcher_for
 from scoreflow_lite.models.packing import pack
 from scoreflow_lite.workflows.operators import OPERATORS
 
@@ -37,10 +39,21 @@ def replies(model, jobs):
     return [row.ids for row in sorted(decode(model, jobs), key=lambda row: row.index)]
 
 
-@pytest.mark.parametrize(("kind", "changes"), [("llama", {}), ("qwen2", {}), ("mistral", {"sliding_window": 8})])
+@torch.no_grad()
+def plain_reply(model, job):
+    """The decoder without any shortcut: one row, and a whole pass for every token."""
+    row = Row(0, job, Random(job.seed), matcher_for(model, job.grammar))
+    while not row.finished:
+        logits = model.network(input_ids=torch.tensor([row.tokens]), logits_to_keep=1).logits[0]
+        decoding.append(model, row, *choose(logits, [row]))
+    return row.ids
+
+
+@pytest.mark.parametrize(("kind", "changes"), [("llama", {}), ("qwen2", {}), ("mistral", {"sliding_window": 24})])
 def test_greedy_text_equals_generate_while_rows_join_and_leave(kind, changes, tmp_path, monkeypatch):
     monkeypatch.setitem(decoding.MOST_ROWS, "cpu", 4)
-    monkeypatch.setattr(batch, "PREFILL_CHUNK", 16)
+    monkeypatch.setattr(batch, "PASS_TOKENS", 16)
+    monkeypatch.setattr(decoding, "room_for_tokens", lambda model: 120)
     model, jobs = loading.load_model(build_tiny_model(kind, tmp_path, **changes), CPU), make_jobs()
     expected = [
         model.network.generate(torch.tensor([job.prompt]), max_new_tokens=job.max_tokens, do_sample=False)[0].tolist()
@@ -52,7 +65,7 @@ def test_greedy_text_equals_generate_while_rows_join_and_leave(kind, changes, tm
 def test_a_rows_draws_do_not_depend_on_its_neighbours(tiny_llama):
     model, jobs = loading.load_model(tiny_llama, CPU), make_jobs(temperature=0.1)
     together = replies(model, jobs)
-    assert together == [replies(model, [job])[0] for job in jobs]
+    assert together == [plain_reply(model, job) for job in jobs]
     assert together != replies(model, [replace(job, seed=job.seed + 100) for job in jobs])
 
 
@@ -68,35 +81,48 @@ def test_tokens_are_drawn_with_the_right_probabilities(temperature, top_p, expec
 
 def test_out_of_memory_halves_the_batch_and_loses_nothing(tiny_llama, monkeypatch):
     model, jobs = loading.load_model(tiny_llama, CPU), make_jobs()
-    expected, step = replies(model, jobs), batch.Batch.step
+    expected, read = replies(model, jobs), batch.Batch.read
 
-    def cramped(self, tokens):
-        if len(tokens) > 2:
+    def cramped(self, sequences):
+        logits = read(self, sequences)
+        if len(sequences) > room:
             raise torch.OutOfMemoryError
-        return step(self, tokens)
+        return logits
 
-    monkeypatch.setattr(batch.Batch, "step", cramped)
+    monkeypatch.setattr(batch.Batch, "read", cramped)
+    room = 2
     assert replies(model, jobs) == expected
+    room = 0
+    with pytest.raises(ScoreFlowError, match="Out of memory: choose a smaller model"):
+        replies(model, jobs)
 
 
-def test_on_a_cpu_the_cache_may_grow_as_large_as_the_weights(tiny_llama, monkeypatch):
-    monkeypatch.setattr(decoding, "CPU_CACHE_BYTES", 1)
-    model = loading.load_model(tiny_llama, CPU)
-    assert decoding.rows_that_fit(model, length=4000) == 4 * model.network.num_parameters() // (4000 * 512) > 1
+def test_the_padded_calls_of_a_gpu_give_the_same_replies(tiny_qwen, monkeypatch):
+    model, jobs, blocks, sizes = loading.load_model(tiny_qwen, CPU), make_jobs(0.1), attention.blocks, []
+
+    def as_on_a_gpu(pack, on_cpu):
+        for block in blocks(pack, on_cpu=False):
+            sizes.append(len(block[0]))
+            yield block
+
+    expected = replies(model, jobs)
+    monkeypatch.setattr(attention, "blocks", as_on_a_gpu)
+    assert replies(model, jobs) == expected and max(sizes) > 1
 
 
 def test_a_pack_shares_beginnings_and_hides_other_branches():
     tree = pack([[7, 8, 1], [7, 8, 2]])
-    assert (tree.tokens.tolist(), tree.positions.tolist()) == ([7, 8, 1, 2], [0, 1, 2, 2])
-    assert tree.mask(2, 4).int().tolist() == [[1, 1, 1, 0], [1, 1, 0, 1]]
+    assert (tree.tokens, tree.positions) == ([7, 8, 1, 2], [0, 1, 2, 2])
+    assert tree.attention()[1][2:].tolist() == [[1, 1, 1, 0], [1, 1, 0, 1]]
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("auto", 0.05), ("float32", 1e-4)])
 def test_prepacking_keeps_the_logits(tiny_qwen, dtype, tolerance):
     model, ids = loading.load_model(tiny_qwen, hardware.detect("cpu", dtype)), torch.arange(10, 40)[None]
     before = model.network(ids).logits
-    torch.testing.assert_close(loading.prepack(model).network(ids).logits, before, atol=tolerance, rtol=tolerance)
-    assert isinstance(model.network.lm_head, loading.PrepackedLinear) == bool(torch.cpu.get_capabilities().get("avx2"))
+    linear.prepack(model.network)
+    torch.testing.assert_close(model.network(ids).logits, before, atol=tolerance, rtol=tolerance)
+    assert isinstance(model.network.lm_head, linear.PrepackedLinear) == bool(torch.cpu.get_capabilities().get("avx2"))
 
 
 @pytest.mark.parametrize(
@@ -106,7 +132,7 @@ def test_prepacking_keeps_the_logits(tiny_qwen, dtype, tolerance):
         pytest.param({"capability": (8, 6)}, "cuda", torch.bfloat16, torch.bfloat16, id="RTX 3060"),
         pytest.param({"capability": (6, 1), "cuda": "12.6"}, "cuda", torch.float16, torch.float32, id="GTX 1070"),
         pytest.param({"capability": (12, 0), "kernels": False}, "cpu", torch.float32, torch.float32, id="RTX 5060"),
-        pytest.param({"apple": True}, "mps", torch.float32, torch.float32, id="Apple silicon"),
+        pytest.param({"apple": True}, "cpu", torch.float32, torch.float32, id="Apple silicon"),
         pytest.param({"cpu_flags": ["avx2"]}, "cpu", torch.float32, torch.float32, id="laptop"),
         pytest.param({"cpu_flags": ["avx512_bf16"]}, "cpu", torch.bfloat16, torch.bfloat16, id="server"),
     ],
@@ -129,6 +155,24 @@ def test_a_card_that_torch_lists_but_cannot_compute_on_is_not_used(monkeypatch):
         hardware.detect("cuda")
 
 
+def test_apples_gpu_is_used_when_it_is_named(monkeypatch):
+    pretend(monkeypatch, apple=True)
+    assert hardware.detect("mps") == Hardware("mps", torch.float32)
+
+
+@pytest.mark.parametrize("said", ["CUDA error: out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED"])
+def test_a_full_card_is_not_taken_for_a_broken_one(monkeypatch, said):
+    def full(*args, **options):
+        raise torch.AcceleratorError(said)
+
+    monkeypatch.setattr(hardware, "multiplies_on", hardware.multiplies_on.__wrapped__)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", full)
+    with pytest.raises(ScoreFlowError, match="another notebook kernel or program"):
+        hardware.detect()
+    assert hardware.detect("cpu").device == "cpu"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only GNU's OpenMP reports how long it spins")
 @pytest.mark.parametrize(("own", "spins"), [({}, False), ({"OMP_WAIT_POLICY": "ACTIVE"}, True)])
 def test_torchs_threads_sleep_while_they_wait_unless_the_user_chose(own, spins):
@@ -147,6 +191,34 @@ def test_a_missing_device_or_model_is_named(monkeypatch, tmp_path):
         loading.load_model(str(tmp_path), CPU)
 
 
+def rename_weights(folder):
+    weights = load_file(folder / "model.safetensors")
+    save_file({name.replace("q_proj", "q_proj.base_layer"): x for name, x in weights.items()}, folder / "renamed")
+    (folder / "renamed").replace(folder / "model.safetensors")
+
+
+def edit_config(folder, old, new):
+    (folder / "config.json").write_text((folder / "config.json").read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (rename_weights, "lacks 2 of its weights, such as .*q_proj"),
+        (lambda folder: os.truncate(folder / "model.safetensors", 200_000), "SafetensorError.*whole"),
+        (lambda folder: (folder / "tokenizer.json").unlink(), "(?i)tokenizer"),
+        (lambda folder: (folder / "tokenizer.json").write_text("{"), "JSONDecodeError.*whole"),
+        (lambda folder: edit_config(folder, '"intermediate_size": 128', '"intermediate_size": 96'), "belong together"),
+        (lambda folder: edit_config(folder, '"num_hidden_layers": 2', '"num_hidden_layers": 3'), "left random"),
+    ],
+)
+def test_a_model_that_is_not_what_its_folder_claims_is_refused(tiny_llama, tmp_path, damage, cause):
+    damage(folder := shutil.copytree(tiny_llama, tmp_path / "mine"))
+    with pytest.raises(ScoreFlowError, match=cause) as refusal:
+        loading.load_model(str(folder), CPU)
+    assert str(folder) in str(refusal.value)
+
+
 def test_without_4_bit_it_falls_back_and_says_so(tiny_llama, monkeypatch, capsys):
     monkeypatch.setattr(loading, "nf4_problem", lambda hardware: "no kernel")
     model = loading.load_model(tiny_llama, CPU, quantize=True)
@@ -154,52 +226,28 @@ def test_without_4_bit_it_falls_back_and_says_so(tiny_llama, monkeypatch, capsys
     assert "plain LoRA" in capsys.readouterr().out
 
 
-def test_the_estimate_matches_measured_tensors_on_the_real_generator():
-    generator = Generator(Settings(device="cpu", blocks="plain"), OPERATORS)
-    rng, config, itemsize = Random(0), generator.model.config, generator.network.dtype.itemsize
-    prompt = generator.prompt(load_tasks("starter")[0])
-    workflows = [generator.ids_of(generator.grammar.sample(rng)) for _ in range(8)]
-    with TensorMemory() as measured:
-        generator.log_probs(prompt, workflows).sum().backward()
-    scored, depth = len(pack(workflows).tokens), generator.settings.lora_depth
-    assert memory.activation_bytes(config, len(prompt) + scored, scored, itemsize, depth) == pytest.approx(
-        measured.peak, rel=0.25
-    )
-    assert memory.weight_bytes(config, itemsize, True) == pytest.approx(
-        TensorMemory.weights(generator.network), rel=0.05
-    )
+def test_a_batch_that_starts_with_one_job_takes_all_that_join_later(tiny_llama, monkeypatch):
+    model, widths, read = loading.load_model(tiny_llama, CPU), [], batch.Batch.read
+    monkeypatch.setattr(batch.Batch, "read", lambda self, rows: widths.append(len(rows)) or read(self, rows))
+    jobs = [Job([5, 6], 1)]
+    for row in decode(model, jobs):
+        jobs += [Job([5, 7 + n], 1) for n in range(60) if row.index == 0]
+    assert widths == [1, 60]
 
 
-def test_a_batch_that_starts_with_one_job_takes_all_that_join_later_whatever_their_ceiling(tiny_llama, monkeypatch):
-    model, widths, step = loading.load_model(tiny_llama, CPU), [], decoding.Batch.step
-    monkeypatch.setattr(decoding.Batch, "step", lambda batch, tokens: widths.append(len(tokens)) or step(batch, tokens))
-    monkeypatch.setattr(decoding, "append", lambda model, row, token: row.ids.append(token) or len(row.ids) == 3)
-    monkeypatch.setattr(decoding, "CPU_CACHE_BYTES", 0)  # so that the weights' size decides, as for a real model
-    jobs = [Job([5, 6], 1024)]
-    for row in decoding.decode(model, jobs):
-        jobs += [Job([5, 7 + n], 1024) for n in range(60) if row.index == 0]
-    assert max(widths) == 60
+def test_threads_get_what_one_thread_gets_from_a_generator_and_an_executor_on_the_same_weights(tiny_llama, monkeypatch):
+    settings = Settings(generator=tiny_llama, executor=tiny_llama, quantize_executor=True, dtype="float32")
+    operators, tasks = {"custom": OPERATORS["custom"]}, load_tasks("starter")[:4]
+    generator, loads, load = Generator(settings, operators), [], resident.load_model
+    monkeypatch.setattr(resident, "LOADED", {})
+    monkeypatch.setattr(resident, "load_model", lambda *args: loads.append(args) or load(*args))
 
+    def work(task):
+        executor = resident.frozen_model(tiny_llama, "auto", "float32", quantize=True)
+        drawn = [draft.ids for draft in generator.sample([task], 2)]
+        with torch.no_grad():
+            return drawn, generator.log_pi(generator.prompt(task), drawn).tolist(), replies(executor, make_jobs()[:2])
 
-@pytest.mark.parametrize("hidden", [slice(0), slice(1, 3)], ids=["beginnings", "with a gap"])
-def test_attention_for_one_token_a_row_equals_whole_attention(hidden, monkeypatch):
-    monkeypatch.setattr(attention, "KEYS_A_CALL", 0)
-    query, key, value = torch.randn(3, 4, 1, 8), torch.randn(3, 2, 9, 8), torch.randn(3, 2, 9, 8)
-    mask = (torch.arange(9) < torch.tensor([[9], [1], [5]]))[:, None, None]
-    mask[..., hidden] = False
-    assert attention.ragged_widths(mask) == ([] if hidden.start else [9, 1, 5])
-    layer = SimpleNamespace(num_key_value_groups=2)
-    ours, _ = attention.in_blocks(layer, query, key, value, mask, scaling=0.1)
-    torch.testing.assert_close(ours, attention.sdpa_attention_forward(layer, query, key, value, mask, scaling=0.1)[0])
-
-
-def test_attention_in_blocks_gives_the_logits_and_gradients_of_whole_attention(tiny_qwen, monkeypatch):
-    generator = Generator(Settings(generator=tiny_qwen, dtype="float32", lora_depth=1.0), OPERATORS)
-    workflows, found = list(map(generator.ids_of, generator.grammar.expand("<workflow>"))), []
-    assert generator.model.config._attn_implementation == attention.NAME
-    for block in (16, 10**6):
-        monkeypatch.setattr(attention, "BLOCK", block)
-        logp = generator.log_probs(list(range(10, 60)), workflows)
-        adapter = [parameter for parameter in generator.network.parameters() if parameter.requires_grad]
-        found.append([logp, *torch.autograd.grad(logp.mean(), adapter)])
-    torch.testing.assert_close(*found, atol=1e-3, rtol=1e-3)
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(work, tasks))
+    assert together == list(map(work, tasks)) and len(loads) == 1

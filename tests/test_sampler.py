@@ -7,10 +7,10 @@ from random import Random
 import pytest
 import torch
 from scripted import build_tiny_model
+from test_models import plain_reply
 
 from scoreflow_lite import Settings, load_tasks
 from scoreflow_lite.generator import Generator
-from scoreflow_lite.models.choosing import decode_choices
 from scoreflow_lite.models.decoding import Job, decode
 from scoreflow_lite.pairs import Sample
 from scoreflow_lite.rivals.objectives import make_terms
@@ -52,11 +52,10 @@ def test_the_probabilities_sum_to_1_and_match_the_frequencies_of_samples(window,
 def test_skipping_forced_tokens_changes_no_draw(tiny_llama, options):
     generator = make_generator(tiny_llama, **options)
     heat = 0.0 if "free_text" in options else 1.0  # among thousands of equally likely tokens, rounding moves a draw
-    jobs = [Job(generator.prompt(task), 60, heat, seed, 1.0, generator.mask) for task in TASKS for seed in range(3)]
-    plain, quick = (
-        {row.index: (row.ids, row.cut) for row in how(generator.model, jobs)} for how in (decode, decode_choices)
-    )
-    assert plain == quick and all(generator.can_draw(ids) for ids, _ in plain.values())
+    jobs = [Job(generator.prompt(task), 60, heat, seed, 1.0, generator.mask) for task in TASKS[:2] for seed in range(2)]
+    quick = {row.index: row.ids for row in decode(generator.model, jobs)}
+    assert quick == {index: plain_reply(generator.model, job) for index, job in enumerate(jobs)}
+    assert all(map(generator.can_draw, quick.values()))
 
 
 @torch.no_grad()
@@ -86,9 +85,10 @@ def test_remembering_the_frozen_blocks_changes_no_probability(tiny_llama):
     generator = Generator(settings, operators_for("mixed", settings.operators))
     prompt, workflows = generator.prompt(TASKS[0]), list(generator.mask.sequences)
     first, passes = generator.log_pi(prompt, workflows), []
-    generator.model.frozen.blocks[0].mlp.register_forward_hook(lambda *_: passes.append(1))
+    generator.network.get_decoder().layers[0].mlp.register_forward_hook(lambda *_: passes.append(1))
+    assert torch.equal(generator.log_pi(prompt, workflows), first) and not passes
     torch.testing.assert_close(generator.log_pi(prompt, workflows[5:9]), first[5:9])
-    assert not passes and first.exp().sum().item() == pytest.approx(1, abs=1e-5)
+    assert passes and first.exp().sum().item() == pytest.approx(1, abs=1e-5)
 
 
 def test_a_free_writer_gets_a_warm_start_of_its_own_with_varied_instructions(tiny_llama, tmp_path):

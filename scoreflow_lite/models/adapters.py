@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,13 @@ import torch
 
 from ..errors import ScoreFlowError
 from ..settings import Settings
-from ..storage import encode, write_bytes
-from .frozen import FrozenBlocks
-from .hardware import for_training
-from .loading import ChatModel
-from .memory import has_short_menu, is_unpacked, shares_weights
-from .resident import Layout, Recipe, frozen_model, release_models, resident, twin
+from ..storage import check_format, encode, write_bytes
+from .hardware import IN_USE, explaining_memory, for_training
+from .loading import ChatModel, use_tree_attention
+from .resident import Recipe, frozen_model, release_models, resident, twin
 
 ADAPTER_FORMAT = 2
+SMALL = 4e8  # weights in the blocks of a model on which a CPU spends memory for speed
 Weights = dict[str, torch.Tensor]
 
 
@@ -35,17 +36,49 @@ class Language:
 def adapted_model(settings: Settings) -> ChatModel:
     """A twin of the generator's frozen model, with a fresh adapter. The model itself is loaded only once."""
     hardware = for_training(settings.device, settings.dtype)
-    release_models(but=(settings.generator, settings.executor))  # so that training has the room
-    if shares_weights(settings):
-        base = frozen_model(settings.executor, settings.device, settings.dtype, quantize=True)
-    else:
-        layout: Layout = "unpacked" if is_unpacked(settings) else "as loaded"
-        base = resident(Recipe(settings.generator, hardware, settings.quantize, layout))
-    network = twin(base, hardware.dtype)
-    frozen = frozen_blocks(base, network, settings)
-    torch.manual_seed(settings.seed)
-    adapted = peft.get_peft_model(network, lora_config(settings, adapted_layers(network, settings)))
-    return ChatModel(adapted.eval(), base.tokenizer, frozen)
+    with IN_USE, explaining_memory(hardware.device, "choose a smaller generator"):
+        release_models(but=(settings.generator, settings.executor))  # so that training has the room
+        is_executor = settings.executor == settings.generator and not settings.base_url
+        if is_executor and settings.quantize and settings.quantize_executor:  # one 4-bit model serves both
+            base = frozen_model(settings.executor, settings.device, settings.dtype, quantize=True)
+        else:
+            base = resident(Recipe(settings.generator, hardware, settings.quantize))
+        network = twin(base, hardware.dtype)
+        torch.manual_seed(settings.seed)
+        network = peft.get_peft_model(network, lora_config(settings, adapted_layers(network, settings)))
+        return as_generator(network, base.tokenizer, settings)
+
+
+def as_generator(network: Any, tokenizer: Any, settings: Settings) -> ChatModel:
+    """Make a network with an adapter ready to sample and train. It must be the caller's own, since this changes it.
+
+    A small one on a CPU gets two shortcuts. Its weights, once rounded to 4 bits, are unpacked now and not in every
+    pass. And the blocks below the adapter never train, so a pass that comes again, as in each epoch, skips them.
+    """
+    model = ChatModel(use_tree_attention(network.eval()), tokenizer)
+    if network.device.type != "cpu" or not model.attends_on_trees or model.block_weights > SMALL:
+        return model
+    if hasattr(network, "hf_quantizer"):
+        network.dequantize(dtype=network.dtype)
+        for name, weight in network.named_parameters():
+            weight.requires_grad_("lora_" in name)
+    blocks = getattr(network.get_decoder(), "layers", [])
+    frozen = list(takewhile(lambda block: not any("lora_" in name for name, _ in block.named_parameters()), blocks))
+    for block in frozen:
+        block.forward = partial(frozen_block, block.forward, block is frozen[-1])
+    return ChatModel(network, tokenizer, memo={})
+
+
+def frozen_block(
+    forward: Callable[..., torch.Tensor], is_last: bool, *inputs: Any, remembered: Any = None, **options: Any
+) -> torch.Tensor:
+    """`remembered` is a list that comes with the pass: it holds what the last frozen block gave, or else gets it."""
+    if remembered:
+        return torch.clone(remembered[0])
+    states = forward(*inputs, **options)
+    if is_last and remembered is not None:
+        remembered.append(states.detach())
+    return states
 
 
 def linear_layers(network: Any) -> dict[str, torch.nn.Linear]:
@@ -57,11 +90,8 @@ def linear_layers(network: Any) -> dict[str, torch.nn.Linear]:
 def in_top_blocks(name: str, config: Any, share: float) -> bool:
     """Whether the module or parameter of this name lies in that share of the blocks, counted from the output."""
     block = re.search(r"\.(\d+)\.", name)
-    return block is not None and int(block[1]) >= config.num_hidden_layers - top_blocks(config, share)
-
-
-def top_blocks(config: Any, share: float) -> int:
-    return max(1, round(config.num_hidden_layers * share))
+    blocks = config.num_hidden_layers
+    return block is not None and int(block[1]) >= blocks - max(1, round(blocks * share))
 
 
 def adapted_layers(network: Any, settings: Settings) -> dict[str, torch.nn.Linear]:
@@ -83,17 +113,9 @@ def lora_config(settings: Settings, layers: Iterable[str]) -> Any:
     )
 
 
-def frozen_blocks(base: ChatModel, network: Any, settings: Settings) -> FrozenBlocks | None:
-    """The blocks of a twin of `base` that lie below the adapter. All twins share what those have computed."""
-    below = base.config.num_hidden_layers - top_blocks(base.config, settings.lora_depth)
-    blocks = getattr(network.get_decoder(), "layers", [])[:below]
-    if not (has_short_menu(settings) and blocks):
-        return None
-    return FrozenBlocks(list(blocks), base.memo)
-
-
 def get_weights(network: Any) -> Weights:
-    return {name: x.detach().cpu().clone() for name, x in peft.get_peft_model_state_dict(network).items()}
+    adapter = peft.get_peft_model_state_dict(network, save_embedding_layers=False)  # or it asks the hub each time
+    return {name: x.detach().cpu().clone() for name, x in adapter.items()}
 
 
 def set_weights(network: Any, weights: Weights) -> None:
@@ -120,20 +142,15 @@ def open_adapter(path: Path, like: Weights | None = None) -> tuple[Weights, Lang
         language = Language(**json.loads(metadata["language"])) if version == ADAPTER_FORMAT else None
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ScoreFlowError(f"Cannot read the adapter {path}: {error}") from error
-    if not 1 <= version <= ADAPTER_FORMAT:
-        raise ScoreFlowError(f"{path} has adapter format {version}; this release reads 1 to {ADAPTER_FORMAT}.")
+    check_format(path, version or None, ADAPTER_FORMAT)
     if like and {name: x.shape for name, x in weights.items()} != {name: x.shape for name, x in like.items()}:
         raise ScoreFlowError(f"{path} was made for another generator, lora_rank, lora_depth or lora_targets.")
     return weights, language
 
 
-def read_adapter(path: Path, like: Weights | None = None) -> Weights:
-    return open_adapter(path, like)[0]
-
-
 def peft_files(path: Path, settings: Settings) -> dict[str, bytes]:
     """An adapter's file as the two that `PeftModel.from_pretrained` reads."""
-    weights = read_adapter(path)
+    weights, _ = open_adapter(path)
     layers = {name.removeprefix("base_model.model.").rpartition(".lora_")[0] for name in weights}
     config = lora_config(settings, layers).to_dict()
     config |= {"base_model_name_or_path": settings.generator, "target_modules": sorted(layers), "inference_mode": True}

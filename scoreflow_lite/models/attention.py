@@ -1,11 +1,14 @@
-"""Attention on a CPU, without the keys that the mask would hide.
+"""Attention for a tree that grows from pass to pass.
 
-torch's kernel computes every pair and masks them afterwards. But a node of a prefix tree sees only its ancestors, and
-a row of a batch is often far shorter than the longest. The result is the same, up to rounding.
+torch's kernel would compare each new node with every node of the tree, and mask nearly all of them. Here a few
+neighbouring branches at a time attend to just the nodes on their own paths.
 """
 
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -13,44 +16,82 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-NAME = "sdpa_in_blocks"
-BLOCK = 96
-KEYS_A_CALL = 100  # one more call of the kernel costs one thread about as much as this many keys
+from .packing import Branch, Pack
+
+NAME = "sdpa_on_a_tree"
 
 
-def in_blocks(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any) -> Any:
-    """query, key and value have the shape (rows, heads, tokens, size), and the mask (rows, 1, queries, keys)."""
-    is_masked = attention_mask is not None and attention_mask.dtype == torch.bool
-    if is_masked and len(query) > 1 and query.shape[2] == 1 and (widths := ragged_widths(attention_mask)):
-        return row_by_row(query, key, value, widths, options.get("scaling")), None
-    if not is_masked or len(query) > 1 or query.shape[2] < 2 * BLOCK:
+class TreePass:
+    """One pass over new nodes. `stores` holds each layer's keys, then its values, as (nodes, heads, size)."""
+
+    def __init__(self, pack: Pack, stores: dict[int, Tensor], device: torch.device) -> None:
+        self.stores, self.turns = stores, count()
+        self.nodes, self.size = torch.tensor(pack.nodes, device=device), max(pack.nodes) + 1
+        self.blocks = [[torch.from_numpy(x).to(device) for x in block] for block in blocks(pack, device.type == "cpu")]
+
+    def stored(self, new: Tensor) -> Tensor:
+        """The next store, with the new nodes in it. It takes memory only as the tree grows."""
+        turn, new = next(self.turns), new[0].transpose(0, 1)
+        store = self.stores.get(turn, new[:0])
+        if len(store) < self.size:
+            more = new.new_empty(self.size * 5 // 4 - len(store), *new.shape[1:])
+            store = self.stores[turn] = torch.cat([store, more])
+        return store.index_copy_(0, self.nodes, new)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        """Each argument is (1, heads, new nodes, size). Heads that share their keys go in as one longer query."""
+        stores, sharing = (self.stored(key), self.stored(value)), query.shape[1] // key.shape[1]
+        queries = query[0].transpose(0, 1).unflatten(1, (-1, sharing))
+        output = queries.new_empty(*queries.shape[:-1], value.shape[-1])
+        for places, seen, mask in self.blocks:
+            keys, values = (x.index_select(0, seen.flatten()).unflatten(0, seen.shape).transpose(1, 2) for x in stores)
+            asking, visible = queries[places].transpose(1, 2).flatten(2, 3), mask.repeat_interleave(sharing, 1)[:, None]
+            found = scaled_dot_product_attention(asking, keys, values, visible, scale=scale)
+            output[places] = found.unflatten(2, (-1, sharing)).transpose(1, 2)
+        return output.flatten(1, 2)[None]
+
+
+def neighbours(branches: Sequence[Branch]) -> Iterator[Pack]:
+    """Runs of branches that together see at most twice as many nodes as each does alone."""
+    run: list[Branch] = []
+    seen: set[int] = set()
+    for branch in branches:
+        seen.update(branch.path)
+        if run and len(seen) > 2 * min(len(run[0].path), len(branch.path)):
+            yield Pack(run)
+            run, seen = [], set(branch.path)
+        run.append(branch)
+    yield Pack(run)
+
+
+def blocks(pack: Pack, on_cpu: bool) -> Iterator[list[np.ndarray]]:
+    """For each call of the kernel: places in the pack (runs, new), the nodes seen (runs, seen), and their mask.
+
+    A CPU takes one run at a time, which fits its cache. A GPU pays for each call, so runs of like size are padded
+    and go together.
+    """
+    calls: dict[Any, list[tuple[np.ndarray, ...]]] = {}
+    start = 0
+    for run in neighbours(pack.branches):
+        seen, mask = run.attention()
+        size = tuple(length.bit_length() // 2 for length in mask.shape)
+        calls.setdefault(start if on_cpu else size, []).append((start + np.arange(len(mask)), seen, mask))
+        start += len(mask)
+    for runs in calls.values():
+        new, wide = np.max([mask.shape for _, _, mask in runs], axis=0)
+        padded = []
+        for places, seen, mask in runs:  # a repeated query gets the same answer again, and a repeated key is masked
+            again, columns = np.arange(new) % len(places), np.arange(wide) % len(seen)
+            padded.append((places[again], seen[columns], mask[again][:, columns] & (np.arange(wide) < len(seen))))
+        yield [np.stack(each) for each in zip(*padded)]
+
+
+def attention(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any) -> Any:
+    """What transformers calls in each layer. Without a `tree_pass` among the model's arguments, it is the usual one."""
+    if "tree_pass" not in options:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-    outputs = []
-    for queries, mask in zip(query.split(BLOCK, dim=2), attention_mask.split(BLOCK, dim=2), strict=True):
-        seen = mask[0, 0].any(0).nonzero()[:, 0]
-        keys, values = key.index_select(2, seen), value.index_select(2, seen)
-        outputs.append(sdpa_attention_forward(module, queries, keys, values, mask.index_select(3, seen), **options)[0])
-    return torch.cat(outputs, dim=1), None
+    return options["tree_pass"].attend(query, key, value, options.get("scaling")), None
 
 
-def ragged_widths(mask: Tensor) -> list[int]:
-    """How many of the first keys each row sees, if it sees no others, and a call for each row is worth its cost."""
-    seen = mask.flatten(1)
-    widths = seen.sum(1)
-    is_worth_it = seen.shape[1] - widths.float().mean() > KEYS_A_CALL * torch.get_num_threads()
-    return widths.tolist() if is_worth_it and torch.equal(seen, torch.arange(seen.shape[1]) < widths[:, None]) else []
-
-
-def row_by_row(query: Tensor, key: Tensor, value: Tensor, widths: list[int], scale: float | None) -> Tensor:
-    """One new token a row. The heads that share their keys go together, so that each key is fetched once."""
-    rows, heads, _, size = query.shape
-    grouped = query.reshape(rows, key.shape[1], -1, size)
-    outputs = [
-        scaled_dot_product_attention(q, k.narrow(2, 0, width), v.narrow(2, 0, width), scale=scale)
-        for q, k, v, width in zip(grouped.split(1), key.split(1), value.split(1), widths, strict=True)
-    ]
-    return torch.cat(outputs).reshape(rows, 1, heads, -1)
-
-
-AttentionInterface.register(NAME, in_blocks)
+AttentionInterface.register(NAME, attention)
 AttentionMaskInterface.register(NAME, sdpa_mask)

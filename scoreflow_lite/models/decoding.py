@@ -1,8 +1,7 @@
 """Sampling many replies at once, each with its own random stream and, if it has one, its own grammar."""
 
 import random
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,16 +9,13 @@ import numpy as np
 import torch
 
 from ..errors import ScoreFlowError
-from .batch import Batch, SingleRow
-from .hardware import free_bytes, is_out_of_memory
+from .batch import Batch, SingleRow, room_for_tokens
+from .hardware import explaining_memory, is_out_of_memory
 from .loading import ChatModel
 from .masks import Mask, allowed_tokens, matcher_for
-from .memory import READ_TOKENS, USUAL_REPLY, cache_bytes_per_token, decoding_rows, weight_bytes
 
 MOST_ROWS = {"cpu": 64, "mps": 32, "cuda": 256}
-CPU_CACHE_BYTES = 1e9
-REFILL_SHARE = 1 / 8  # new jobs join once this share of the rows is free
-SHORT = 256  # shorter jobs are not worth a batch of their own
+USUAL_REPLY = 256  # a row is given room for a reply this long; one that goes on makes a later row wait
 
 
 @dataclass(frozen=True)
@@ -32,10 +28,6 @@ class Job:
     grammar: Mask = ""
     stop: tuple[str, ...] = ()
 
-    @property
-    def length(self) -> int:
-        return len(self.prompt) + self.max_tokens
-
 
 @dataclass
 class Row:
@@ -47,33 +39,11 @@ class Row:
     matcher: Any
     ids: list[int] = field(default_factory=list)
     cut: bool = False
+    finished: bool = False
 
     @property
-    def tokens(self) -> list[int]:
-        return [*self.job.prompt, *self.ids]
-
-    @property
-    def planned_length(self) -> int:
-        """An ordinary reply's, until this one has outgrown that."""
-        usual = len(self.job.prompt) + USUAL_REPLY
-        return min(self.job.length, usual) if len(self.ids) < USUAL_REPLY else self.job.length
-
-
-class Backlog:
-    """The replies that are not finished. The list of jobs may grow while they are decoded."""
-
-    def __init__(self, model: ChatModel, jobs: Sequence[Job]) -> None:
-        self.model, self.jobs, self.seen = model, jobs, 0
-        self.left: dict[int, Row] = {}
-
-    def news(self) -> list[Row]:
-        new = [start_row(self.model, index, self.jobs[index]) for index in range(self.seen, len(self.jobs))]
-        context = self.model.context
-        if (longest := max((row.job.length for row in new), default=0)) > context:
-            raise ScoreFlowError(f"A prompt and its reply need {longest} tokens, but the model holds {context}.")
-        self.seen = len(self.jobs)
-        self.left |= {row.index: row for row in new}
-        return new
+    def tokens(self) -> tuple[int, ...]:
+        return (*self.job.prompt, *self.ids)
 
 
 def decode(model: ChatModel, jobs: Sequence[Job]) -> Iterator[Row]:
@@ -81,80 +51,62 @@ def decode(model: ChatModel, jobs: Sequence[Job]) -> Iterator[Row]:
 
     Out of memory, it goes on with half as many rows.
     """
-    backlog, most = Backlog(model, jobs), max(MOST_ROWS.values())
-    while backlog.news() or backlog.left:
-        size, length = batch_shape(model, [row.planned_length for row in backlog.left.values()], most)
-        try:
-            for row in decode_rows(model, backlog, size, length):
-                del backlog.left[row.index]
-                yield row
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            most = min(size, len(backlog.left)) // 2
-            if not most:
-                raise ScoreFlowError("Out of memory with a single prompt. Choose a smaller model.") from error
-
-
-def batch_shape(model: ChatModel, lengths: Sequence[int], most: int) -> tuple[int, int]:
-    """How many rows the next batch may have, and how long a job in it may be. A few jobs now may bring many later.
-
-    Every row is as wide as the longest, so jobs over twice as long as the shortest wait for a batch of their own.
-    """
-    limit = 2 * max(min(lengths), SHORT)
-    longest = max(length for length in lengths if length <= limit)
-    size = min(most, rows_that_fit(model, longest))
-    roomy = model.packs_up_to(limit) and size <= rows_in_memory(model, limit)
-    return size, limit if roomy else longest
-
-
-def rows_that_fit(model: ChatModel, length: int) -> int:
-    if not model.packs_up_to(length):
-        return 1
-    device, itemsize = model.network.device, model.network.dtype.itemsize
-    rows = min(MOST_ROWS[device.type], rows_in_memory(model, length))
-    if device.type == "cpu":  # a step reads the weights once, so more rows gain little once their cache outweighs them
-        room = max(CPU_CACHE_BYTES, weight_bytes(model.config, itemsize, False))
-        rows = min(rows, int(room // (length * cache_bytes_per_token(model.config, itemsize))))
-    return max(1, rows)
-
-
-def rows_in_memory(model: ChatModel, length: int) -> int:
-    return decoding_rows(model.config, model.network.dtype.itemsize, length, free_bytes(model.network.device))
-
-
-@torch.no_grad()
-def decode_rows(model: ChatModel, backlog: Backlog, size: int, length: int) -> Iterator[Row]:
-    def in_turn(rows: Iterable[Row]) -> list[Row]:
-        fitting = [row for row in rows if row.planned_length <= length]
-        return sorted(fitting, key=lambda row: row.job.prompt)  # neighbours share their beginnings
-
-    waiting = deque(in_turn(backlog.left.values()))
-    batch = Batch(model) if model.packs_up_to(length) else SingleRow(model)
+    device = model.network.device.type
+    batch, single, most = Batch(model, room_for_tokens(model)), SingleRow(model), MOST_ROWS[device]
     rows: list[Row] = []
-    while waiting or rows:
-        logits = [batch.step([row.ids[-1] for row in rows])] if rows else []
-        while waiting and size - len(rows) >= max(1, size * REFILL_SHARE):
-            count = min(size - len(rows), len(waiting), max(1, READ_TOKENS // length))
-            new = [waiting.popleft() for _ in range(count)]
-            logits.append(batch.add([row.tokens for row in new]))
-            rows += new
-        tokens = choose(torch.cat(logits).float(), rows)
-        for place in reversed(range(len(rows))):
-            row = rows[place]
-            finished = append(model, row, tokens[place])
-            if finished:
-                yield row
-            # Every row is as wide as the longest, so one that outgrows the batch leaves it, and stays in the backlog.
-            if finished or len(row.job.prompt) + len(row.ids) >= length:
-                batch.drop(place)
-                rows[place] = rows[-1]
-                rows.pop()
-        waiting += in_turn(backlog.news())
+    started = 0
+    while rows or started < len(jobs):
+        new = [start_row(model, index, jobs[index]) for index in range(started, len(jobs))]
+        rows += sorted(new, key=lambda row: row.job.prompt)  # neighbours share their beginnings
+        started += len(new)
+        if live := next_rows([row for row in rows if not row.finished], most, batch.room):
+            with explaining_memory(device, "choose a smaller model"):
+                try:
+                    step(model, batch, single, live)
+                except (RuntimeError, MemoryError) as error:
+                    if not is_out_of_memory(error) or most == 1:
+                        raise
+                    batch, single = Batch(model, len(batch.tree.nodes) // 2), SingleRow(model)
+                    most = max(1, len(live) // 2)
+        yield from (row for row in rows if row.finished)
+        rows = [row for row in rows if not row.finished]
 
 
 def start_row(model: ChatModel, index: int, job: Job) -> Row:
-    return Row(index, job, random.Random(job.seed), matcher_for(model, job.grammar))
+    if (length := len(job.prompt) + job.max_tokens) > model.context:
+        raise ScoreFlowError(f"A prompt and its reply need {length} tokens, but the model holds {model.context}.")
+    row = Row(index, job, random.Random(job.seed), matcher_for(model, job.grammar))
+    write_forced(model, row)
+    return row
+
+
+def next_rows(rows: Sequence[Row], most: int, room: int) -> list[Row]:
+    """The first rows, as many as fit, and at least one. Copies of a prompt start together, to share their passes."""
+    taken: list[Row] = []
+    for row in rows:
+        room -= len(row.job.prompt) + max(len(row.ids), min(row.job.max_tokens, USUAL_REPLY))
+        if taken and (room < 0 or len(taken) == most):
+            return [each for each in taken if each.job.prompt != row.job.prompt or each.ids != row.ids] or taken
+        taken.append(row)
+    return taken
+
+
+@torch.no_grad()
+def step(model: ChatModel, batch: Batch, single: SingleRow, rows: list[Row]) -> None:
+    """Draw each row's next token. A row that cannot share a pass is written to its end first, alone."""
+    alone = [row for row in rows if not (model.attends_on_trees and model.packs_up_to(len(row.tokens)))][:1]
+    rows = alone or rows
+    logits = (single if alone else batch).read([row.tokens for row in rows])
+    for row, token in zip(rows, choose(logits.float(), rows)):
+        append(model, row, token)
+        write_forced(model, row)
+
+
+def write_forced(model: ChatModel, row: Row) -> None:
+    """Most tokens of a workflow are forced by the grammar, so the model is asked only where there is a choice."""
+    while row.matcher and not row.finished and len(allowed := allowed_tokens(row.matcher)) == 1:
+        row.stream.random()  # every token spends one number, so a draw does not depend on what was skipped
+        append(model, row, int(allowed[0]))
 
 
 def choose(logits: torch.Tensor, rows: Sequence[Row]) -> list[int]:
@@ -179,16 +131,13 @@ def choose(logits: torch.Tensor, rows: Sequence[Row]) -> list[int]:
     return torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0].tolist()
 
 
-def append(model: ChatModel, row: Row, token: int) -> bool:
-    """Add a token, and say whether the reply is finished."""
+def append(model: ChatModel, row: Row, token: int) -> None:
     row.ids.append(token)
-    if token in model.end_ids:
-        return True
-    if row.matcher:
+    ended = token in model.end_ids
+    if row.matcher and not ended:
         row.matcher.consume_token(token)
-    if row.job.stop:
+    if row.job.stop and not ended:
         tail = model.text(row.ids[-8:])
-        if any(stop in tail for stop in row.job.stop):
-            return True
-    row.cut = len(row.ids) >= row.job.max_tokens
-    return row.cut
+        ended = any(stop in tail for stop in row.job.stop)
+    row.cut = not ended and len(row.ids) >= row.job.max_tokens
+    row.finished = ended or row.cut

@@ -2,6 +2,9 @@
 
 import gc
 import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,6 +14,9 @@ import torch
 from ..errors import ScoreFlowError
 
 WINDOWS_RESERVE = 0.05  # the share of a card that is left to the desktop, beyond what it uses already
+# Threads take turns at loading a model and at each pass. One pass uses the whole device, and loading changes
+# torch's defaults for a while.
+IN_USE = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -20,10 +26,10 @@ class Hardware:
 
 
 def detect(device: str = "auto", dtype: str = "auto") -> Hardware:
-    present = {"cuda": has_cuda(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    """Apple's GPU is used only when it is named: none has been tried, and it would lose the CPU's shortcuts."""
     if device == "auto":
-        device = next(name for name, found in present.items() if found)
-    if not present[device]:
+        device = "cuda" if has_cuda() else "cpu"
+    if (device == "cuda" and not has_cuda()) or (device == "mps" and not torch.backends.mps.is_available()):
         raise ScoreFlowError(f"device is '{device}', but torch cannot compute on one. Run `scoreflow-lite doctor`.")
     if dtype == "int8":  # only a frozen model's matrix products are in 8 bits
         if device != "cpu" or not has_int8():
@@ -40,8 +46,9 @@ def has_cuda() -> bool:
 @cache
 def multiplies_on(device: str) -> bool:
     try:
-        ones = torch.ones(8, 8, device=device)
-        return (ones @ ones).sum().item() == 512
+        with explaining_memory(device, "use --device cpu"):
+            ones = torch.ones(8, 8, device=device)
+            return (ones @ ones).sum().item() == 512
     except RuntimeError:
         return False
 
@@ -71,7 +78,8 @@ def has_int8() -> bool:
 def free_bytes(device: torch.device) -> int:
     if device.type != "cuda":
         return int(psutil.virtual_memory().available)
-    return usable_bytes() - int(torch.cuda.memory_allocated())
+    cap = torch.cuda.get_per_process_memory_fraction() * torch.cuda.mem_get_info()[1]
+    return int(min(cap, usable_bytes()) - torch.cuda.memory_allocated())
 
 
 def usable_bytes() -> int:
@@ -91,8 +99,21 @@ def make_room(device: str) -> None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """CUDA has an exception for it; the CPU and Apple's GPU only have a message."""
-    text = str(error).lower()
-    return (
-        isinstance(error, torch.OutOfMemoryError | MemoryError) or "out of memory" in text or "can't allocate" in text
-    )
+    """torch's CUDA allocator has an exception for it. The driver, cuBLAS, the CPU and Apple's GPU have a message."""
+    said = any(words in str(error).lower() for words in ("out of memory", "can't allocate", "alloc_failed"))
+    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+@contextmanager
+def explaining_memory(device: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        if device != "cuda":
+            raise ScoreFlowError(f"Out of memory: {remedy}.") from error
+        raise ScoreFlowError(
+            "The GPU's memory is full. If another notebook kernel or program holds it, shut that down "
+            f"(nvidia-smi lists them). Otherwise, {remedy}."
+        ) from error

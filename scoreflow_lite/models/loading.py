@@ -15,9 +15,7 @@ import transformers
 from ..errors import ScoreFlowError
 from ..progress import say
 from . import attention
-from .frozen import FrozenBlocks, Memo
-from .hardware import Hardware, best_dtype, make_room
-from .int8 import Int8Linear
+from .hardware import Hardware, is_out_of_memory, make_room
 
 # Some templates write today's date into the prompt, which would change cached replies and an adapter's prompt daily.
 PROMPT_DATE = datetime(2025, 1, 1)
@@ -31,8 +29,7 @@ class ChatModel:
 
     network: Any
     tokenizer: Any
-    frozen: FrozenBlocks | None = None
-    memo: Memo = field(default_factory=Memo, repr=False, compare=False)
+    memo: dict[Any, list[torch.Tensor]] | None = field(default=None, repr=False)  # the frozen blocks' output, by pass
 
     def encode(self, messages: Sequence[tuple[str, str]], prefill: str = "") -> list[int]:
         """The ids of a conversation, up to where the model's reply goes on from `prefill`."""
@@ -93,9 +90,13 @@ class ChatModel:
         return {self.end_of_turn, self.tokenizer.eos_token_id, *([listed] if isinstance(listed, int) else listed)}
 
     @cached_property
-    def packs(self) -> bool:
-        """Whether sequences of any length can share a pass."""
-        return self.packs_up_to(self.context)
+    def block_weights(self) -> int:
+        """Roughly how many weights the blocks have, however they are held."""
+        return int(12 * self.config.num_hidden_layers * self.config.hidden_size**2)
+
+    @cached_property
+    def attends_on_trees(self) -> bool:
+        return bool(self.config._attn_implementation == attention.NAME)
 
     def packs_up_to(self, length: int) -> bool:
         """Whether one attention mask describes every layer. A sliding window hides nothing of a shorter sequence."""
@@ -115,16 +116,23 @@ class ChatModel:
 def load_model(name: str, hardware: Hardware, quantize: bool = False) -> ChatModel:
     """A model from the Hugging Face hub or a folder."""
     transformers.logging.set_verbosity_error()
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    except (OSError, ValueError) as error:
-        raise cannot_load(name, error) from error
+    tokenizer = from_pretrained(transformers.AutoTokenizer, name)
+    if "Hello" not in tokenizer.decode(tokenizer.encode("Hello")):  # without its file, transformers makes an empty one
+        raise ScoreFlowError(f"The tokenizer of '{name}' has no vocabulary. Copy or download its tokenizer.json again.")
     if not tokenizer.chat_template:
         raise ScoreFlowError(f"'{name}' has no chat template. Choose an instruction-tuned model.")
-    model = ChatModel(load_network(name, hardware, quantize), tokenizer)
-    if hardware.device == "cpu" and model.packs:
-        model.config._attn_implementation = attention.NAME
+    model = ChatModel(use_tree_attention(load_network(name, hardware, quantize)), tokenizer)
+    if tokenizer.vocab_size > model.config.vocab_size:
+        raise ScoreFlowError(f"The tokenizer in '{name}' is another model's: it has more tokens than the weights.")
     return model
+
+
+def use_tree_attention(network: Any) -> Any:
+    """Where the architecture lets us bring our own attention. It changes nothing for other callers."""
+    config = network.config.get_text_config()
+    if config._attn_implementation == "sdpa" and network.is_backend_compatible():
+        config._attn_implementation = attention.NAME
+    return network
 
 
 def load_network(name: str, hardware: Hardware, quantize: bool) -> Any:
@@ -139,10 +147,12 @@ def load_network(name: str, hardware: Hardware, quantize: bool) -> Any:
         options["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=hardware.dtype
         )
-    try:
-        network = transformers.AutoModelForCausalLM.from_pretrained(name, **options)
-    except (OSError, ValueError) as error:
-        raise cannot_load(name, error) from error
+    network, report = from_pretrained(transformers.AutoModelForCausalLM, name, output_loading_info=True, **options)
+    if missing := sorted(report["missing_keys"]):
+        raise ScoreFlowError(
+            f"'{name}' lacks {len(missing)} of its weights, such as {missing[0]}, which would be left random. "
+            "If you trained it, merge its adapter and save the model itself, not a wrapped or compiled one."
+        )
     for module in network.modules():
         # bitsandbytes repacks 4-bit weights at the first CPU forward pass in eval mode; later gradients are then wrong.
         if hasattr(module, "support_avx512bf16_for_cpu"):
@@ -150,11 +160,20 @@ def load_network(name: str, hardware: Hardware, quantize: bool) -> Any:
     return network.requires_grad_(False)
 
 
-def cannot_load(name: str, error: Exception) -> ScoreFlowError:
-    return ScoreFlowError(
-        f"Cannot load the model '{name}': {str(error).splitlines()[0]} "
-        "Check the name and the connection; a model on a server needs base_url."
-    )
+def from_pretrained(kind: Any, name: str, **options: Any) -> Any:
+    try:
+        return kind.from_pretrained(name, **options)
+    except Exception as error:  # each file has its own parser, and each parser its own errors
+        if is_out_of_memory(error):
+            raise
+        raise ScoreFlowError(
+            f"Cannot load the model '{name}': {first_line(error)} Check the name and the connection, and that its "
+            "files are whole and belong together. A model on a server needs base_url."
+        ) from error
+
+
+def first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
 def nf4_problem(hardware: Hardware) -> str | None:
@@ -166,27 +185,5 @@ def nf4_problem(hardware: Hardware) -> str | None:
         with torch.enable_grad():
             layer(torch.ones(2, 64, dtype=hardware.dtype, device=hardware.device, requires_grad=True)).sum().backward()
     except Exception as error:  # a missing or mismatched native library can raise anything
-        return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        return None if is_out_of_memory(error) else first_line(error)
     return None
-
-
-class PrepackedLinear(torch.nn.Module):
-    """A frozen linear layer whose weights are laid out once for the CPU's kernels, not at every call."""
-
-    def __init__(self, layer: torch.nn.Linear) -> None:
-        super().__init__()
-        self.packed, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 64), layer.bias
-
-    def forward(self, x: torch.Tensor) -> Any:
-        return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
-
-
-def prepack(model: ChatModel, int8: bool = False) -> ChatModel:
-    """Speed up a model that will never be trained, where the CPU allows it."""
-    network = model.network
-    native = network.dtype in (torch.float32, best_dtype("cpu")) and torch.cpu.get_capabilities().get("avx2")
-    if network.device.type == "cpu" and native:
-        # By name, so that each layer's old weights are freed before the next is copied.
-        for name in [name for name, layer in network.named_modules() if type(layer) is torch.nn.Linear]:
-            network.set_submodule(name, (Int8Linear if int8 else PrepackedLinear)(network.get_submodule(name)))
-    return model

@@ -2,12 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from llguidance import LLMatcher
-from tokenizers import Tokenizer
 
 from ..errors import ScoreFlowError
 from .loading import ChatModel
@@ -29,12 +29,12 @@ class Menu:
         return tokens
 
 
+@dataclass
 class MenuMatcher:
     """A place in a menu, as llguidance's matcher is a place in a Lark grammar."""
 
-    def __init__(self, menu: Menu) -> None:
-        self.menu = menu
-        self.written: tuple[int, ...] = ()
+    menu: Menu
+    written: tuple[int, ...] = ()
 
     def consume_token(self, token: int) -> None:
         self.written += (token,)
@@ -77,15 +77,8 @@ def choices(model: ChatModel, mask: Mask, ids: Sequence[int]) -> dict[int, np.nd
     return found
 
 
-def menu_of(model: ChatModel, texts: Sequence[str]) -> Menu:
-    """Each text as the tokenizer spells it, and then the end of the turn."""
-    return spelt(model.tokenizer.backend_tokenizer.to_str(), model.end_of_turn, tuple(texts))
-
-
 @lru_cache(maxsize=4)
-def spelt(tokenizer_json: str, end: int, texts: tuple[str, ...]) -> Menu:
-    """Keyed by the tokenizer's content, so that a generator that is loaded again finds its menu."""
-    tokenizer = Tokenizer.from_str(tokenizer_json)
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return Menu((*each.ids, end) for each in tokenizer.encode_batch_fast(list(texts), add_special_tokens=False))
+def menu_of(tokenizer: Any, end_of_turn: int, texts: tuple[str, ...]) -> Menu:
+    """Each text as the tokenizer spells it, and then the end of the turn."""
+    spelt = tokenizer.backend_tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
+    return Menu((*each.ids, end_of_turn) for each in spelt)

@@ -1,46 +1,72 @@
 """Sequences packed as a prefix tree, so that a shared beginning is computed once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import torch
+import numpy as np
 
 
 @dataclass(frozen=True)
-class Pack:
-    """The tree's nodes, parents first. A node is one token after one prefix."""
+class Branch:
+    """A sequence and its nodes. A pass reads those from `start` on; the earlier ones are another branch's to read."""
 
-    tokens: torch.Tensor  # (nodes,)
-    positions: torch.Tensor  # (nodes,) the node's place in its own sequence
-    paths: list[list[int]]  # for each sequence, its nodes
-    owners: list[int]  # for each node, a sequence that passes through it
-
-    def mask(self, start: int, stop: int) -> torch.Tensor:
-        """(stop - start, stop), True where a node may attend: to itself and its ancestors."""
-        rows = torch.zeros(len(self.paths), len(self.tokens), dtype=torch.bool)
-        for owner in set(self.owners[start:stop]):
-            rows[owner, self.paths[owner]] = True
-        earlier = torch.arange(stop)[None, :] <= torch.arange(start, stop)[:, None]
-        return rows[self.owners[start:stop], :stop] & earlier
+    tokens: Sequence[int]
+    path: list[int]
+    start: int
 
 
-def pack(sequences: Sequence[Sequence[int]]) -> Pack:
-    nodes: dict[tuple[int, int], int] = {}  # (parent, token) -> node
-    tokens: list[int] = []
-    positions, owners, paths = [], [], []
-    for owner, sequence in enumerate(sequences):
-        node, path = -1, []
-        for position, token in enumerate(sequence):
-            node = nodes.setdefault((node, token), len(nodes))
-            if node == len(tokens):
-                tokens.append(token)
-                positions.append(position)
-                owners.append(owner)
+class Tree:
+    """Gives each node a number. A node is one token after one prefix."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[tuple[int, int], int] = {}  # (parent, token) -> node
+        self.unused: list[int] = []
+
+    def find(self, sequence: Sequence[int]) -> list[int]:
+        """The nodes of as much of the sequence as the tree holds."""
+        path = [-1]
+        for token in sequence:
+            if (node := self.nodes.get((path[-1], token))) is None:
+                break
             path.append(node)
-        paths.append(path)
-    return Pack(torch.tensor(tokens), torch.tensor(positions), paths, owners)
+        return path[1:]
+
+    def add(self, sequence: Sequence[int]) -> Branch:
+        path = self.find(sequence)
+        start = len(path)
+        for token in sequence[start:]:
+            node = self.unused.pop() if self.unused else len(self.nodes)
+            self.nodes[path[-1] if path else -1, token] = node
+            path.append(node)
+        return Branch(sequence, path, start)
+
+    def keep_only(self, sequences: Iterable[Sequence[int]]) -> None:
+        """Forget every other node, so that its number can be used again."""
+        kept = set().union(*map(self.find, sequences))
+        self.unused += set(self.nodes.values()) - kept
+        self.nodes = {key: node for key, node in self.nodes.items() if node in kept}
 
 
-def shared_length(a: Sequence[int], b: Sequence[int]) -> int:
-    """How many tokens two sequences begin with alike."""
-    return next((place for place, (x, y) in enumerate(zip(a, b)) if x != y), min(len(a), len(b)))
+class Pack:
+    """The nodes that one pass reads, parents first."""
+
+    def __init__(self, branches: Sequence[Branch]) -> None:
+        self.branches = branches
+        self.nodes = [node for each in branches for node in each.path[each.start :]]
+        self.tokens = [token for each in branches for token in each.tokens[each.start :]]
+        self.positions = [position for each in branches for position in range(each.start, len(each.path))]
+
+    def attention(self) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes that any of these sees, and a mask (nodes, seen): a node sees itself and its ancestors."""
+        paths = [np.array(each.path) for each in self.branches]
+        seen, masks = np.unique(np.concatenate(paths)), []
+        for branch, path in zip(self.branches, paths):
+            mask = np.zeros((len(path) - branch.start, len(seen)), dtype=bool)
+            mask[:, seen.searchsorted(path)] = np.tri(len(mask), len(path), branch.start, dtype=bool)
+            masks.append(mask)
+        return seen, np.concatenate(masks)
+
+
+def pack(sequences: Iterable[Sequence[int]]) -> Pack:
+    """The whole tree of these sequences. A node's number is its place in the pack."""
+    return Pack(list(map(Tree().add, sequences)))

@@ -3,16 +3,15 @@
 import copy
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
-from .hardware import Hardware, detect, free_bytes, make_room
-from .loading import ChatModel, load_model, prepack
-from .memory import RUNTIME_BYTES, read_config, weight_bytes
+from .hardware import IN_USE, Hardware, detect, explaining_memory, is_out_of_memory, make_room
+from .linear import prepack
+from .loading import ChatModel, load_model
 
 MOST_MODELS = 2
-Layout = Literal["as loaded", "unpacked", "prepacked", "int8"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,8 @@ class Recipe:
     name: str
     hardware: Hardware
     quantize: bool
-    layout: Layout = "as loaded"
+    prepacked: bool = False
+    int8: bool = False
 
 
 LOADED: dict[Recipe, ChatModel] = {}  # the one that was used last comes last
@@ -30,48 +30,34 @@ LOADED: dict[Recipe, ChatModel] = {}  # the one that was used last comes last
 
 def frozen_model(name: str, device: str, dtype: str, quantize: bool = False) -> ChatModel:
     """An executor or an optimizer. One in 4 bits stays as it was loaded, so that a generator can share it."""
-    hardware = detect(device, dtype)
-    if quantize:
-        return resident(Recipe(name, hardware, quantize))
-    return resident(Recipe(name, hardware, quantize, "int8" if dtype == "int8" else "prepacked"))
+    int8 = dtype == "int8" and not quantize
+    return resident(Recipe(name, detect(device, dtype), quantize, prepacked=not quantize, int8=int8))
 
 
 def resident(recipe: Recipe) -> ChatModel:
-    if recipe not in LOADED:
-        while len(LOADED) >= MOST_MODELS or (LOADED and not has_room(recipe)):
-            del LOADED[next(iter(LOADED))]
-        LOADED[recipe] = load(recipe)
-    LOADED[recipe] = LOADED.pop(recipe)
-    return LOADED[recipe]
-
-
-def load(recipe: Recipe) -> ChatModel:
-    model = load_model(recipe.name, recipe.hardware, recipe.quantize)
-    if recipe.layout in ("prepacked", "int8"):
-        return prepack(model, int8=recipe.layout == "int8")
-    network = model.network
-    if recipe.layout == "unpacked" and hasattr(network, "hf_quantizer"):
-        network.dequantize()  # the same rounded weights, unpacked once and not in each of many small passes
-        network.requires_grad_(False)
-    return model
-
-
-def has_room(recipe: Recipe) -> bool:
-    make_room(recipe.hardware.device)
-    needed = weight_bytes(read_config(recipe.name), recipe.hardware.dtype.itemsize, recipe.quantize) + RUNTIME_BYTES
-    return needed < free_bytes(torch.device(recipe.hardware.device))
+    with IN_USE, explaining_memory(recipe.hardware.device, "choose a smaller model"):
+        while recipe not in LOADED:
+            if len(LOADED) >= MOST_MODELS:
+                del LOADED[next(iter(LOADED))]
+            try:
+                model = load_model(recipe.name, recipe.hardware, recipe.quantize)
+                if recipe.prepacked:
+                    prepack(model.network, recipe.int8)
+                LOADED[recipe] = model
+            except (RuntimeError, MemoryError) as error:
+                if not (is_out_of_memory(error) and LOADED):
+                    raise
+                LOADED.clear()  # it may fit alone
+        LOADED[recipe] = LOADED.pop(recipe)
+        return LOADED[recipe]
 
 
 def release_models(but: Collection[str] = ()) -> None:
     """Give the loaded models' memory back. They load again when needed; a living `Generator` keeps its weights."""
-    keep_only(*but)
-    make_room("cuda" if torch.cuda.is_initialized() else "cpu")
-
-
-def keep_only(*names: str) -> None:
-    """Let go of the others, so that training has the room. A twin keeps its weights for as long as it lives."""
-    for recipe in [recipe for recipe in LOADED if recipe.name not in names]:
-        del LOADED[recipe]
+    with IN_USE:
+        for recipe in [recipe for recipe in LOADED if recipe.name not in but]:
+            del LOADED[recipe]
+        make_room("cuda" if torch.cuda.is_initialized() else "cpu")
 
 
 def twin(model: ChatModel, dtype: torch.dtype) -> Any:
@@ -80,7 +66,6 @@ def twin(model: ChatModel, dtype: torch.dtype) -> Any:
     If it computes in another `dtype`, it has its own copy of the few weights that are not in 4 bits.
     """
     network = model.network
-    make_room(network.device.type)
     scales = [module.quant_state for module in network.modules() if hasattr(module, "quant_state")]
     shared = {id(each): each for each in (*network.parameters(), *network.buffers(), *scales)}
     for weight in network.parameters():

@@ -1,9 +1,11 @@
-"""8-bit matrix products for a frozen model, on an x86 CPU. They stand in for float32 where bfloat16 is missing."""
+"""Faster linear layers for a frozen model on an x86 CPU: prepacked, or in 8 bits where bfloat16 is missing."""
 
 import math
 from typing import Any
 
 import torch
+
+from .hardware import best_dtype
 
 BLOCK = 64
 ZERO = 128  # the kernel takes unsigned inputs
@@ -50,3 +52,23 @@ class Int8Linear(torch.nn.Module):
             rounded, 1.0, ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
         ).mul_(scales)
         return (y if self.bias is None else y.add_(self.bias)).to(x.dtype)
+
+
+class PrepackedLinear(torch.nn.Module):
+    """A frozen linear layer whose weights are laid out once for the CPU's kernels, not at every call."""
+
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        super().__init__()
+        self.packed, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 64), layer.bias
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
+
+
+def prepack(network: Any, int8: bool = False) -> None:
+    """Speed up a model that will never be trained, where the CPU allows it."""
+    native = network.dtype in (torch.float32, best_dtype("cpu")) and torch.cpu.get_capabilities().get("avx2")
+    if network.device.type == "cpu" and native:
+        # By name, so that each layer's old weights are freed before the next is copied.
+        for name in [name for name, layer in network.named_modules() if type(layer) is torch.nn.Linear]:
+            network.set_submodule(name, (Int8Linear if int8 else PrepackedLinear)(network.get_submodule(name)))
