@@ -196,3 +196,8 @@ def test_a_worker_recovers_from_a_hang_and_from_an_error():
 def test_a_worker_that_cannot_start_stops_the_run():
     with pytest.raises(RunStopped, match="No module named 'not_installed'"):
         Worker("import not_installed").call()
+
+
+def test_time_zones_are_known():
+    source = "import datetime, zoneinfo; print(datetime.datetime(2024, 7, 1, tzinfo=zoneinfo.ZoneInfo('Asia/Tokyo')))"
+    assert run_program(source) == ProgramResult("2024-07-01 00:00:00+09:00\n", None)

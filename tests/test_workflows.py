@@ -2,6 +2,8 @@
 
 import functools
 import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import psutil
@@ -9,9 +11,10 @@ import pytest
 from scripted import scripted_scorer
 
 from scoreflow_lite import ScoreFlowError, Settings, Task
+from scoreflow_lite.pairs import canonical
 from scoreflow_lite.workflows import prompts, runner
 from scoreflow_lite.workflows.operators import OPERATORS, Note, Program, operators_for
-from scoreflow_lite.workflows.quality import canonical, faults, workflow_in
+from scoreflow_lite.workflows.quality import faults, workflow_in
 
 SUM = Task("sum", "math", "What is 6 * 7?", "42")
 WHO = Task("who", "qa", "Who runs the forge?", "Abel")
@@ -253,3 +256,34 @@ def test_the_rules_replace_the_worked_examples_except_for_a_bare_answer(style, c
     scorer = scripted_scorer(lambda request: "Answer: 1", Settings(prompts=style))
     scorer.score([(f"def workflow():\n    return {call}", Task("a", "math", "What is 1?", "1"))], 1)
     assert len(scorer.executor.backend.requests[0].messages) == turns
+
+
+def test_an_operators_exception_stops_scoring_but_can_fail_one_question_alone():
+    def look_up(task):
+        """finds the answer in a table"""
+        yield Note("looked up")
+        return {SUM.problem: "42"}[task.problem]
+
+    scorer = scripted_scorer(lambda request: "", Settings(), extra_operators=[look_up])
+    run_all = functools.partial(runner.run_workflows, [(workflow("return look_up()"), task, 0) for task in (WHO, SUM)])
+    failed, solved = run_all(scorer.executor, scorer.operators, scorer.settings, keep_going=True)
+    assert failed.error.startswith("the operator look_up raised KeyError") and solved.output == "42"
+    with pytest.raises(KeyError):
+        run_all(scorer.executor, scorer.operators, scorer.settings)
+
+
+def test_threads_run_workflows_side_by_side():
+    all_asking = threading.Barrier(4, timeout=60)  # it opens only if four calls are under way at once
+
+    def echo(request):
+        all_asking.wait()
+        return f"Answer: {request.messages[-1][1].split()[0]}"
+
+    scorer = scripted_scorer(echo, Settings())
+
+    def solve(number):
+        jobs = [(workflow("return review(custom())"), replace(SUM, problem=f"{number} is what?"), 0)]
+        return runner.run_workflows(jobs, scorer.executor, scorer.operators, scorer.settings)[0].output
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(solve, range(4))) == [f"Answer: {number}" for number in range(4)]

@@ -2,12 +2,13 @@
 
 import re
 import string
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from unicodedata import normalize
 
 PUNCTUATION = str.maketrans("", "", string.punctuation)
 ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+is_float = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e\+?\d+)?").fullmatch
 SPAN_SEPARATOR = "; "  # between the spans of one DROP answer
 
 
@@ -22,11 +23,10 @@ def overlap(found: Iterable[str], reference: Iterable[str]) -> float:
 
 def f1(found: str, reference: str) -> float:
     """SQuAD's F1, made safe for anyone's file: Unicode is normalized, and "A" or "+" can be an answer."""
-    found, reference = (unicodedata.normalize("NFKC", text).casefold() for text in (found, reference))
+    found, reference = (re.sub("[‘’“”«»„。]", "", normalize("NFKC", text).casefold()) for text in (found, reference))
     if not words(reference):
         return float(found.strip(" .()") == reference.strip(" .()") and bool(found.strip()))
-    found, reference = (re.sub("[‘’“”«»„。]", "", text) for text in (found, reference))
-    return overlap(words(found), words(reference)) if words(reference) else float(found == reference)
+    return overlap(words(found), words(reference))
 
 
 def hotpotqa_f1(found: str, reference: str) -> float:
@@ -72,11 +72,3 @@ def drop_bag(span: str) -> set[str]:
         token = token if is_float(token) else token.translate(PUNCTUATION)
         bag.update([str(float(token))] if is_float(token) else ARTICLES.sub(" ", token).split())
     return bag
-
-
-def is_float(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True

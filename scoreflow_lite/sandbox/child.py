@@ -10,48 +10,18 @@ import faulthandler
 import os
 import sys
 
-# Audit events that change files, each with how many of its first arguments are paths.
-CHANGES = {
-    "os.chdir": 1,
-    "os.chflags": 1,
-    "os.chmod": 1,
-    "os.chown": 1,
-    "os.mkdir": 1,
-    "os.remove": 1,
-    "os.removexattr": 1,
-    "os.rename": 2,
-    "os.rmdir": 1,
-    "os.setxattr": 1,
-    "os.truncate": 1,
-    "os.utime": 1,
-    "shutil.copyfile": 2,
-    "shutil.move": 2,
-    "shutil.rmtree": 1,
-    "sqlite3.connect": 1,
-    "_winapi.CopyFile2": 2,
-    "_winapi.CreateFile": 1,
-}
-PROCESSES = (
-    "os.exec",
-    "os.fork",
-    "os.kill",
-    "os.posix_spawn",
-    "os.spawn",
-    "os.startfile",
-    "os.system",
-    "subprocess.",
-    "webbrowser.",
-    "_winapi.CreateProcess",
-    "_winapi.OpenProcess",
-    "_winapi.TerminateProcess",
-)
+# Audit events, by the start of their names. Any other of these modules is taken to change the paths that it is given.
+FILE_MODULES = ("os.", "shutil.", "sqlite3.connect", "_winapi.")
+READS = ("os.listdir", "os.scandir", "os.walk", "os.fwalk", "os.listxattr", "os.getxattr")
+HARMLESS = ("os.putenv", "os.unsetenv", "os.add_dll_directory", "socket.gethostname")
+PROCESSES = ("os.exec", "os.fork", "os.kill", "os.posix_spawn", "os.spawn", "os.startfile", "os.system", "subprocess.")
 LINKS = ("os.link", "os.symlink", "_winapi.CreateJunction")
 # These parts of the standard library write files in C, which raises no audit event.
 UNGUARDED = ("_dbm", "_gdbm", "_tkinter", "readline")
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 
-def resolve(path: str | bytes) -> str:
+def resolve(path: str | bytes | os.PathLike) -> str:
     return os.path.normcase(os.path.realpath(os.fsdecode(path))) + os.sep
 
 
@@ -89,12 +59,12 @@ def confine_sqlite() -> None:
 
 
 def guard() -> None:
-    """From here on, write only in the current folder, and read only there and in Python's own folders."""
+    """From here on, write only in the current folder, and read only there, in Python's and in the time zones'."""
     writable = (resolve("."), resolve(os.devnull))
-    readable = (*writable, *map(resolve, sys.path))
+    readable = (*writable, *map(resolve, sys.path + os.environ["PYTHONTZPATH"].split(os.pathsep)))
 
-    def check(path: str | bytes | int | None, folders: tuple[str, ...]) -> None:
-        if path is None or isinstance(path, int) or resolve(path).startswith(folders):
+    def check(path: object, folders: tuple[str, ...]) -> None:
+        if not isinstance(path, str | bytes | os.PathLike) or resolve(path).startswith(folders):
             return
         # Some installers fill site-packages with links into their own cache.
         if folders is not readable or not os.path.normcase(os.path.abspath(os.fsdecode(path))).startswith(installed):
@@ -103,17 +73,15 @@ def guard() -> None:
     def audit(event: str, args: tuple) -> None:
         if event == "open":
             check(args[0], writable if args[2] & WRITING else readable)
-        elif event in ("os.listdir", "os.scandir"):
-            check(args[0], readable)
-        elif event in CHANGES:
-            for path in args[: CHANGES[event]]:
-                check(path, writable)
+        elif event.startswith((*PROCESSES, "webbrowser.")) or event.endswith("Process"):
+            refuse_process()
         elif event in LINKS:
             raise PermissionError("a program may not make links")
-        elif event.startswith("socket.") and event != "socket.gethostname":
+        elif event.startswith("socket.") and event not in HARMLESS:
             raise PermissionError("a program may not use the network")
-        elif event.startswith(PROCESSES):
-            refuse_process()
+        elif event.startswith(FILE_MODULES) and event not in HARMLESS:
+            for path in args:
+                check(path, readable if event in READS else writable)
 
     installed = tuple(os.path.normcase(folder) + os.sep for folder in sys.path)
     if os.name == "posix":  # multiprocessing calls this directly, and it raises no audit event

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+import zoneinfo
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO
@@ -22,7 +23,7 @@ PATIENCE = 3
 TOO_LONG = "TimeoutError: the program ran for too long"
 TOO_LARGE = "MemoryError: the program used too much memory"
 # These open files through Python alone, so the child's audit hook sees it.
-CHECKED_PACKAGES = ("numpy", "sympy", "mpmath")
+CHECKED_PACKAGES = ("numpy", "sympy", "mpmath", "tzdata")
 
 
 @functools.cache
@@ -35,6 +36,7 @@ def package_folders() -> tuple[str, ...]:
 
 def environment(folder: str) -> dict[str, str]:
     needed = {name: os.environ[name] for name in ("SYSTEMROOT", "LD_LIBRARY_PATH") if name in os.environ}
+    needed["PYTHONTZPATH"] = os.pathsep.join(zoneinfo.TZPATH)
     folders = dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP"), folder)
     return {**needed, **folders, "PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -70,6 +72,15 @@ def send(child: subprocess.Popen[bytes], data: bytes) -> None:
         child.stdin.flush()
 
 
+def report_of(child: subprocess.Popen[bytes]) -> str:
+    """How a child's program ended, as `child.run` puts it."""
+    assert child.stderr
+    text = child.stderr.read().decode("utf-8", "replace")
+    if text not in ("ok", "exit", "") and not text.startswith("!"):
+        raise OSError(f"Python did not start: {text[-300:]}")
+    return text
+
+
 def stop(child: subprocess.Popen[bytes]) -> None:
     child.kill()
     child.wait()
@@ -80,15 +91,6 @@ def close(*pipes: IO[bytes] | None) -> None:
     for pipe in filter(None, pipes):
         with contextlib.suppress(OSError):
             pipe.close()
-
-
-def usage(child: subprocess.Popen[bytes]) -> tuple[float, int]:
-    """The child's processor seconds and bytes of memory; zeros once it has ended."""
-    try:
-        process = psutil.Process(child.pid)
-        return sum(process.cpu_times()[:2]), process.memory_info().rss
-    except psutil.Error:
-        return 0.0, 0
 
 
 def watch(pid: int, done: Callable[[], object], seconds: float, memory: int = MEMORY_LIMIT) -> str | None:

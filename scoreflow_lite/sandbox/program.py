@@ -4,19 +4,17 @@ import contextlib
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 import threading
 from dataclasses import dataclass, field
 from typing import IO
 
 from ..errors import RunStopped
-from .process import MEGABYTE, close, start, stop, watch
+from .process import MEGABYTE, close, report_of, start, stop, watch
 
 OUTPUT_KEPT = 10_000
 OUTPUT_LIMIT = MEGABYTE
 DISK_LIMIT = 64 * MEGABYTE
-NORMAL_EXIT = "SystemExit: 0"
 EXITED = "SystemExit: the program exited before its end"
 # More children than cores would only starve each other, and multiply the memory limit.
 SLOTS = threading.BoundedSemaphore(min(os.cpu_count() or 2, 8))
@@ -43,15 +41,13 @@ def run_program(source: str, timeout: float = 10.0) -> ProgramResult:
             try:
                 close(child.stdin)
                 broken = watch(child.pid, lambda: child.poll() is not None or overflow(folder, stdout), timeout)
-                ending = broken or overflow(folder, stdout) or report(child)
+                ending = f"!{limit}" if (limit := broken or overflow(folder, stdout)) else report_of(child)
             finally:
                 stop(child)
             if shutil.disk_usage(folder).free < OUTPUT_LIMIT:
                 raise OSError("the disk that holds temporary files is full")
-            output = steady(kept_output(stdout), folder)
-            if ending == NORMAL_EXIT:
-                return ProgramResult(output, EXITED, exited_normally=True)
-            return ProgramResult(output, ending and steady(ending, folder))
+            error = None if ending == "ok" else steady(ending[1:], folder) if ending.startswith("!") else EXITED
+            return ProgramResult(steady(kept_output(stdout), folder), error, exited_normally=ending == "exit")
     except OSError as problem:  # the machine's failure must never become the program's score
         raise RunStopped(f"Could not run a program: {problem}") from None
 
@@ -59,26 +55,12 @@ def run_program(source: str, timeout: float = 10.0) -> ProgramResult:
 def overflow(folder: str, stdout: IO[bytes]) -> str | None:
     if os.fstat(stdout.fileno()).st_size > OUTPUT_LIMIT:
         return "OutputError: the program printed too much"
-    return "DiskError: the program wrote too much to disk" if folder_size(folder) > DISK_LIMIT else None
-
-
-def folder_size(folder: str) -> int:
     size = 0
     for parent, folders, files in os.walk(folder):
         for name in folders + files:
             with contextlib.suppress(OSError):  # the program may have just removed it
                 size += max(os.path.getsize(os.path.join(parent, name)), 16_384)  # so that empty files count too
-    return size
-
-
-def report(child: subprocess.Popen[bytes]) -> str | None:
-    assert child.stderr
-    text = child.stderr.read().decode("utf-8", "replace")
-    if text == "exit":
-        return NORMAL_EXIT
-    if text and text != "ok" and not text.startswith("!"):
-        raise OSError(f"Python did not start: {text[-300:]}")
-    return None if text == "ok" else text[1:] or EXITED
+    return "DiskError: the program wrote too much to disk" if size > DISK_LIMIT else None
 
 
 def kept_output(stdout: IO[bytes]) -> str:

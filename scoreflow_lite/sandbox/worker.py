@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..errors import RunStopped
-from .process import PATIENCE, send, start, stop, watch
+from .process import PATIENCE, report_of, send, start, stop, watch
 
 START_SECONDS = 60.0
 LOOP = """
@@ -58,11 +58,10 @@ class Worker:
         try:
             self.folder = tempfile.mkdtemp(prefix="scoreflow-")
             self.child = child = start(self.source, self.folder, subprocess.PIPE, START_SECONDS, self.packages)
+            if not read_line(child, START_SECONDS):
+                raise OSError(report_of(child).removeprefix("!"))
         except OSError as problem:
-            raise RunStopped(f"Could not start a worker process: {problem}") from None
-        if not read_line(child, START_SECONDS):
-            assert child.stderr
-            raise RunStopped(f"A worker process did not start: {child.stderr.read().decode('utf-8', 'replace')}")
+            raise RunStopped(f"A worker process did not start: {problem}") from None
         return child
 
     def close(self) -> None:

@@ -2,7 +2,6 @@
 
 from ..grading.answers import read_answer
 from ..tasks import Task
-from .interpreter import WorkflowError
 from .operators import Operator, Steps, Tests, commonest
 
 YES, NO = "True", "False"
@@ -26,10 +25,14 @@ def agree(task: Task, first: str, second: str) -> Steps:
     return YES if votes == 2 else NO
 
 
+def vote(task: Task, solutions: list[str]) -> Steps:
+    """takes the commonest answer, and of equals the first"""
+    yield from ()  # it asks the executor nothing
+    return commonest(task, solutions)[0]
+
+
 def best(task: Task, solutions: list[str]) -> Steps:
     """the commonest of those that pass"""
-    if not solutions:
-        raise WorkflowError("best needs a solution")
     passing = []
     for solution in solutions:
         if (yield from passes(task, solution)) == YES:
@@ -38,4 +41,5 @@ def best(task: Task, solutions: list[str]) -> Steps:
 
 
 CHECKS: dict[str, Operator] = {check.__name__: check for check in (passes, agree, best)}
+BUILT_IN = {"vote": vote, **CHECKS}  # any workflow may call these
 QUESTIONS = (passes, agree)  # a trace holds their result as text, and the workflow gets True or False

@@ -54,11 +54,6 @@ class Grammar:
         return "check" in self.rules
 
     @property
-    def has_only_checks(self) -> bool:
-        """If so, the workflows are few enough to try them all."""
-        return set(self.rules.get("block", ())) == {"<check>"}
-
-    @property
     def is_menu(self) -> bool:
         """Whether the workflows are few enough to try them all, as long as their instructions are the menu's."""
         return set(self.rules.get("block", ())) <= {"<check>"}

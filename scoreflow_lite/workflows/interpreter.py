@@ -12,7 +12,7 @@ from typing import Any
 
 import pydantic_monty as monty
 
-from ..grading.code import parse
+from ..grading.code import statements
 
 LIMITS: monty.ResourceLimits = {"max_turn_duration_secs": 1.0, "max_memory": 64 * 2**20, "max_recursion_depth": 100}
 MOST_PRINTED = 10_000
@@ -92,7 +92,7 @@ def handle(operator: str) -> Callable[[], None]:
 @lru_cache(maxsize=1024)
 def definitions(source: str) -> str:
     """The source up to its own call of `workflow()`, which people and models add and which would run it twice."""
-    for statement in tree.body if (tree := parse(source)) else ():
+    for statement in statements(source):
         calls = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
         if not isinstance(statement, ast.FunctionDef) and any(getattr(f, "id", "") == "workflow" for f in calls):
             return "\n".join(source.split("\n")[: statement.lineno - 1])

@@ -21,7 +21,6 @@ from ..grading.phrases import tokens
 from ..settings import suggest
 from ..tasks import Task
 from . import prompts
-from .interpreter import WorkflowError
 from .prompts import Ask, fenced
 
 ATTEMPTS = 3
@@ -99,8 +98,6 @@ def review(task: Task, pre_solution: str) -> Steps:
 
 def sc_ensemble(task: Task, solutions: list[str]) -> Steps:
     """picks the most consistent solution"""
-    if not 1 <= len(solutions) <= len(ascii_uppercase):
-        raise WorkflowError(f"sc_ensemble takes 1 to 26 solutions, not {len(solutions)}")
     leader, votes = commonest(task, solutions)
     if 2 * votes > len(solutions) or len(set(solutions)) == 1:
         return leader
@@ -113,14 +110,6 @@ def sc_ensemble(task: Task, solutions: list[str]) -> Steps:
     if not (letter := stated_choice(reply, [""] * len(letters)).answer):
         yield Note("sc_ensemble fell back to a vote")
     return shuffled[letters.index(letter)] if letter else leader
-
-
-def vote(task: Task, solutions: list[str]) -> Steps:
-    """takes the commonest answer, and of equals the first"""
-    if not solutions:
-        raise WorkflowError("vote needs a solution")
-    yield from ()  # it asks the executor nothing
-    return commonest(task, solutions)[0]
 
 
 def commonest(task: Task, solutions: list[str]) -> tuple[str, int]:
@@ -167,8 +156,6 @@ def code_in(text: str) -> str:
 OPERATORS: dict[str, Operator] = {
     op.__name__: op for op in (custom, answer_generate, programmer, code_generate, review, test, sc_ensemble)
 }
-# Any workflow may call these. They are not described to a model that writes workflows.
-HELPERS: dict[str, Operator] = {"vote": vote}
 BY_FAMILY = {
     "math": ("custom", "programmer", "review", "sc_ensemble"),
     "qa": ("custom", "answer_generate", "review", "sc_ensemble"),

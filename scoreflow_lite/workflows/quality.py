@@ -4,9 +4,9 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 
-from ..grading.code import parse
+from ..grading.code import parse, split_at_fences
 from ..grading.thinking import without_thinking
-from .operators import Operator, code_in
+from .operators import Operator
 from .runner import dry_run
 
 QUOTED_WORDS = 5
@@ -15,8 +15,8 @@ QUOTED_WORDS = 5
 def workflow_in(reply: str) -> str:
     """The workflow's source in a model's reply."""
     text = without_thinking(reply)
-    blocks = [block for block in text.split("```")[1::2] if "def workflow" in block]
-    return code_in(f"```{blocks[-1]}") if blocks else text.strip()
+    blocks = [block for block in split_at_fences(text)[1::2] if "def workflow" in block]
+    return blocks[-1].strip("\n").rstrip() if blocks else text.strip()
 
 
 def canonical(source: str) -> str:
@@ -28,31 +28,21 @@ def canonical(source: str) -> str:
         return source
 
 
-def quotes_task(source: str, problem: str) -> bool:
-    """Whether the workflow repeats five words in a row of the problem, or one of its longer numbers in a string."""
-
-    def phrases(text: str) -> set[tuple[str, ...]]:
-        words = re.findall(r"\w+", text.lower())
-        runs = {tuple(words[i : i + QUOTED_WORDS]) for i in range(len(words) - QUOTED_WORDS + 1)}
-        return runs | {(word,) for word in words if word.isdigit() and len(word) > 2}
-
-    nodes = ast.walk(parse(source) or ast.parse(""))
-    strings = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-    in_problem = phrases(problem)
-    return any(phrases(string) & in_problem for string in strings)
-
-
-def returns_fixed_text(source: str) -> bool:
-    """Whether all that the workflow can return is written in it, so that no reply counts."""
-    returns = [node for node in ast.walk(parse(source) or ast.parse("")) if isinstance(node, ast.Return)]
-    return all(isinstance(node.value, ast.Constant) for node in returns)
+def phrases(text: str) -> set[tuple[str, ...]]:
+    """Each five words in a row, and each longer number."""
+    words = re.findall(r"\w+", text.lower())
+    runs = {tuple(words[i : i + QUOTED_WORDS]) for i in range(len(words) - QUOTED_WORDS + 1)}
+    return runs | {(word,) for word in words if word.isdigit() and len(word) > 2}
 
 
 def gives_away(source: str, problem: str) -> str | None:
     """How the generator has put its own solving into a workflow, or None."""
-    if quotes_task(source, problem):
+    nodes = list(ast.walk(parse(source) or ast.parse("")))
+    strings = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    if phrases(problem) & {phrase for string in strings for phrase in phrases(string)}:
         return "the workflow quotes the task"
-    return "the workflow returns an answer of its own" if returns_fixed_text(source) else None
+    is_fixed = all(isinstance(node.value, ast.Constant) for node in nodes if isinstance(node, ast.Return))
+    return "the workflow returns an answer of its own" if is_fixed else None
 
 
 def faults(jobs: Sequence[tuple[str, str]], operators: Mapping[str, Operator]) -> list[str | None]:

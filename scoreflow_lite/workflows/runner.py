@@ -16,17 +16,17 @@ from ..grading.metrics import metric_of
 from ..sandbox import run_program
 from ..settings import Settings
 from ..tasks import Task
-from .checks import CHECKS, QUESTIONS, YES
+from .checks import BUILT_IN, QUESTIONS, YES
 from .extractor import extract
 from .interpreter import Interpreter, Paused, WorkflowError, open_pool
-from .operators import HELPERS, OPERATORS, Note, Operator, Program, Steps, Tests
+from .operators import OPERATORS, Note, Operator, Program, Steps, Tests
 from .prompts import ANSWER_FORMS, Ask, in_style
 
 MOST_OPERATOR_CALLS = 24
 MOST_CHARACTERS = 50_000  # in one call's arguments, or in the output
 WAVE = 4096  # executions held in memory at once
 CUT = "Error: the reply was cut at reply_tokens"  # what an operator returns in place of a reply that never ended
-BUILT_IN = {**HELPERS, **CHECKS}  # any workflow may call these
+Execution = Generator[Request | Program | Tests | None, Any, None]
 
 
 @dataclass
@@ -80,37 +80,34 @@ def run_workflows(
         for start in range(0, len(traces), WAVE):
             wave = zip(traces[start : start + WAVE], jobs[start : start + WAVE])
             live = [execute(trace, task, interpreter, settings, keep_going) for trace, (_, task, _) in wave]
-            waiting = Waiting(threads)
-            executor.converse(waiting.advance(dict.fromkeys(live)), waiting.answer)
+            run_together(live, executor, threads)
     return traces
 
 
-class Waiting:
-    """The executions that wait for the executor, by their request."""
+def run_together(executions: list[Execution], executor: Executor, threads: ThreadPoolExecutor) -> None:
+    waiting: dict[Request, list[Execution]] = {}
 
-    def __init__(self, threads: ThreadPoolExecutor) -> None:
-        self.threads = threads
-        self.executions: dict[Request, list[Any]] = {}
-
-    def answer(self, replies: dict[Request, Reply]) -> list[Request]:
-        return self.advance({run: reply for request, reply in replies.items() for run in self.executions.pop(request)})
-
-    def advance(self, answers: dict[Any, Any]) -> list[Request]:
+    def advance(answers: dict[Execution, Any]) -> list[Request]:
         """Give each execution its answer, run it and its programs up to its next request, and return the requests."""
         requests = []
         while answers:
             programs = {}
-            for run, answer in answers.items():
-                want = advance(run, answer)
+            for execution, answer in answers.items():
+                want = execution.send(answer)
                 if isinstance(want, Request):
-                    self.executions.setdefault(want, []).append(run)
+                    waiting.setdefault(want, []).append(execution)
                     requests.append(want)
                 elif want:
-                    programs[run] = want
+                    programs[execution] = want
             distinct = list(dict.fromkeys(programs.values()))
-            results = dict(zip(distinct, self.threads.map(run_sandboxed, distinct), strict=True))
-            answers = {run: results[program] for run, program in programs.items()}
+            results = dict(zip(distinct, threads.map(run_sandboxed, distinct), strict=True))
+            answers = {execution: results[program] for execution, program in programs.items()}
         return requests
+
+    def go_on(replies: dict[Request, Reply]) -> list[Request]:
+        return advance({execution: reply for asked, reply in replies.items() for execution in waiting.pop(asked)})
+
+    executor.converse(advance(dict.fromkeys(executions)), go_on)
 
 
 def as_asked(task: Task) -> Task:
@@ -119,22 +116,13 @@ def as_asked(task: Task) -> Task:
     return replace(task.visible(), problem=task.problem + form)
 
 
-def advance(execution: Generator[Any, Any, None], answer: Any) -> Any:
-    try:
-        return execution.send(answer)
-    except StopIteration:
-        return None
-
-
 @lru_cache(maxsize=4096)
 def run_sandboxed(want: Program | Tests) -> Any:
     return run_program(want.code) if isinstance(want, Program) else run_tests(want.task, want.code, want.tests)
 
 
-def execute(
-    trace: Trace, task: Task, interpreter: Interpreter, settings: Settings, keep_going: bool
-) -> Generator[Any, Any, None]:
-    """One execution. It yields what it needs from outside, and fills in its trace."""
+def execute(trace: Trace, task: Task, interpreter: Interpreter, settings: Settings, keep_going: bool) -> Execution:
+    """One execution. It fills in its trace, and yields what it needs from outside; at its end, nothing."""
     asked: Counter[Ask] = Counter()
     operators = interpreter.operators
 
@@ -185,6 +173,7 @@ def execute(
         if not keep_going:
             raise
         trace.error = f"the operator {trace.steps[-1].operator} raised {type(error).__name__}: {error}"
+    yield None
 
 
 def begin_step(call: Paused, source: str, operators: Mapping[str, Operator], calls_so_far: int) -> Step:
@@ -201,6 +190,8 @@ def begin_step(call: Paused, source: str, operators: Mapping[str, Operator], cal
         if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
             wanted = "a list of texts" if name == "solutions" else "text"
             raise WorkflowError(f"TypeError: {call.operator} needs {wanted} for {name}")
+        if not 1 <= len(texts) <= 26:  # one for each letter
+            raise WorkflowError(f"{call.operator} takes 1 to 26 solutions, not {len(texts)}")
         if sum(map(len, texts)) > MOST_CHARACTERS:
             raise WorkflowError(f"{call.operator} was given more than {MOST_CHARACTERS} characters")
     return Step(call.operator, arguments, line=source.encode()[: call.offset].count(b"\n") + 1)
