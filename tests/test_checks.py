@@ -108,7 +108,7 @@ def test_every_search_keeps_to_the_menu_and_finds_that_comparing_pays(method, tm
         return "Answer: 12" if request.draw[2] and "step" in request.messages[-1][1] else "Answer: 11"
 
     tasks = [replace(SUM, id=str(n), group=str(n), problem=f"{SUM.problem} ({n})") for n in range(4)]
-    scorer = scripted_scorer(script, Settings(profile="cpu", operators="custom", repeats=1, rounds=None, budget=500))
+    scorer = scripted_scorer(script, Settings(profile="cpu", operators="custom", repeats=1, rounds="none", budget=500))
     outcome = method.search(scorer, tasks[:2], tasks[2:], tmp_path)
     menu = grammar_for(scorer.operators, blocks="checks").expand("<workflow>")
     assert all(row["workflow"] in menu for row in outcome.history) and outcome.best(tasks[:1]) == [COMPARING]

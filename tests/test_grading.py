@@ -91,6 +91,8 @@ def test_stated_phrases(output, found):
         ("math", "1, 2", "The answer is $2$ and $1$.", 1),
         ("math", "1", "The answer is $1$ or $2$.", 0),
         ("math", "1+2i", "1 + 2*I", 1),
+        ("math", "6.2e26", "\\boxed{6.2 \\times 10^{26}}", 1),
+        ("math", "3e-6", "0.000004", 0),
         ("math", "30^\\circ", "30", 1),
         ("math", "2\\sqrt{2}", "2*sqrt(2)", 1),
         ("math", "\\frac{\\pi}{2}", "pi/2", 1),

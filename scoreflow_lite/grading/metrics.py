@@ -3,7 +3,7 @@
 import re
 
 from ..tasks import Task
-from .phrases import is_prose
+from .phrases import SMALL_WORDS
 from .quantities import as_quantity
 
 SHORT = 4  # an answer of at most this many words is a short one
@@ -28,6 +28,14 @@ def metric_of(task: Task) -> str:
     if is_prose(task.answer, task.problem):
         return "f1"
     return "math" if FORMULA.search(task.answer) else "exact"
+
+
+def is_prose(answer: str, problem: str) -> bool:
+    """Whether an answer is a sentence that could be worded otherwise. The question's own words, reordered, are not."""
+    words = re.findall(r"[^\W\d_]+", answer.lower())
+    reordered = set(words) <= set(re.findall(r"[^\W\d_]+", problem.lower().rpartition("\nquestion: ")[2]))
+    sentence = len(words) > SHORT and (SMALL_WORDS & set(words) or answer.endswith((".", "!")))
+    return bool(sentence) and not reordered and not re.search(r"[=<>{}\[\]]", answer)
 
 
 def wants_long_answer(task: Task) -> bool:

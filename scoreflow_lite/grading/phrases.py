@@ -92,11 +92,3 @@ def takes_back(found: str, reference: str) -> bool:
     denial = re.compile(rf"(?i)\b(?:{NOT})\b|n['’]t\b")
     denied = denial.search(EXPLANATION.sub("", sentences(found)[0])) and not denial.search(reference)
     return bool(denied) or (offers_another(found) and not offers_another(reference))
-
-
-def is_prose(answer: str, problem: str) -> bool:
-    """Whether an answer is a sentence that could be worded otherwise. The question's own words, reordered, are not."""
-    words = re.findall(r"[^\W\d_]+", answer.lower())
-    reordered = set(words) <= set(re.findall(r"[^\W\d_]+", problem.lower().rpartition("\nquestion: ")[2]))
-    sentence = len(words) >= 5 and (SMALL_WORDS & set(words) or answer.endswith((".", "!")))
-    return bool(sentence) and not reordered and not re.search(r"[=<>{}\[\]]", answer)

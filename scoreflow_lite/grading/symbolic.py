@@ -63,6 +63,7 @@ def same_math(found: str, reference: str) -> bool:
 
 def as_latex(text: str) -> str:
     """Programs print sympy's notation, such as 2*sqrt(3)*pi**2, and models write 2√3π²."""
+    text = re.sub(r"^(-?[\d.]+)[eE]\+?(-?)0*(\d+)$", r"\1 \\times 10^{\2\3}", text)  # 6.2e26 holds no Euler's e
     text = re.sub(r"√ ?(?:\(([^()]*)\)|\{([^{}]*)\}|(\d+(?:\.\d+)?|\w))", r"\\sqrt{\1\2\3}", text)
     text = re.sub(r"[⁻⁰¹²³⁴-⁹]+", lambda power: f"^{{{power[0].translate(SUPERSCRIPTS)}}}", text)
     text = re.sub(r"[¼-¾⅐-⅞]", lambda part: f"({plain(part[0]).strip()})", text).translate(SYMBOLS)

@@ -103,7 +103,3 @@ def final_answer(task: Task, output: str) -> Reading:
     if reading.answer is None:
         return Reading(refusal=reading.refusal or f"it states {'none of the options' if task.options else 'no answer'}")
     return Reading(with_unit(reading, text, task.problem) if task.metric == "number" else reading.answer)
-
-
-def graded_answer(task: Task, output: str) -> Reading:
-    return read_answer(task, output) or last_resort(without_thinking(output), task)
