@@ -5,13 +5,13 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext as one_allowance
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from . import processes, storage
 from .errors import ScoreFlowError
+from .executors.meter import one_allowance
 from .progress import say
 from .rivals.baselines import BASELINES
 from .rivals.user_workflow import read_workflow

@@ -59,9 +59,6 @@ OBJECTIVES: dict[str, dict[str, Any]] = {
 }
 # Without the grammar, a small model must keep the form by itself. These were chosen on training tasks.
 FREE_WRITING: dict[str, Any] = dict(blocks="plain", temperature=0.6, learning_rate=3e-4, winner_likelihood=1.0)
-# What a replay takes from the score table, in place of a profile's own executor and tasks.
-REPLAY: dict[str, Any] = dict(task_seed=0, executor=GRANITE, quantize_executor=False, base_url=None, tasks="starter")
-REAL_SIZES: dict[str, Any] = dict(n_train=120, n_validation=60, n_test=360)  # the table of real tasks has these
 MENU_OPERATORS = "custom,programmer"  # with the checks, they make the 21 workflows of the score table
 SERVER_REPLY_TOKENS = 16_384  # a server's model may think at length before it answers
 
@@ -80,6 +77,7 @@ def defaults_for(chosen: Mapping[str, Any], plain: Mapping[str, Any]) -> dict[st
     # An objective of your own starts from GRPO's values, since it too learns from fresh samples.
     defaults |= OBJECTIVES.get(value("objective"), OBJECTIVES["grpo"])
     defaults |= (FREE_WRITING if not value("grammar") else {}) | profile
+    defaults["operators"] = MENU_OPERATORS if value("blocks") == "checks" else None
     if value("score_table"):
         defaults |= table_defaults(chosen.get("tasks", "starter"), profile)
     if value("executor") != defaults["executor"]:  # the profile chose these two for its own executor
@@ -87,7 +85,6 @@ def defaults_for(chosen: Mapping[str, Any], plain: Mapping[str, Any]) -> dict[st
         defaults["base_url"] = None if is_local_model(value("executor")) else defaults["base_url"]
     if value("base_url"):
         defaults["reply_tokens"] = SERVER_REPLY_TOKENS
-    defaults["operators"] = MENU_OPERATORS if value("blocks") == "checks" else None
     return defaults
 
 

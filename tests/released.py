@@ -73,7 +73,7 @@ def copy_the_records():
 if __name__ == "__main__":
     LocalBackend.complete = complete
     if hasattr(scoreflow_lite, "load"):  # since 48f31ab, the default blocks do not call `review`
-        OPTIONS["blocks"] = "plain"
+        OPTIONS |= dict(blocks="plain", warm_start_steps=3)  # and with 2 steps, the template would be the result
     write_what_every_release_had()
     if hasattr(scoreflow_lite, "export"):
         write_what_12ca2e3_added()

@@ -246,7 +246,7 @@ def test_a_new_label_or_a_new_question_on_a_seen_passage_hides_nothing(server):
 @pytest.mark.parametrize(
     ("output", "answer"),
     [
-        ("Answer: There are 408 pens in 17 boxes.", "408"),
+        ("Answer: There are 408 pens.", "408"),
         ("Answer: 2500 g", "2500 g"),
         ("Answer: 25%", "25%"),
         ("Answer: it is 408 or 418", ""),
@@ -258,7 +258,7 @@ def test_an_answer_is_whole_or_is_an_error(output, answer, server):
     solver = load(evaluate("io", tasks=sums(range(3)), base_url=server.url))
     server.reply = lambda messages: output
     [solution] = solver(["A box holds 24 pens. How many are in 17 boxes?"])
-    assert solution.answer.removesuffix(" pens") == answer and bool(solution.error) == (not answer)
+    assert solution.answer == answer and bool(solution.error) == (not answer)
 
 
 def test_eight_threads_get_what_one_would_while_their_calls_overlap(server, tiny_llama):
@@ -275,11 +275,11 @@ def test_eight_threads_get_what_one_would_while_their_calls_overlap(server, tiny
 
 
 def test_a_solver_keeps_the_question_and_the_servers_fields_but_not_the_caps(server):
-    Path("parts.csv").write_text("a,b,answer\n400,8,408\n")
+    Path("parts.csv").write_text("x,y,answer\n400,8,408\n")
     caps = dict(max_calls=2, max_tokens=10**6, max_dollars=1, price_in=1, price_out=1)
-    options = dict(question="What is {a} + {b}?", extra_body={"top_k": 5}, base_url=server.url)
+    options = dict(question="What is {x} + {y}?", extra_body={"top_k": 5}, base_url=server.url)
     export(evaluate("io", tasks="parts.csv", out="run", **options, **caps), "away")
-    Path("ask.csv").write_text("a,b\n" + "".join(f"{n},{408 - n}\n" for n in range(5)))
+    Path("ask.csv").write_text("x,y\n" + "".join(f"{n},{408 - n}\n" for n in range(5)))
     for folder in ("run", "away"):
         server.requests.clear()
         assert main(["solve", folder, "ask.csv", "--base-url", f"{server.url}/", "--cache", f"{folder}-cache"]) == 0

@@ -7,10 +7,10 @@ from statistics import median_low
 from typing import Any
 
 from ..errors import ScoreFlowError
-from ..grading.answers import metric_of
+from ..grading.metrics import metric_of
 from ..tasks import Task
-from ..tasks.labels import shared_labels, with_labels
 from ..tasks.multiple_choice import options_in
+from ..tasks.task import shared_labels, with_labels
 from .seen import LABELS_LINE
 
 

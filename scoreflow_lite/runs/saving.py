@@ -14,7 +14,7 @@ from typing import Any
 from .. import storage
 from ..errors import ScoreFlowError
 from ..executors.meter import Meter, Usage
-from ..grading.answers import metric_of
+from ..grading.metrics import metric_of
 from ..progress import say
 from ..scoring import Scored, Scorer
 from ..scoring.validation import Outcome, Policy
