@@ -8,7 +8,7 @@ from ..errors import ScoreFlowError
 from ..executors.calls import Reply, Request
 from ..executors.executor import Executor, open_executor
 from ..pairs import canonical
-from ..score_tables import FILE, FORMAT, REAL_FILE, Table, file_for, read_table  # noqa: F401
+from ..score_tables import Table, file_for, read_table
 from ..settings import Settings
 from ..storage import fingerprint
 from ..tasks import Task
