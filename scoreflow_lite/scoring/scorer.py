@@ -94,4 +94,8 @@ class Scorer(ABC):
             return scored.score
         if scored.tokens is None:
             raise ScoreFlowError("token_price needs token counts, and this server reports none.")
-        return max(0.0, scored.score - self.settings.token_price * scored.tokens / 1000)
+        return priced(scored.score, scored.tokens, self.settings.token_price)
+
+
+def priced(score: float, tokens: float, price: float) -> float:
+    return max(0.0, score - price * tokens / 1000)

@@ -1,1 +1,0 @@
-from .task import shared_labels, with_labels  # noqa: F401

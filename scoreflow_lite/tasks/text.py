@@ -1,1 +1,0 @@
-from .files import decode  # noqa: F401
