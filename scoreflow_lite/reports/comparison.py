@@ -191,7 +191,7 @@ def runs_in(given: Any) -> list[Run]:
     """A run, its folder, a folder of such folders, or a list of any of these."""
     if isinstance(given, str | os.PathLike):
         inside = sorted(path.parent for path in Path(given).expanduser().glob("[!.]*/summary.json"))
-        return [open_run(folder) for folder in inside or [given]]
+        return [open_run(folder) for folder in inside or [Path(given)]]
     return [given] if isinstance(given, Run) else [run for each in given for run in runs_in(each)]
 
 

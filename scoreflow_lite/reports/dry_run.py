@@ -26,8 +26,9 @@ from ..scoring import family_of
 from ..settings import Settings
 from ..tasks import Task
 from ..tasks.splits import split_tasks
-from ..workflows import operators_for, run_workflows
+from ..workflows import operators_for
 from ..workflows.grammar import grammar_of
+from ..workflows.runner import run_workflows
 from .tables import Table
 
 REHEARSED_TASKS = 12

@@ -1,6 +1,8 @@
 """A run in a few lines."""
 
 from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
 from ..progress import printable
 from ..runs.folder import Run
@@ -19,7 +21,7 @@ def describe_run(run: Run) -> str:
 
 
 def summary_lines(run: Run) -> list[str]:
-    s = run.summary
+    s: Mapping[str, Any] = run.summary
     name = s["method"] + (" (replay of the score table)" if run.settings.score_table else "")
     lines = [f"{name}: score {with_interval(s['score'], s['interval'])} on {s['n_tasks']} tasks (95% interval)"]
     lines += kind_lines(run)

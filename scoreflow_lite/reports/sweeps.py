@@ -28,9 +28,9 @@ def summary_table(runs: Sequence[Run]) -> Report:
         notes.append("PPO, GRPO and your own objectives train on fresh samples, without keep_history and explore.")
     if any(run.settings.loss or run.settings.objective not in OBJECTIVES for run in runs):
         notes.append("Unless you set them, your function inherits beta, learning_rate and alpha, untuned for it.")
-    calls, *more = ([run.summary[name] for run in runs] for name in ("executor_calls", "tokens", "dollars"))
-    tokens, paid = (None if None in values else sum(values) for values in more)
-    notes.append(f"All its runs together sent {sum(calls):,} calls; tokens {shown(tokens)}; cost {dollars(paid)}.")
+    spent: list[Any] = [[run.summary[name] for run in runs] for name in ("executor_calls", "tokens", "dollars")]
+    calls, tokens, paid = (None if None in values else sum(values) for values in spent)
+    notes.append(f"All its runs together sent {calls:,} calls; tokens {shown(tokens)}; cost {dollars(paid)}.")
     return Report(rows, notes=notes)
 
 

@@ -87,7 +87,7 @@ def width(rows: Sequence[dict[str, Any]], columns: list[str]) -> int:
 def short_names(labels: list[str], longest: int) -> tuple[dict[str, str], list[str]]:
     """Names that leave room for the scores: without a method that all share, or else a number that a note explains."""
     methods = {label.partition(" ")[0] for label in labels}
-    short, notes = {}, []
+    short, notes = {}, list[str]()
     for label in dict.fromkeys(labels):
         method, _, marks = label.partition(" ")
         short[label] = marks.replace("(", "", 1).replace(")", "", 1) if marks and len(methods) == 1 else label
