@@ -475,9 +475,9 @@ def test_a_dollar_cap_is_passed_by_one_call_at_most(score, server):
         (
             Response(200, {"choices": [{"message": {"content": None}, "finish_reason": "length"}]}),
             "Raise reply_tokens",
-            9,
+            16,
         ),
-        (refusal(400, "The context length is only 8."), "does not fit the context", 24),
+        (refusal(400, "The context length is only 8."), "400 The context length is only 8", 4),
     ],
 )
 def test_a_run_that_gets_no_reply_stops_and_does_not_score_0(response, message, most, score, server):

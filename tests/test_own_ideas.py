@@ -13,17 +13,32 @@ from scripted_server import ScriptedServer
 from transformers import AutoModelForCausalLM
 from trl import DPOConfig
 
-from scoreflow_lite import ScoreDPOTrainer, ScoreFlowError, Settings, compare, evaluate, export, load_tasks, optimize
+from scoreflow_lite import (
+    ScoreDPOTrainer,
+    ScoreFlowError,
+    Settings,
+    compare,
+    evaluate,
+    export,
+    inspect,
+    load_tasks,
+    optimize,
+    storage,
+)
 from scoreflow_lite.cli import main
+from scoreflow_lite.course.own_runs import keep_own_run
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models import resident
+from scoreflow_lite.pairs import Sample
 from scoreflow_lite.reports.summary import describe_run
 from scoreflow_lite.rivals.objectives import grpo
 from scoreflow_lite.rivals.optimizer import Optimizer
 from scoreflow_lite.runs import identity, open_run
 from scoreflow_lite.runs.methods import METHODS
 from scoreflow_lite.runs.own_code import load_function
+from scoreflow_lite.scoring import open_scorer
 from scoreflow_lite.settings import outputs_folder
+from scoreflow_lite.tasks.loading import splits_of
 from scoreflow_lite.workflows.operators import operators_for
 
 IPO = """
@@ -279,3 +294,20 @@ def test_a_finished_run_solves_a_file_and_is_evaluated_elsewhere(method, replay,
     if method == "fixed":
         export(run, "away")
         assert evaluate("away/workflow.py", score_table=True, split="test").results == run.results
+
+
+@pytest.mark.parametrize("with_samples", [True, False])
+def test_the_run_of_a_students_own_loop_is_inspected_and_exported(with_samples, replay, tmp_path):
+    settings = Settings(**replay)
+    scorer, splits = open_scorer(settings), splits_of(settings)
+    generator = Generator(settings, scorer.operators)
+    tested = scorer.score(list(zip(generator.write(splits.test), splits.test)), 1)
+    task, history = splits.train[0], [{"step": 0, "calls": 0, "validation_score": 0.5}]
+    sampled = [[Sample(task.id, PROGRAM, 1.0), Sample(task.id, generator.template, 0.0)]] if with_samples else ()
+    run = keep_own_run(scorer, generator, splits, history, 0, tested, sampled)
+    assert [row["score"] for row in run.results] == [each.score for each in tested]
+    assert splits.test[0].id in inspect(run).path.read_text(encoding="utf-8")
+    files = {path.name: storage.read(path) for path in export(run, tmp_path / "away") if "json" in path.suffix}
+    assert files["prompt.json"]["system"] == generator.system
+    assert files["prompt.json"]["lark_grammar"] == generator.grammar.lark()
+    assert [row["chosen"][0]["content"] for row in files.get("pairs.jsonl", [])] == [PROGRAM] * with_samples

@@ -1,0 +1,3 @@
+def workflow():
+    answer = custom("Think step by step.")
+    return answer
