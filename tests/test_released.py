@@ -133,8 +133,7 @@ def test_a_replay_is_tested_on_todays_starter_set(release):
 def test_the_score_table_and_the_recorded_replies_read(release, monkeypatch):
     run, tasks = open_run("replay"), {task.id: task for task in load_tasks("starter")}
     settings = Settings(score_table=True)
-    monkeypatch.setattr("scoreflow_lite.settings.reference_folder", lambda: Path("reference"))
-    monkeypatch.setattr(replay, "read_table", score_tables.read_table.__wrapped__)
+    monkeypatch.setattr(replay, "read_table", lambda file: score_tables.read_table(Path("reference", file).resolve()))
     scorer = open_scorer(settings)
     scored = scorer.score([(row["workflow"], tasks[row["task_id"]]) for row in run.results], repeats=1)
     assert [(each.score, each.tokens) for each in scored] == [(row["score"], row["tokens"]) for row in run.results]
