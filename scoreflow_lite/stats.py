@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+import scipy  # it loads `special` only when that is used
 
 RESAMPLES = 4000
 FEWEST_GROUPS = 5
@@ -29,7 +29,7 @@ def margin_over_seeds(values: Sequence[float], seeds: Sequence[int]) -> float:
     """Half the width of Student's t interval for the mean of the seeds' own means."""
     _, member = np.unique(np.asarray(seeds), return_inverse=True)
     means = np.bincount(member, weights=values) / np.bincount(member)
-    return float(stdtrit(len(means) - 1, 0.975) * means.std(ddof=1) / np.sqrt(len(means)))
+    return float(scipy.special.stdtrit(len(means) - 1, 0.975) * means.std(ddof=1) / np.sqrt(len(means)))
 
 
 def over_tasks(values: Sequence[float], groups: Sequence[str], low: float) -> tuple[float, float]:
@@ -44,7 +44,7 @@ def over_tasks(values: Sequence[float], groups: Sequence[str], low: float) -> tu
     draws = (rng.integers(n, size=(100, n)) for _ in range(RESAMPLES // 100))  # 100 resamples at a time fit in memory
     means = np.concatenate([sums[drawn].sum(1) / sizes[drawn].sum(1) for drawn in draws])
     # Plain 2.5% tails cover under 90% with few groups. These are widened as Student's t widens a normal interval.
-    tail = ndtr(stdtrit(n - 1, 0.025) * np.sqrt(n / (n - 1)))
+    tail = scipy.special.ndtr(scipy.special.stdtrit(n - 1, 0.025) * np.sqrt(n / (n - 1)))
     lower, upper = np.quantile(means, [tail, 1 - tail])
     return float(lower), float(upper)
 

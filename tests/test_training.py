@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 import safetensors.torch
@@ -34,9 +35,10 @@ SCORES = [(A, 0, 1.0), (A, 0, 1.0), (A, 1, 0.5), (A, 2, 0.0), (B, 1, 0.7), (B, 2
 
 
 def make_generator(model, **options):
-    """With `blocks="plain"`, the weights stay packed in 4 bits, as on a GPU."""
+    """No model counts as small here, so the weights stay packed in 4 bits, as on a GPU."""
     plain = dict(dtype="float32", blocks="plain", beta=0.1, lora_depth=1, epochs=2, batch_size=2)
-    return Generator(Settings(profile="cpu", generator=model, device="cpu", **plain | options), OPERATORS)
+    with patch("scoreflow_lite.models.adapters.SMALL", 0):
+        return Generator(Settings(profile="cpu", generator=model, device="cpu", **plain | options), OPERATORS)
 
 
 def make_samples(generator, scores=SCORES):
@@ -185,7 +187,7 @@ def pooled_pair_loss(generator, samples):
 def test_grouped_loss_and_gradient_equal_the_weighted_mean_over_pairs(architecture, tmp_path):
     kind, changes = ("mistral", {"sliding_window": 32}) if architecture == "sliding" else (architecture, {})
     generator = make_generator(build_tiny_model(kind, tmp_path, **changes))
-    assert generator.model.packs == (architecture != "sliding")
+    assert generator.model.packs_up_to(generator.model.context) == (architecture != "sliding")
     nudge(generator)
     samples = make_samples(generator)
     terms = make_terms(generator, samples, TASKS, generator.settings)

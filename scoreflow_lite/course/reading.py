@@ -13,8 +13,6 @@ from ..models.passes import logits_before
 from ..models.resident import release_models
 from ..tasks import Task
 
-Ids = tuple[int, ...]
-
 
 class LogProbInputs(NamedTuple):
     """The arguments of `workflow_log_prob`, for the prompt's last token and then a workflow."""
@@ -33,35 +31,24 @@ def read(generator: Generator, task: Task, workflows: Sequence[str]) -> list[Log
     """
     prompt, replies = generator.prompt(task), list(map(generator.ids_of, workflows))
     # As in training, a workflow that lies outside the grammar has the whole task read without it.
-    masked = generator.settings.grammar and all(map(generator.can_draw, replies))
-    mask = generator.mask if masked else ""
-    places = [list(choices(generator.model, mask, ids) if masked else range(len(ids))) for ids in replies]
-    logits, rows = logits_before(generator.model, [prompt] * len(replies), replies, places)
+    mask = generator.mask if generator.settings.grammar and all(map(generator.can_draw, replies)) else ""
+    options = [choices(generator.model, mask, ids) if mask else dict.fromkeys(range(len(ids))) for ids in replies]
+    logits, rows = logits_before(generator.model, [prompt] * len(replies), replies, options)
 
     vocabulary = torch.tensor(sorted({prompt[-1], *mask.tokens}) if isinstance(mask, Menu) else range(logits.shape[1]))
     logits = logits[:, vocabulary].cpu()  # so that no answer to an exercise has to mind the device
     readings = []
-    for workflow, its_places, its_rows in zip(replies, places, rows):
+    for workflow, its_options, its_rows in zip(replies, options, rows):
         ids = torch.searchsorted(vocabulary, torch.tensor([prompt[-1], *workflow]))
         its_logits = logits.new_zeros(len(ids), len(vocabulary))
-        its_logits[its_places] = logits[its_rows]
-        if masked:
-            allowed = allowed_along(generator, workflow)[:, vocabulary]
-        else:
-            allowed = torch.ones(its_logits.shape, dtype=torch.bool)
+        its_logits[list(its_options)] = logits[its_rows]
+        allowed = torch.ones(its_logits.shape, dtype=torch.bool)
+        if mask:
+            allowed[1:] = vocabulary == torch.tensor(workflow)[:, None]  # where there is no choice, the forced token
+            for place, tokens in its_options.items():
+                allowed[1 + place] = torch.isin(vocabulary, torch.tensor(tokens))
         readings.append(LogProbInputs(its_logits, ids, torch.arange(len(ids)) > 0, allowed))
     return readings
-
-
-def allowed_along(generator: Generator, workflow: Ids) -> Tensor:
-    """(1 + workflow's tokens, vocabulary): what the grammar permits at each place. Row 0 is the prompt's last token."""
-    allowed = torch.ones(1 + len(workflow), generator.model.config.vocab_size, dtype=torch.bool)
-    if generator.settings.grammar:
-        options = choices(generator.model, generator.mask, workflow)
-        allowed[1:] = False
-        for place, token in enumerate(workflow):
-            allowed[1 + place, options.get(place, token)] = True
-    return allowed
 
 
 def unload(generator: Generator) -> None:

@@ -98,6 +98,7 @@ def as_sampled(
 
 
 def share_of_loss(group_loss: GroupLoss, sampled: GroupBatch, tasks: int, logp: Tensor) -> Tensor:
+    """One task's term, at these log-probabilities."""
     return group_loss(replace(sampled, logp=logp)) / tasks
 
 

@@ -1,16 +1,14 @@
 """The checkers of lessons 11 and 12."""
 
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import cast
 
 import torch
-from torch import Tensor
 
 from ...grading import find_answer
-from ...rivals.objectives import GroupBatch, grpo, ppo_loss
+from ...rivals.objectives import GroupBatch, grpo, ppo_loss, share_of_loss
 from ...stats import margin_over_seeds
 from ...tasks import Task
 from ...workflows.operators import Steps, custom
@@ -35,8 +33,7 @@ def check_lead_over_seeds(answer: Answer) -> None:
         expect(answer, [ours, theirs], library_lead_over_seeds(ours, theirs), hint)
 
 
-def library_clipped_loss(logp: Tensor, old_logp: Tensor, advantage: Tensor) -> Tensor:
-    return ppo_loss(logp, old_logp, advantage)
+library_clipped_loss = ppo_loss
 
 
 def check_clipped_loss(answer: Answer) -> None:
@@ -68,11 +65,7 @@ def check_grpo_loss(answer: Answer) -> None:
         old, reference = start - torch.tensor(since_sampling), start - torch.tensor(from_reference)
         g = GroupBatch(start, old, reference, torch.tensor(scores), lengths, torch.tensor(copies), 0.3)
         case = f"{hint}\nThe scores are {scores}, sampled {copies} times."
-        expect_function(partial(at, answer, g), partial(at, grpo, g), [start], 1, case)
-
-
-def at(group_loss: Answer, g: GroupBatch, logp: Tensor) -> Tensor:
-    return group_loss(replace(g, logp=logp))
+        expect_function(partial(share_of_loss, answer, g, 1), partial(share_of_loss, grpo, g, 1), [start], 1, case)
 
 
 def library_close_enough(task: Task, output: str) -> float:

@@ -34,8 +34,7 @@ def check_workflow_log_prob(answer: Answer) -> None:
         expect_function(answer, library_workflow_log_prob, (its_logits, ids, counted, allowed), 1, hint)
 
 
-def library_score_dpo_loss(r_w: Tensor, r_l: Tensor, s_w: Tensor | float, s_l: Tensor | float) -> Tensor:
-    return loss.score_dpo_loss(r_w, r_l, s_w, s_l)
+library_score_dpo_loss = loss.score_dpo_loss
 
 
 def check_score_dpo_loss(answer: Answer) -> None:
@@ -61,7 +60,7 @@ def expect_function(answer: Answer, right: Answer, arguments: Sequence[Any], tra
     originals = [*leaves, *arguments[trained:]]
     given = [each.clone() if isinstance(each, Tensor) else each for each in originals]
     got, wanted = call(answer, given, hint), right(*originals)
-    assert same(got, wanted), f"{hint}\nIt should give {wanted.tolist()}, and gave {shown(got)}."
+    assert same(got, wanted), f"{hint}\nIt should give {wanted.tolist()}, and gave {got!r}."
     assert all(map(same, given, originals)), "It changed an argument. Use operations that return a new tensor."
     assert isinstance(got, Tensor) and got.requires_grad, (
         "The value is right, but no gradient flows through it. Use no .item(), .detach(), float() or torch.tensor()."
@@ -74,7 +73,3 @@ def expect_function(answer: Answer, right: Answer, arguments: Sequence[Any], tra
     assert same(slopes, torch.autograd.grad(wanted.sum(), leaves)), (
         "The value is right, but its gradient is not. Is a part of it detached?"
     )
-
-
-def shown(value: Any) -> str:
-    return repr(value.tolist() if isinstance(value, Tensor) else value)
