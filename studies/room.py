@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from score_table import REAL_TASKS
+from study import REAL_TASKS
 
 from scoreflow_lite import Task, storage
 from scoreflow_lite.course import read_record, table_scores

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from score_table import REAL_TASKS, SIZES
+from score_table import SIZES
 
 from scoreflow_lite import Settings, evaluate, open_run, optimize, storage
 from scoreflow_lite.profiles import LARGE
@@ -24,6 +24,7 @@ from scoreflow_lite.scoring import open_scorer
 from scoreflow_lite.settings import outputs_folder, reference_folder
 from scoreflow_lite.tasks.loading import splits_of, tasks_of
 
+REAL_TASKS = "gsm8k,mbpp,drop"
 SHIPPED = "scoreflow-seed0"  # this record keeps its chosen adapter, and on the starter set its traces
 HALF: dict[str, Any] = dict(n_train=48, n_validation=24, n_test=104, iterations=1)  # for a 3B generator on a CPU
 
