@@ -1,7 +1,7 @@
 """Set up .venv, then run the course.
 
     python run.py [LESSON ...] [OPTIONS]   run lessons, and write a page of their results
-    python run.py lab                      open lesson 00 in JupyterLab
+    python run.py lab [PATH]               open lesson 00 in JupyterLab, or a notebook or folder of your own
     python run.py test [PYTEST ARGS]       ruff, mypy, the tests, and every lesson on the smoke profile
     python run.py test --quick             the same, without the tests that load a model or a kernel
     python run.py COMMAND ...              course, grade, doctor, room, optimize, sweep, evaluate, solve,
@@ -159,6 +159,17 @@ def test(arguments):
         return call(module + pytest + arguments, cwd=ROOT, SCOREFLOW_OUTPUTS=outputs, **variables)
 
 
+def lab(arguments):
+    path, root = os.path.join(ROOT, "notebooks", "00_start_here.ipynb"), ROOT
+    if arguments and not arguments[0].startswith("-"):
+        path, arguments = os.path.abspath(arguments[0]), arguments[1:]
+        if not os.path.exists(path):
+            sys.exit("There is no notebook or folder at %s." % path)
+        if not path.startswith(ROOT + os.sep):  # JupyterLab opens nothing outside its root
+            root = path if os.path.isdir(path) else os.path.dirname(path)
+    return call([venv_python(), "-m", "jupyterlab", "--ServerApp.root_dir=" + root, path] + arguments, cwd=ROOT)
+
+
 def main(arguments):
     # On Windows platform.machine() names the processor, not what this Python was built for.
     machine = sysconfig.get_platform().replace("win-", "") if os.name == "nt" else platform.machine()
@@ -174,8 +185,7 @@ def main(arguments):
     if command == "test":
         return test(arguments[1:])
     if command == "lab":
-        lesson = os.path.join("notebooks", "00_start_here.ipynb")
-        return call([venv_python(), "-m", "jupyterlab", "--ServerApp.root_dir=.", lesson] + arguments[1:], cwd=ROOT)
+        return lab(arguments[1:])
     return call([venv_python(), "-m", "scoreflow_lite"] + ([] if command in COMMANDS else ["course"]) + arguments)
 
 

@@ -137,6 +137,18 @@ def test_commands_pass_through_and_course_is_the_default(run):
     assert programs(run("lab")) == ["jupyterlab"]
 
 
+def test_lab_opens_what_is_named_from_where_it_was_typed(run, tmp_path, tmp_path_factory, monkeypatch):
+    run()
+    assert run("lab", "--no-browser")[0].endswith("00_start_here.ipynb --no-browser")
+    for start in (tmp_path, tmp_path_factory.mktemp("elsewhere")):
+        (start / "handout").mkdir()
+        monkeypatch.chdir(start)
+        root = tmp_path if start == tmp_path else start / "handout"
+        assert run("lab", "handout") == [f"jupyterlab --ServerApp.root_dir={root} {start / 'handout'}"]
+    with pytest.raises(SystemExit, match="no notebook or folder"):
+        run("lab", "misspelt")
+
+
 def test_test_runs_every_check_and_stops_at_a_failure(run):
     run()
     commands = run("test", "-k", "pairs")
