@@ -77,7 +77,7 @@ def read_answer(task: Task, output: str) -> Reading:
 
 def may_stand(earlier: Claim, last: Claim, text: str) -> bool:
     """Whether the last claim may be no correction of this one, but a remark on it or the answer to a new question."""
-    in_passing = (earlier.form, last.form) == ("line", "sentence")
+    in_passing = (earlier.form, last.form) == ("line", "sentence") and earlier.end <= last.start
     return in_passing or bool(QUESTION.search(text[earlier.end : last.start]))
 
 

@@ -90,5 +90,5 @@ def same_answer(found: str, reference: str, problem: str = "") -> bool:
 def takes_back(found: str, reference: str) -> bool:
     """Whether the reply offers a second guess, or denies, where the reference does not. A remark denies nothing."""
     denial = re.compile(rf"(?i)\b(?:{NOT})\b|n['’]t\b")
-    denied = denial.search(EXPLANATION.sub("", sentences(found)[0])) and not denial.search(reference)
+    denied = denial.search(re.split(r"(?:, | \()not ", sentences(found)[0])[0]) and not denial.search(reference)
     return bool(denied) or (offers_another(found) and not offers_another(reference))
