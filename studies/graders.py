@@ -18,6 +18,7 @@ from scoreflow_lite.tasks.loading import load_tasks
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 RECORD = Path(__file__).resolve().parents[1] / "outputs" / "reference" / "graders.json"
+BENCHMARKS = ("gsm8k", "math", "mbpp", "humaneval", "drop", "hotpotqa")
 Counts = dict[str, int]
 Case = tuple[Task, str, float]  # a task, a model's output, and the score that it was given
 
@@ -27,7 +28,8 @@ def records(path: Path) -> list[dict[str, Any]]:
 
 
 def problem_files() -> list[Path]:
-    return [path for path in sorted(DATA.glob("*/*.jsonl")) if "graded" not in path.parts and "public" not in path.name]
+    paths = sorted(DATA.glob("*/*.jsonl"))
+    return [path for path in paths if path.parent.name in BENCHMARKS and "public" not in path.name]
 
 
 def references(path: Path, step: int = 1) -> Iterator[tuple[Task, str]]:
@@ -92,7 +94,7 @@ def check_reasoning() -> Counts:
 
 def check_labels() -> dict[str, Counts]:
     counts = {}
-    for name in ("gsm8k", "math", "mbpp", "humaneval", "drop", "hotpotqa"):
+    for name in BENCHMARKS:
         cases = [(task, output, label, grade(task, output)) for task, output, label in labelled(name)]
         differ = [case for case in cases if abs(case[2] - case[3]) > 0.011]  # DROP's metric rounds to two places
         right = [score for *_, label, score in cases if label == 1]

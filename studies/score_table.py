@@ -17,8 +17,7 @@ from typing import Any
 from scoreflow_lite import Settings, Task, load_tasks, score_tables, storage
 from scoreflow_lite.executors import recorded
 from scoreflow_lite.executors.calls import Reply, Request, key_of
-from scoreflow_lite.executors.exchange import GoOn
-from scoreflow_lite.executors.executor import Executor
+from scoreflow_lite.executors.executor import Executor, GoOn
 from scoreflow_lite.rivals import baseline, without
 from scoreflow_lite.rivals.blocks import blocks_of
 from scoreflow_lite.scoring import Scored, open_scorer, replay

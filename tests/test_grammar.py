@@ -8,9 +8,8 @@ import pytest
 
 from scoreflow_lite import ScoreFlowError
 from scoreflow_lite.workflows.grammar import grammar_for
-from scoreflow_lite.workflows.operators import operators_for
+from scoreflow_lite.workflows.operators import describe, operators_for
 from scoreflow_lite.workflows.quality import faults
-from scoreflow_lite.workflows.templates import describe, template_for
 
 PROBLEMS = ["Who runs the forge?", "What is 6 + 7?", "Write f.\nassert f(1) == 2"]
 END = 256
@@ -112,7 +111,7 @@ def test_free_text_opens_the_instruction_and_nothing_else():
 
 def test_the_template_is_a_workflow_of_the_grammar():
     for operators in OFFERS.values():
-        assert accepts(matcher_for(grammar_for(operators)), template_for(operators))
+        assert accepts(matcher_for(grammar_for(operators)), grammar_for(operators).template)
 
 
 def test_an_own_operator_is_described_by_its_docstring():

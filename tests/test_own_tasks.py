@@ -12,7 +12,7 @@ import pytest
 from scripted import scripted_scorer
 
 from scoreflow_lite import ScoreFlowError, Settings, Task, grade, load_tasks
-from scoreflow_lite.grading import quantities
+from scoreflow_lite.grading import numbers
 from scoreflow_lite.scoring import family_of
 from scoreflow_lite.tasks import files
 from scoreflow_lite.tasks.splits import split_tasks
@@ -365,9 +365,9 @@ def test_a_unit_library_that_fails_to_load_is_an_error_and_not_a_wrong_grade(mon
     def broken():
         raise TypeError("pint cannot load")
 
-    monkeypatch.setattr(quantities, "unit_registry", broken)
+    monkeypatch.setattr(numbers, "unit_registry", broken)
     with pytest.raises(TypeError, match="pint cannot load"):
-        quantities.known_unit("kg")
+        numbers.known_unit("kg")
 
 
 def made_up_answer(rng):

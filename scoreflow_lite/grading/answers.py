@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from ..tasks import Task
 from .code import find_code
 from .metrics import PUBLISHED, SHORT, metric_of, wants_long_answer
+from .numbers import stated_number
 from .options import stated_choice, stated_label
-from .quantities import stated_number
 from .statement import DENIED, NOTHING, SECOND_GUESS, SEVERAL, UNKNOWN, Reading, denies, offers_another, sentences
 from .symbolic import same_math
 from .thinking import without_thinking

@@ -3,8 +3,8 @@
 import re
 
 from ..tasks import Task
+from .numbers import as_quantity
 from .phrases import SMALL_WORDS
-from .quantities import as_quantity
 
 SHORT = 4  # an answer of at most this many words is a short one
 PUBLISHED = ("drop", "hotpotqa")  # these metrics have their own rules for lists and guesses

@@ -9,9 +9,9 @@ from ..tasks import Task
 from .answers import read_answer, read_statement
 from .code import run_tests
 from .metrics import metric_of
+from .numbers import concluding_number, same_quantity, with_unit
 from .overlap import drop_f1, f1, hotpotqa_f1
 from .phrases import same_answer, takes_back
-from .quantities import concluding_number, same_quantity, with_unit
 from .statement import NOTHING, Reading, sentences
 from .symbolic import same_math
 from .thinking import without_thinking

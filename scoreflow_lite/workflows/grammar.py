@@ -185,3 +185,8 @@ def plain_grammar(operators: Mapping[str, Operator], free_text: bool) -> Grammar
 def assemble(blocks: Sequence[str]) -> str:
     """A workflow from indented blocks, each ending in a newline."""
     return HEAD + "".join(blocks) + TAIL
+
+
+def on_offer(operators: Mapping[str, Operator], grammar: Grammar) -> Mapping[str, Operator]:
+    """What a model that writes this grammar's workflows is told about."""
+    return {**operators, **CHECKS} if grammar.has_checks else operators

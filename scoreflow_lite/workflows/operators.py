@@ -6,7 +6,7 @@ the executor's reply, and returns text. Its docstring is what the generator mode
 
 import builtins
 import inspect
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from string import ascii_uppercase
@@ -187,3 +187,10 @@ def parameters(operator: Operator) -> list[str] | None:
     """The names that a workflow passes, which follow `task`; None if there is not even that."""
     names = list(inspect.signature(operator).parameters)
     return names[1:] if names else None
+
+
+def describe(operators: Mapping[str, Operator]) -> str:
+    return "\n".join(
+        f"{name}({', '.join(parameters(operator) or ())}): {(operator.__doc__ or '').strip().splitlines()[0]}"
+        for name, operator in operators.items()
+    )

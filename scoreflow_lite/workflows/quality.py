@@ -19,15 +19,6 @@ def workflow_in(reply: str) -> str:
     return blocks[-1].strip("\n").rstrip() if blocks else text.strip()
 
 
-def canonical(source: str) -> str:
-    """Equal for workflows that differ only in layout, quotes or comments."""
-    tree = parse(source)
-    try:
-        return ast.unparse(tree) if tree else source
-    except RecursionError:
-        return source
-
-
 def phrases(text: str) -> set[tuple[str, ...]]:
     """Each five words in a row, and each longer number."""
     words = re.findall(r"\w+", text.lower())
