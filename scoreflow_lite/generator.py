@@ -15,13 +15,13 @@ import torch
 
 from .models import adapters, passes
 from .models.adapters import Language, Weights
-from .models.decoding import Job, Row, decode
+from .models.decoding import Job, decode
 from .models.masks import Mask, choices, menu_of
 from .pairs import canonical
 from .progress import progress
 from .settings import Settings
 from .tasks import Task
-from .workflows.grammar import Grammar, grammar_for, grammar_of
+from .workflows.grammar import Grammar, grammar_of
 from .workflows.operators import Operator
 from .workflows.quality import faults, workflow_in
 from .workflows.templates import describe, on_offer
@@ -34,9 +34,8 @@ Template:
 Change the template to suit the task's difficulty. Put nothing from the task in it. Reply with code only."""
 
 
-def system_prompt(operators: Mapping[str, Operator], grammar: Grammar | None = None) -> str:
-    described = describe(on_offer(operators, grammar) if grammar else operators)
-    return INSTRUCTION.format(operators=described, template=(grammar or grammar_for(operators)).template)
+def system_prompt(operators: Mapping[str, Operator], grammar: Grammar) -> str:
+    return INSTRUCTION.format(operators=describe(on_offer(operators, grammar)), template=grammar.template)
 
 
 @dataclass(frozen=True)
@@ -94,24 +93,20 @@ class Generator:
     ) -> list[Draft]:
         """k drafts a task, task by task. Another `label` gives other draws; `changes` override settings."""
         settings = replace(self.settings, **changes)
-        if temperature is None:
-            temperature = settings.temperature
+        temperature = settings.temperature if temperature is None else temperature
         mask = self.mask if settings.grammar else ""
         prompts = {task.id: self.prompt(task) for task in tasks}
         slots = [(task, copy) for task in tasks for copy in range(k)]
         drafts: dict[int, Draft] = {}
-        todo = list(range(len(slots)))
         for redraws in range(settings.redraws + 1):
+            todo = [place for place in range(len(slots)) if place not in drafts or drafts[place].fault]
             jobs = []
             for task, copy in (slots[place] for place in todo):
                 seed = zlib.crc32(repr((settings.seed, label, task.id, copy, redraws)).encode())
                 jobs.append(Job(prompts[task.id], settings.workflow_tokens, temperature, seed, settings.top_p, mask))
-            drawn = self.checked([slots[place][0] for place in todo], self.decode(jobs), settings, redraws)
-            drafts.update(zip(todo, drawn))
-            todo = [place for place in todo if drafts[place].fault]
-            if not todo:
-                break
-        return [drafts[place] for place in range(len(slots))]
+            if jobs:
+                drafts.update(zip(todo, self.draw([slots[place][0] for place in todo], jobs, settings, redraws)))
+        return list(drafts.values())
 
     def explore(self, tasks: Sequence[Task], k: int, label: str = "") -> list[Draft]:
         """k drafts a task, drawn at random from the grammar, whatever the model favours."""
@@ -119,16 +114,14 @@ class Generator:
         drawn = [(task, workflow) for task in tasks for workflow in self.random_grammar.samples(rng, k)]
         return [Draft(task, workflow, self.ids_of(workflow), fault=None) for task, workflow in drawn]
 
-    def decode(self, jobs: Sequence[Job]) -> list[Row]:
+    def draw(self, tasks: Sequence[Task], jobs: Sequence[Job], settings: Settings, redraws: int) -> list[Draft]:
+        """Decode, and apply the quality condition: a draft must be whole, and run without an error."""
         rows = []
         with progress("sampling workflows", len(jobs)) as step:
             for row in decode(self.model, jobs):
                 rows.append(row)
                 step()
-        return sorted(rows, key=lambda row: row.index)
-
-    def checked(self, tasks: Sequence[Task], rows: Sequence[Row], settings: Settings, redraws: int) -> list[Draft]:
-        """The quality condition: a draft must be whole, and run without an error."""
+        rows.sort(key=lambda row: row.index)
         sources = [workflow_in(self.model.text(row.ids)) for row in rows]
         found = faults([(source, task.problem) for source, task in zip(sources, tasks)], self.operators)
         drafts = []

@@ -45,7 +45,5 @@ def test_a_family_writes_valid_workflows_and_decodes_in_batches(family, tmp_path
     assert {row.index: row.ids for row in decode(model, jobs)} == {
         i: ids[0, -4:].tolist() for i, ids in enumerate(alone)
     }
-    assert (
-        model.packs_up_to(400) == model.attends_on_trees == (family != "gemma2")
-    )  # its capped attention takes no shared mask
+    assert model.packs_up_to(400) == (family != "gemma2")  # its capped attention takes no shared mask
     assert model.packs_up_to(3000) == (family == "llama")

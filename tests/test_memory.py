@@ -54,7 +54,7 @@ def test_the_batch_is_sized_from_free_memory_and_its_cache_stays_within_that(tin
         return read(self, rows)
 
     monkeypatch.setattr(batch.Batch, "read", measured)
-    monkeypatch.setattr(batch, "free_bytes", lambda device: 150_000)
+    monkeypatch.setattr(decoding, "free_bytes", lambda device: 150_000)
     jobs = [Job([100 + n] * 45, 5) for n in range(30)]
     assert len(list(decode(loading.load_model(tiny_llama, CPU), jobs))) == 30
     assert max(steps) == 3 and 70_000 < max(held) < 0.8 * 150_000
@@ -76,7 +76,7 @@ def test_one_long_prompt_does_not_shrink_the_batch_of_the_short_ones(tiny_llama,
 
 def test_a_shared_beginning_is_read_once_whenever_a_row_joins(tiny_llama):
     model, start, read = loading.load_model(tiny_llama, CPU), tuple(range(10, 60)), []
-    rows, later = batch.Batch(model, room=1000), [(*start, 8, 9), start[:20], (*start, 8, 9)]
+    rows, later = batch.Batch(model.network, room=1000), [(*start, 8, 9), start[:20], (*start, 8, 9)]
     with model.network.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0].numel())):
         rows.read([(*start, 7)])
         logits = rows.read(later)
@@ -256,16 +256,17 @@ def card_of_8_gb(monkeypatch, cap):
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
 
 
-def test_free_memory_respects_a_cap_on_the_process(monkeypatch):
-    card_of_8_gb(monkeypatch, cap=0.25)
-    assert hardware.free_bytes(torch.device("cuda")) == 1e9
+@pytest.mark.parametrize(("cap", "free"), [(1.0, 6e9), (0.25, 1e9)])
+def test_free_memory_respects_a_cap_on_the_process(monkeypatch, cap, free):
+    card_of_8_gb(monkeypatch, cap)
+    assert hardware.free_bytes(torch.device("cuda")) == free
 
 
-@pytest.mark.parametrize(("system", "fractions", "free"), [("Windows", [0.825], 5.6e9), ("Linux", [], 6e9)])
-def test_on_windows_the_process_is_capped_below_what_the_card_has_free(monkeypatch, system, fractions, free):
+@pytest.mark.parametrize(("system", "fractions"), [("Windows", [0.825]), ("Linux", [])])
+def test_on_windows_the_process_is_capped_below_what_the_card_has_free(monkeypatch, system, fractions):
     capped = []
     monkeypatch.setattr(hardware.platform, "system", lambda: system)
     card_of_8_gb(monkeypatch, cap=1.0)
     monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", capped.append)
     hardware.make_room("cuda")
-    assert capped == pytest.approx(fractions) and hardware.free_bytes(torch.device("cuda")) == pytest.approx(free)
+    assert capped == pytest.approx(fractions)

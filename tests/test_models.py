@@ -17,7 +17,7 @@ from scripted import build_tiny_model, pretend
 
 from scoreflow_lite import ScoreFlowError, Settings, load_tasks
 from scoreflow_lite.generator import Generator
-from scoreflow_lite.models import attention, batch, decoding, hardware, linear, loading, resident
+from scoreflow_lite.models import batch, decoding, hardware, linear, loading, resident
 from scoreflow_lite.models.decoding import Job, Row, choose, decode
 from scoreflow_lite.models.hardware import Hardware
 from scoreflow_lite.models.masks import matcher_for
@@ -98,7 +98,7 @@ def test_out_of_memory_halves_the_batch_and_loses_nothing(tiny_llama, monkeypatc
 
 
 def test_the_padded_calls_of_a_gpu_give_the_same_replies(tiny_qwen, monkeypatch):
-    model, jobs, blocks, sizes = loading.load_model(tiny_qwen, CPU), make_jobs(0.1), attention.blocks, []
+    model, jobs, blocks, sizes = loading.load_model(tiny_qwen, CPU), make_jobs(0.1), batch.blocks, []
 
     def as_on_a_gpu(pack, on_cpu):
         for block in blocks(pack, on_cpu=False):
@@ -106,7 +106,7 @@ def test_the_padded_calls_of_a_gpu_give_the_same_replies(tiny_qwen, monkeypatch)
             yield block
 
     expected = replies(model, jobs)
-    monkeypatch.setattr(attention, "blocks", as_on_a_gpu)
+    monkeypatch.setattr(batch, "blocks", as_on_a_gpu)
     assert replies(model, jobs) == expected and max(sizes) > 1
 
 

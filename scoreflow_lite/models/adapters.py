@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import takewhile
@@ -17,8 +17,8 @@ from ..errors import ScoreFlowError
 from ..settings import Settings
 from ..storage import check_format, encode, write_bytes
 from .hardware import IN_USE, explaining_memory, for_training
-from .loading import ChatModel, use_tree_attention
-from .resident import Recipe, frozen_model, release_models, resident, twin
+from .loading import ChatModel
+from .resident import frozen_model, release_models, resident, twin
 
 ADAPTER_FORMAT = 2
 SMALL = 4e8  # weights in the blocks of a model on which a CPU spends memory for speed
@@ -42,21 +42,22 @@ def adapted_model(settings: Settings) -> ChatModel:
         if is_executor and settings.quantize and settings.quantize_executor:  # one 4-bit model serves both
             base = frozen_model(settings.executor, settings.device, settings.dtype, quantize=True)
         else:
-            base = resident(Recipe(settings.generator, hardware, settings.quantize))
+            base = resident(settings.generator, hardware, "nf4" if settings.quantize else "plain")
         network = twin(base, hardware.dtype)
         torch.manual_seed(settings.seed)
-        network = peft.get_peft_model(network, lora_config(settings, adapted_layers(network, settings)))
-        return as_generator(network, base.tokenizer, settings)
+        layers, rank, scale = adapted_layers(network, settings), settings.lora_rank, settings.lora_alpha
+        config = peft.LoraConfig(r=rank, lora_alpha=scale, target_modules=layers, task_type="CAUSAL_LM")
+        return as_generator(peft.get_peft_model(network, config), base.tokenizer)
 
 
-def as_generator(network: Any, tokenizer: Any, settings: Settings) -> ChatModel:
+def as_generator(network: Any, tokenizer: Any) -> ChatModel:
     """Make a network with an adapter ready to sample and train. It must be the caller's own, since this changes it.
 
     A small one on a CPU gets two shortcuts. Its weights, once rounded to 4 bits, are unpacked now and not in every
     pass. And the blocks below the adapter never train, so a pass that comes again, as in each epoch, skips them.
     """
-    model = ChatModel(use_tree_attention(network.eval()), tokenizer)
-    if network.device.type != "cpu" or not model.attends_on_trees or model.block_weights > SMALL:
+    model = ChatModel(network.eval(), tokenizer)
+    if network.device.type != "cpu" or not model.packs_up_to(1) or model.block_weights > SMALL:
         return model
     if hasattr(network, "hf_quantizer"):
         network.dequantize(dtype=network.dtype)
@@ -94,23 +95,14 @@ def in_top_blocks(name: str, config: Any, share: float) -> bool:
     return block is not None and int(block[1]) >= blocks - max(1, round(blocks * share))
 
 
-def adapted_layers(network: Any, settings: Settings) -> dict[str, torch.nn.Linear]:
+def adapted_layers(network: Any, settings: Settings) -> list[str]:
     layers, config = linear_layers(network), network.config.get_text_config()
     known = {name.split(".")[-1] for name in layers}
     wanted = known if settings.lora_targets == "all-linear" else set(settings.lora_targets.replace(" ", "").split(","))
     if not wanted <= known:
         raise ScoreFlowError(f"lora_targets must be all-linear, or some of {', '.join(sorted(known))}.")
-    return {
-        name: layer
-        for name, layer in layers.items()
-        if name.split(".")[-1] in wanted and in_top_blocks(name, config, settings.lora_depth)
-    }
-
-
-def lora_config(settings: Settings, layers: Iterable[str]) -> Any:
-    return peft.LoraConfig(
-        r=settings.lora_rank, lora_alpha=settings.lora_alpha, target_modules=list(layers), task_type="CAUSAL_LM"
-    )
+    chosen = [name for name in layers if name.split(".")[-1] in wanted]
+    return [name for name in chosen if in_top_blocks(name, config, settings.lora_depth)]
 
 
 def get_weights(network: Any) -> Weights:
@@ -149,12 +141,8 @@ def open_adapter(path: Path, like: Weights | None = None) -> tuple[Weights, Lang
 
 
 def peft_files(path: Path, settings: Settings) -> dict[str, bytes]:
-    """An adapter's file as the two that `PeftModel.from_pretrained` reads."""
-    weights, _ = open_adapter(path)
-    layers = {name.removeprefix("base_model.model.").rpartition(".lora_")[0] for name in weights}
-    config = lora_config(settings, layers).to_dict()
-    config |= {"base_model_name_or_path": settings.generator, "target_modules": sorted(layers), "inference_mode": True}
-    return {
-        "adapter_config.json": encode(config),
-        "adapter_model.safetensors": safetensors.torch.save(weights, {"format": "pt"}),
-    }
+    """What `PeftModel.from_pretrained` needs beside an adapter's file."""
+    layers = {name.removeprefix("base_model.model.").rpartition(".lora_")[0] for name in open_adapter(path)[0]}
+    config = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": settings.generator}
+    lora = {"r": settings.lora_rank, "lora_alpha": settings.lora_alpha, "target_modules": sorted(layers)}
+    return {"adapter_config.json": encode(config | lora)}

@@ -9,12 +9,14 @@ import numpy as np
 import torch
 
 from ..errors import ScoreFlowError
-from .batch import Batch, SingleRow, room_for_tokens
-from .hardware import explaining_memory, is_out_of_memory
+from .batch import Batch, SingleRow
+from .hardware import explaining_memory, free_bytes, is_out_of_memory
 from .loading import ChatModel
 from .masks import Mask, allowed_tokens, matcher_for
 
 MOST_ROWS = {"cpu": 64, "mps": 32, "cuda": 256}
+MEMORY_SHARE = 0.6  # of what is free; the rest is for a pass, its logits, and the stores' slack
+CPU_CACHE_BYTES = 1e9
 USUAL_REPLY = 256  # a row is given room for a reply this long; one that goes on makes a later row wait
 
 
@@ -52,7 +54,7 @@ def decode(model: ChatModel, jobs: Sequence[Job]) -> Iterator[Row]:
     Out of memory, it goes on with half as many rows.
     """
     device = model.network.device.type
-    batch, single, most = Batch(model, room_for_tokens(model)), SingleRow(model), MOST_ROWS[device]
+    batch, single, most = Batch(model.network, room_for_tokens(model)), SingleRow(model.network), MOST_ROWS[device]
     rows: list[Row] = []
     started = 0
     while rows or started < len(jobs):
@@ -66,10 +68,23 @@ def decode(model: ChatModel, jobs: Sequence[Job]) -> Iterator[Row]:
                 except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error) or most == 1:
                         raise
-                    batch, single = Batch(model, len(batch.tree.nodes) // 2), SingleRow(model)
+                    batch, single = Batch(model.network, len(batch.tree.nodes) // 2), SingleRow(model.network)
                     most = max(1, len(live) // 2)
         yield from (row for row in rows if row.finished)
         rows = [row for row in rows if not row.finished]
+
+
+def room_for_tokens(model: ChatModel) -> int:
+    """How many tokens' keys and values a batch may hold."""
+    if not model.packs_up_to(1):
+        return 0
+    config, device, itemsize = model.config, model.network.device, model.network.dtype.itemsize
+    memory = MEMORY_SHARE * free_bytes(device)
+    if device.type == "cpu":  # a step reads the weights once, so more rows gain little once their cache outweighs them
+        memory = min(memory, max(CPU_CACHE_BYTES, model.block_weights * itemsize))
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    return int(memory // (2 * config.num_hidden_layers * heads * size * itemsize))
 
 
 def start_row(model: ChatModel, index: int, job: Job) -> Row:
@@ -94,7 +109,7 @@ def next_rows(rows: Sequence[Row], most: int, room: int) -> list[Row]:
 @torch.no_grad()
 def step(model: ChatModel, batch: Batch, single: SingleRow, rows: list[Row]) -> None:
     """Draw each row's next token. A row that cannot share a pass is written to its end first, alone."""
-    alone = [row for row in rows if not (model.attends_on_trees and model.packs_up_to(len(row.tokens)))][:1]
+    alone = [row for row in rows if not model.packs_up_to(len(row.tokens))][:1]
     rows = alone or rows
     logits = (single if alone else batch).read([row.tokens for row in rows])
     for row, token in zip(rows, choose(logits.float(), rows)):

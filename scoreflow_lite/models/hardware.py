@@ -78,15 +78,9 @@ def has_int8() -> bool:
 def free_bytes(device: torch.device) -> int:
     if device.type != "cuda":
         return int(psutil.virtual_memory().available)
-    cap = torch.cuda.get_per_process_memory_fraction() * torch.cuda.mem_get_info()[1]
-    return int(min(cap, usable_bytes()) - torch.cuda.memory_allocated())
-
-
-def usable_bytes() -> int:
-    """What this process holds of the card, and what it may still take."""
     free, total = torch.cuda.mem_get_info()
-    reserve = WINDOWS_RESERVE * total if platform.system() == "Windows" else 0
-    return int(torch.cuda.memory_reserved() + free - reserve)
+    usable = min(torch.cuda.memory_reserved() + free, torch.cuda.get_per_process_memory_fraction() * total)
+    return int(usable - torch.cuda.memory_allocated())
 
 
 def make_room(device: str) -> None:
@@ -95,7 +89,9 @@ def make_room(device: str) -> None:
     if device == "cuda":
         torch.cuda.empty_cache()
         if platform.system() == "Windows":  # a full card there spills into system memory and crawls; capped, it raises
-            torch.cuda.set_per_process_memory_fraction(max(0.0, usable_bytes() / torch.cuda.mem_get_info()[1]))
+            free, total = torch.cuda.mem_get_info()
+            share = (torch.cuda.memory_reserved() + free) / total - WINDOWS_RESERVE
+            torch.cuda.set_per_process_memory_fraction(max(0.0, share))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -14,7 +14,7 @@ import transformers
 
 from ..errors import ScoreFlowError
 from ..progress import say
-from . import attention
+from .batch import ATTENTION
 from .hardware import Hardware, is_out_of_memory, make_room
 
 # Some templates write today's date into the prompt, which would change cached replies and an adapter's prompt daily.
@@ -31,6 +31,10 @@ class ChatModel:
     tokenizer: Any
     memo: dict[Any, list[torch.Tensor]] | None = field(default=None, repr=False)  # the frozen blocks' output, by pass
 
+    def __post_init__(self) -> None:
+        if self.network and self.config._attn_implementation == "sdpa" and self.network.is_backend_compatible():
+            self.config._attn_implementation = ATTENTION  # for every caller but our decoder, it is still sdpa
+
     def encode(self, messages: Sequence[tuple[str, str]], prefill: str = "") -> list[int]:
         """The ids of a conversation, up to where the model's reply goes on from `prefill`."""
         return self.tokenize(self.render(self.turns(messages)) + prefill)
@@ -42,18 +46,9 @@ class ChatModel:
         return [{"role": role, "content": text} for role, text in messages]
 
     def render(self, turns: list[dict[str, str]], ready_to_reply: bool = True) -> str:
-        text: str = self.tokenizer.apply_chat_template(
-            turns,
-            chat_template=self.template,
-            tokenize=False,
-            add_generation_prompt=ready_to_reply,
-            enable_thinking=False,
-        )
-        return text
-
-    @cached_property
-    def template(self) -> str:
-        return TODAY.sub(lambda call: repr(PROMPT_DATE.strftime(call[2])), self.tokenizer.get_chat_template())
+        template = TODAY.sub(lambda call: repr(PROMPT_DATE.strftime(call[2])), self.tokenizer.get_chat_template())
+        options = {"tokenize": False, "add_generation_prompt": ready_to_reply, "enable_thinking": False}
+        return str(self.tokenizer.apply_chat_template(turns, chat_template=template, **options))
 
     @cached_property
     def takes_system(self) -> bool:
@@ -94,17 +89,13 @@ class ChatModel:
         """Roughly how many weights the blocks have, however they are held."""
         return int(12 * self.config.num_hidden_layers * self.config.hidden_size**2)
 
-    @cached_property
-    def attends_on_trees(self) -> bool:
-        return bool(self.config._attn_implementation == attention.NAME)
-
     def packs_up_to(self, length: int) -> bool:
         """Whether one attention mask describes every layer. A sliding window hides nothing of a shorter sequence."""
         window = getattr(self.config, "sliding_window", None)
         kinds = set(getattr(self.config, "layer_types", None) or ["sliding_attention" if window else "full_attention"])
         if window and length <= window:
             kinds.discard("sliding_attention")
-        return kinds <= {"full_attention"} and self.config._attn_implementation in ("sdpa", attention.NAME)
+        return kinds <= {"full_attention"} and self.config._attn_implementation == ATTENTION
 
     @cached_property
     def grammar_tokenizer(self) -> Any:
@@ -121,18 +112,10 @@ def load_model(name: str, hardware: Hardware, quantize: bool = False) -> ChatMod
         raise ScoreFlowError(f"The tokenizer of '{name}' has no vocabulary. Copy or download its tokenizer.json again.")
     if not tokenizer.chat_template:
         raise ScoreFlowError(f"'{name}' has no chat template. Choose an instruction-tuned model.")
-    model = ChatModel(use_tree_attention(load_network(name, hardware, quantize)), tokenizer)
+    model = ChatModel(load_network(name, hardware, quantize), tokenizer)
     if tokenizer.vocab_size > model.config.vocab_size:
         raise ScoreFlowError(f"The tokenizer in '{name}' is another model's: it has more tokens than the weights.")
     return model
-
-
-def use_tree_attention(network: Any) -> Any:
-    """Where the architecture lets us bring our own attention. It changes nothing for other callers."""
-    config = network.config.get_text_config()
-    if config._attn_implementation == "sdpa" and network.is_backend_compatible():
-        config._attn_implementation = attention.NAME
-    return network
 
 
 def load_network(name: str, hardware: Hardware, quantize: bool) -> Any:

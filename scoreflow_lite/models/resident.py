@@ -2,8 +2,7 @@
 
 import copy
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -12,51 +11,39 @@ from .linear import prepack
 from .loading import ChatModel, load_model
 
 MOST_MODELS = 2
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How a model is loaded. Those who ask for the same recipe share one set of weights."""
-
-    name: str
-    hardware: Hardware
-    quantize: bool
-    prepacked: bool = False
-    int8: bool = False
-
-
-LOADED: dict[Recipe, ChatModel] = {}  # the one that was used last comes last
+LOADED: dict[tuple[str, Hardware, str], ChatModel] = {}  # the one that was used last comes last
 
 
 def frozen_model(name: str, device: str, dtype: str, quantize: bool = False) -> ChatModel:
     """An executor or an optimizer. One in 4 bits stays as it was loaded, so that a generator can share it."""
-    int8 = dtype == "int8" and not quantize
-    return resident(Recipe(name, detect(device, dtype), quantize, prepacked=not quantize, int8=int8))
+    return resident(name, detect(device, dtype), "nf4" if quantize else "int8" if dtype == "int8" else "prepacked")
 
 
-def resident(recipe: Recipe) -> ChatModel:
-    with IN_USE, explaining_memory(recipe.hardware.device, "choose a smaller model"):
-        while recipe not in LOADED:
+def resident(name: str, hardware: Hardware, layout: Literal["plain", "nf4", "prepacked", "int8"]) -> ChatModel:
+    """Those who ask for the same share one set of weights."""
+    key = name, hardware, layout
+    with IN_USE, explaining_memory(hardware.device, "choose a smaller model"):
+        while key not in LOADED:
             if len(LOADED) >= MOST_MODELS:
                 del LOADED[next(iter(LOADED))]
             try:
-                model = load_model(recipe.name, recipe.hardware, recipe.quantize)
-                if recipe.prepacked:
-                    prepack(model.network, recipe.int8)
-                LOADED[recipe] = model
+                model = load_model(name, hardware, layout == "nf4")
+                if layout in ("prepacked", "int8"):
+                    prepack(model.network, int8=layout == "int8")
+                LOADED[key] = model
             except (RuntimeError, MemoryError) as error:
                 if not (is_out_of_memory(error) and LOADED):
                     raise
                 LOADED.clear()  # it may fit alone
-        LOADED[recipe] = LOADED.pop(recipe)
-        return LOADED[recipe]
+        LOADED[key] = LOADED.pop(key)
+        return LOADED[key]
 
 
 def release_models(but: Collection[str] = ()) -> None:
     """Give the loaded models' memory back. They load again when needed; a living `Generator` keeps its weights."""
     with IN_USE:
-        for recipe in [recipe for recipe in LOADED if recipe.name not in but]:
-            del LOADED[recipe]
+        for key in [key for key in LOADED if key[0] not in but]:
+            del LOADED[key]
         make_room("cuda" if torch.cuda.is_initialized() else "cpu")
 
 
