@@ -21,10 +21,9 @@ from .pairs import canonical
 from .progress import progress
 from .settings import Settings
 from .tasks import Task
-from .workflows.grammar import Grammar, grammar_of
-from .workflows.operators import Operator
+from .workflows.grammar import Grammar, grammar_of, on_offer
+from .workflows.operators import Operator, describe
 from .workflows.quality import faults, workflow_in
-from .workflows.templates import describe, on_offer
 
 LONGEST_MENU = 200_000  # past this, listing the grammar's workflows takes too long
 INSTRUCTION = """Operators:
