@@ -430,6 +430,7 @@ def test_a_fence_inside_a_docstring_is_no_fence(quotes, frame):
         ("I need more facts.\nThere are 3 cases to tell apart.", None),
         ("Answer: it is 408 or 418", None),
         ("Traceback (most recent call last):\n  line 2", None),
+        ("It ran:\nTraceback (most recent call last):\n  line 2\nAnswer: 2", None),
         ("", None),
     ],
 )

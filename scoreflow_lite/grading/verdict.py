@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ..errors import ScoreFlowError
 from ..settings import METRICS
 from ..tasks import Task
-from .answers import read_answer, read_statement
+from .answers import PROGRAM_ERROR, read_answer, read_statement
 from .code import run_tests
 from .metrics import metric_of
 from .numbers import concluding_number, same_quantity, with_unit
@@ -94,6 +94,8 @@ def is_wordy(text: str) -> bool:
 def final_answer(task: Task, output: str) -> Reading:
     """The answer to hand to a user, with its unit, or else the reason why there is none. Nothing is guessed."""
     text = without_thinking(output).strip()
+    if re.search(r"(?m)\A# Error: |^Traceback \(most recent", text):  # the first is how `test` gives up
+        return PROGRAM_ERROR
     if not task.metric and task.family != "code":  # "There are 408 pens" gives a number, and "x + 1" does not
         stated = read_answer(replace(task, metric="f1"), text).answer or text
         task = replace(task, metric="f1" if task.family != "math" else "number" if is_wordy(stated) else "math")
