@@ -9,7 +9,7 @@ import torch
 
 from scoreflow_lite import Settings
 from scoreflow_lite.course import open_scorer, plots, table_scores
-from scoreflow_lite.course.plots.experiments import first_pushes
+from scoreflow_lite.course.plots.learning import first_pushes
 from scoreflow_lite.course.stand_in import RATES, Condition, StandIn, fill_table
 from scoreflow_lite.loss import dpo, score_dpo
 from scoreflow_lite.rivals.objectives import ppo_loss

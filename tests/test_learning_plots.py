@@ -6,7 +6,7 @@ import torch
 
 from scoreflow_lite import score_dpo_loss
 from scoreflow_lite.course.exercises import library_version
-from scoreflow_lite.course.plots import learning, loop, plot_own_loop
+from scoreflow_lite.course.plots import comparisons, learning, plot_own_loop
 
 pytestmark = pytest.mark.filterwarnings("error")
 PROGRAM = "def workflow():\n    return programmer()"
@@ -39,7 +39,7 @@ def test_an_iterations_samples_are_credited_to_the_adapter_that_drew_them(steps)
         {"step": 0, "train_score": None, "validation_score": 0.3, "validation_interval": [0.2, 0.5]},
         {"step": 1, "train_score": 0.25, "validation_score": 0.6, "validation_interval": [0.4, 0.7]},
     ][:steps]
-    (ax,) = drawn(loop.score_by_iteration(history, chosen=steps - 1))
+    (ax,) = drawn(comparisons.score_by_iteration(history, chosen=steps - 1))
     assert [bar[:, 1].tolist() for bar in ax.collections[0].get_segments()] == [[0.2, 0.5], [0.4, 0.7]][:steps]
     assert [line.get_xydata().tolist() for line in ax.lines[1:]] == {1: [[[0, 0.3]]], 2: [[[0, 0.25]], [[1, 0.6]]]}[
         steps
@@ -49,7 +49,7 @@ def test_an_iterations_samples_are_credited_to_the_adapter_that_drew_them(steps)
 def test_each_kind_is_split_among_its_workflows_and_text_stays_text():
     before = [{"kind": r"$\bad$", "workflow": f"return own_{n}()"} for n in range(10)]
     after = [{"kind": r"$\bad$", "workflow": workflow} for workflow in (PROGRAM, PROGRAM, PROGRAM, REVIEWED)]
-    fig = loop.workflows_by_kind(before, after)
+    fig = comparisons.workflows_by_kind(before, after)
     left, right = drawn(fig)
     assert sum(bar.get_width() for bar in left.patches) == pytest.approx(1)
     assert [(bar.get_width(), bool(bar.get_hatch())) for bar in right.patches] == [(0.75, False), (0.25, True)]
@@ -58,7 +58,7 @@ def test_each_kind_is_split_among_its_workflows_and_text_stays_text():
 
 def test_a_gain_is_labelled_by_its_interval_not_by_its_mean():
     gains = {"a": (0.2, (0.1, 0.3)), "b": (0.2, (-0.1, 0.5)), "c": (-0.2, (-0.3, -0.1))}
-    (ax,) = drawn(loop.paired_gains(gains, "gain"))
+    (ax,) = drawn(comparisons.paired_gains(gains, "gain"))
     assert [text.get_text() for text in ax.texts] == ["better", "inconclusive", "worse"]
 
 
@@ -74,7 +74,7 @@ def test_the_validation_axis_fits_the_scores():
         {"step": n, "train_score": None, "validation_score": s, "validation_interval": [s - 0.05, s + 0.05]}
         for n, s in enumerate((0.6, 0.7))
     ]
-    low, high = drawn(loop.score_by_iteration(rows))[0].get_ylim()
+    low, high = drawn(comparisons.score_by_iteration(rows))[0].get_ylim()
     assert 0.5 < low < 0.55 and 0.75 < high < 0.8
 
 

@@ -12,8 +12,7 @@ from matplotlib.colors import to_rgba
 from scoreflow_lite import Settings, load_tasks
 from scoreflow_lite.course import followed_scores, paired_interval, table_scores
 from scoreflow_lite.course.checkers.loss import library_workflow_log_prob
-from scoreflow_lite.course.checkers.pairs import library_make_pairs
-from scoreflow_lite.course.checkers.scores import check_paired_bootstrap, library_paired_bootstrap
+from scoreflow_lite.course.checkers.scores import check_paired_bootstrap, library_make_pairs, library_paired_bootstrap
 from scoreflow_lite.course.plots import (
     plot_bootstrap,
     plot_menu,
@@ -22,7 +21,7 @@ from scoreflow_lite.course.plots import (
     plot_shift_and_masks,
     workflow_name,
 )
-from scoreflow_lite.course.plots.style import operator_colour
+from scoreflow_lite.course.plots.style import OPERATOR_COLOURS
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models.masks import allowed_tokens, matcher_for
 from scoreflow_lite.workflows import OPERATORS
@@ -130,5 +129,5 @@ def test_the_marked_cells_multiply_to_the_workflows_probability():
 def test_a_policys_bar_is_divided_by_probability_in_the_operators_colours():
     (ax,) = plot_policies(["custom", "programmer then review"], {"π": torch.tensor([0.25, 0.75])}).axes
     assert [(bar.get_x(), bar.get_width()) for bar in ax.patches] == [(0, 0.25), (0.25, 0.75)]
-    assert ax.patches[1].get_facecolor() == to_rgba(operator_colour("programmer"))
+    assert ax.patches[1].get_facecolor() == to_rgba(OPERATOR_COLOURS["programmer"])
     assert [bool(bar.get_hatch()) for bar in ax.patches] == [False, True]

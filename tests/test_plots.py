@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from scripted import scripted_scorer
 
-from scoreflow_lite import ScoreFlowError, Settings, Task
+from scoreflow_lite import Settings, Task
 from scoreflow_lite.course import plots
 from scoreflow_lite.course.plots.style import OPERATOR_COLOURS, figure, plain
 from scoreflow_lite.workflows import assemble
@@ -103,15 +103,11 @@ def test_the_matrix_puts_each_score_in_its_cell():
         "b | 0.33 ●○○ | 1.00 ●●●",
         "mean of all tasks | 0.50 | 0.50",
     ]
-    with pytest.raises(ScoreFlowError, match="every workflow on every task"):
-        plots.plot_score_matrix(scored[1:], workflows)
 
 
 def test_the_map_marks_each_lessons_part():
     marked = [[part[1].text for part in svg_of(plots.plot_map(n)).iterfind("*[@class='here']")] for n in range(13)]
     assert marked[0] == [] and marked[3] == ["Generator"] and len(marked[8]) == 8 and all(marked[1:])
-    with pytest.raises(ScoreFlowError, match="no lesson 99"):
-        plots.plot_map(99)
 
 
 @pytest.mark.parametrize("draw", [plots.plot_operator_call, plots.plot_policy_and_reference, plots.plot_two_ways])

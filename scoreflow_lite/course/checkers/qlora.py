@@ -20,7 +20,7 @@ from ...models.loading import load_network
 from ...settings import Settings
 from ...train import Term, descend, shuffled
 from .expecting import Answer, call, expect_form, same
-from .pairs import Entry
+from .scores import Entry
 
 Log = list[tuple[int, float]]  # for each update, the entry's place in the data set, and its term of the loss
 ENTRIES = [

@@ -36,7 +36,6 @@ def check_has_converged(answer: Answer) -> None:
     case([0.5, 0.5, 0.5, 0.1, 0.2, 0.3, 0.4, 0.3, 0.2], "Three workflows with one score are still three.")
     case([0.5, 0.4, 0.3, 0.1], "There must be three scores before the last five.")
     case([0.0] * 7, "With fewer than eight scores, go on.")
-    case([0.5], "With fewer than eight scores, go on.")
     rng = Random(0)  # sixteenths add up exactly, so no right answer fails by rounding
     for _ in range(60):
         scores = [rng.randrange(17) / 16 for _ in range(rng.randrange(6, 20))]

@@ -1,20 +1,24 @@
-"""Runs side by side: scores, score against budget and against cost, and moves to other executors or tasks."""
+"""Figures of runs: scores, choices, leads over others, and what they cost."""
 
 import io
 import itertools
 import textwrap
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
-from statistics import fmean
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from ...reports.comparison import Entry, labels, pareto_front, pooled, variants
 from ...runs.folder import Run
-from .style import BLUE, COLOURS, GREY, ORANGE, draw_interval, figure, name_rows, plain
+from ...stats import verdict
+from .style import BLUE, COLOURS, FIRST_COLOURS, GREEN, GREY, ORANGE, RED, draw_interval, figure, name_rows, plain
+from .traces import workflow_name
 
 MARKERS = "osD^vP"
+Rows = Sequence[Mapping[str, Any]]
 
 
 def plot_scores(runs: Sequence[Run], common: bool = False) -> Figure:
@@ -28,7 +32,7 @@ def plot_scores(runs: Sequence[Run], common: bool = False) -> Figure:
 def sweep_figures(runs: Sequence[Run]) -> dict[str, bytes]:
     """A sweep's figures as files, by name."""
     files = {}
-    for name, fig in {"sweep": plot_differences(runs), "curves": plot_curves(runs)}.items():
+    for name, fig in {"sweep": plot_differences(runs), "curves": plot_budget(runs)}.items():
         for form in ("png", "pdf"):
             image = io.BytesIO()
             fig.savefig(image, format=form, dpi=200)
@@ -44,7 +48,6 @@ def plot_differences(runs: Sequence[Run]) -> Figure:
     for place, seeds in enumerate(found):
         if (entry := pooled(seeds)).pairs:
             draw_interval(leads, place, *entry.lead(), ORANGE)
-            draw_seeds(leads, place, [seed.lead()[0] for seed in seeds if seed.pairs])
         else:
             leads.text(0, place, " no verdict" if place else " the reference", va="center", color=GREY)
     leads.axvline(0, color=GREY, linewidth=1)
@@ -54,31 +57,10 @@ def plot_differences(runs: Sequence[Run]) -> Figure:
     return fig
 
 
-def plot_curves(runs: Sequence[Run]) -> Figure:
-    """The validation score after each iteration. Searches have no iterations, so with one it is `plot_budget`."""
-    found = variants(runs)
-    if any(run.summary["method"] != "scoreflow" for run in runs):
-        entries = [entry for seeds in found for entry in seeds]
-        return plot_budget([entry.runs[0] for entry in entries], [entry.label for entry in entries])
-    fig, ax = figure(8, 3.8)
-    for place, seeds in enumerate(found):
-        style = style_of(place)
-        curves = [[row["validation_score"] for row in entry.runs[0].history] for entry in seeds]
-        for curve in curves:
-            ax.plot(curve, color=style["color"], linewidth=0.8, alpha=0.4)
-        # The mean ends with the first seed that stops: over fewer seeds it would rise or fall for that alone.
-        ax.plot([fmean(scores) for scores in zip(*curves)], linewidth=2, label=wrapped(seeds[0].label), **style)
-    thin = "; a thin line is one seed" if any(len(seeds) > 1 for seeds in found) else ""
-    ax.set(xlabel=f"iteration (0 is before training){thin}", ylabel="validation score")
-    ax.locator_params("x", integer=True)
-    fig.legend(loc="outside right upper", frameon=False)
-    return fig
-
-
-def plot_budget(runs: Sequence[Run], names: Sequence[str] = ()) -> Figure:
+def plot_budget(runs: Sequence[Run]) -> Figure:
     """The best validation score so far, against the distinct calls spent. A line ends where its run did."""
     fig, ax = figure(8, 3.8)
-    names = names or labels(runs)
+    names = labels(runs)
     for name, run in zip(names, runs, strict=True):
         if points := sorted((row["calls"], row["validation_score"]) for row in run.history):
             calls = [*(spent for spent, _ in points), run.summary["cost"]["optimization"]["calls"]]
@@ -111,17 +93,12 @@ def plot_pareto(runs: Sequence[Run], common: bool = False) -> Figure:
 
 
 def plot_transfer(runs: Sequence[Run]) -> Figure:
-    """Runs where they were optimized, beside the same runs after `commands.transfer`."""
-    places = [{name: run.summary["settings"][name] for name in ("executor", "tasks", "difficulty")} for run in runs]
-    differing = [name for name in places[0] if len({place[name] for place in places}) > 1]
-    fig, ax = figure(8, 1.3 + 0.4 * len(runs))
-    texts = []
-    for row, (run, place) in enumerate(zip(runs, places, strict=True)):
-        moved = "optimized_for" in run.summary
-        draw_interval(ax, row, run.summary["score"], run.summary["interval"], ORANGE if moved else BLUE)
-        where = ", ".join(f"{name} {PurePath(str(place[name])).name}" for name in differing or ["executor"])
-        texts.append(f"{run.summary['method'].partition('-')[0]} {'moved to' if moved else 'on'} {where}")
-    name_rows(ax, texts)
+    """Runs where they were optimized, beside the same runs with another executor or other tasks, in orange."""
+    fig, ax = figure(8, 1.3 + 0.5 * len(runs))
+    for row, run in enumerate(runs):
+        colour = ORANGE if "optimized_for" in run.summary else BLUE
+        draw_interval(ax, row, run.summary["score"], run.summary["interval"], colour, run.summary["method"])
+    name_rows(ax, [f"{PurePath(run.settings.executor).name}\non {PurePath(run.settings.tasks).name}" for run in runs])
     ax.set(xlabel="test score, with its 95% interval", xlim=(-0.02, 1.02))
     return fig
 
@@ -130,15 +107,11 @@ def draw_variants(ax: Any, found: Sequence[Sequence[Entry]]) -> None:
     for place, seeds in enumerate(found):
         entry, times = pooled(seeds), f"{len(seeds)} × " if len(seeds) > 1 else ""
         draw_interval(ax, place, entry.score, entry.interval, BLUE, f"{times}{len(seeds[0].results)} tasks")
-        draw_seeds(ax, place, [seed.score for seed in seeds])
+        if len(seeds) > 1:
+            ax.plot([seed.score for seed in seeds], [place] * len(seeds), "|", color=GREY, markersize=12)
     name_rows(ax, [textwrap.fill(seeds[0].label, 30) for seeds in found])
     ticks = "; a tick marks each seed" if any(len(seeds) > 1 for seeds in found) else ""
     ax.set(xlim=(-0.02, 1.02), xlabel=f"test score, with its 95% interval{ticks}")
-
-
-def draw_seeds(ax: Any, row: int, values: Sequence[float]) -> None:
-    if len(values) > 1:
-        ax.plot(values, [row] * len(values), "|", color=GREY, markersize=12)
 
 
 def wrapped(label: str, width: int = 30) -> str:
@@ -147,3 +120,54 @@ def wrapped(label: str, width: int = 30) -> str:
 
 def style_of(place: int) -> dict[str, Any]:
     return {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
+
+
+def score_by_iteration(history: Rows, chosen: int | None = None) -> Figure:
+    """Validation scores with their 95% intervals, and the mean score of the samples that each adapter drew."""
+    fig, ax = figure(7.5, 3.8)
+    steps, scores = [row["step"] for row in history], [row["validation_score"] for row in history]
+    ax.vlines(steps, *zip(*(row["validation_interval"] for row in history), strict=True), color=BLUE)
+    ax.plot(steps, scores, "o-", color=BLUE, label="validation, with its 95% interval")
+    if sampled := [row for row in history if row["train_score"] is not None]:
+        # An iteration samples before it trains, so its samples are the work of the adapter before it.
+        drawn_by, means = [row["step"] - 1 for row in sampled], [row["train_score"] for row in sampled]
+        ax.plot(drawn_by, means, "s--", color=ORANGE, label="samples on training tasks")
+    if chosen is not None:
+        ax.plot(chosen, scores[steps.index(chosen)], "o", ms=15, mfc="none", color=GREEN, label="chosen")
+    ax.set(xlabel="iterations of training", ylabel="mean score", xticks=steps)
+    ax.grid(axis="y", alpha=0.3)
+    fig.legend(loc="outside upper center", ncols=3, frameon=False)
+    return fig
+
+
+def workflows_by_kind(before: Rows, after: Rows, first_title: str = "Before training") -> Figure:
+    """Which workflows each kind of task gets, from two lists of results. The colour is the first answer."""
+    kinds = list(dict.fromkeys(row["kind"] for row in [*before, *after]))
+    fig, axes = figure(9, 1.7 + 0.4 * len(kinds), ncols=2, sharey=True)
+    keys = {}
+    for ax, title, rows in zip(axes, (first_title, "After training"), (before, after), strict=True):
+        for place, kind in enumerate(kinds):
+            names = (workflow_name(row["workflow"]).partition(",") for row in rows if row["kind"] == kind)
+            counts, left = Counter((first, bool(more)) for first, _, more in names), 0.0
+            for (first, goes_on), count in sorted(counts.items()):
+                share, colour = count / counts.total(), FIRST_COLOURS.get(first, GREY)
+                ax.barh(place, share, left=left, color=colour, edgecolor="white", hatch="///" if goes_on else None)
+                keys[plain(first)] = Patch(color=colour)
+                left += share
+        ax.set(title=plain(title), xlabel="share of tasks", xlim=(0, 1))
+    name_rows(axes[0], [kind or "all tasks" for kind in kinds])
+    keys["hatched: more calls follow"] = Patch(facecolor="white", edgecolor=GREY, hatch="///")
+    fig.legend(keys.values(), keys.keys(), loc="outside lower center", ncols=4, frameon=False)
+    return fig
+
+
+def paired_gains(gains: Mapping[str, tuple[float, Sequence[float]]], label: str) -> Figure:
+    """A line for each named (mean difference, 95% interval). Grey marks an interval that holds 0."""
+    fig, ax = figure(7.5, 1.2 + 0.4 * len(gains))
+    for place, (mean, bounds) in enumerate(gains.values()):
+        colour = {"better": GREEN, "worse": RED}.get(verdict(bounds), GREY)
+        draw_interval(ax, place, mean, bounds, colour, verdict(bounds))
+    ax.axvline(0, color="black", lw=0.8)
+    name_rows(ax, list(gains))
+    ax.set_xlabel(f"{plain(label)}, with its paired 95% interval")
+    return fig

@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 
 import jinja2
 
-from ...errors import ScoreFlowError
 from ..exercises import library_version
 from .views import View, image
 
@@ -27,8 +26,6 @@ def diagram(name: str, **values: object) -> View:
 
 def plot_map(lesson: int) -> View:
     """The method as a loop, with this lesson's part dark. Lesson 0 marks nothing, and lesson 8 the whole loop."""
-    if lesson not in range(13):
-        raise ScoreFlowError(f"The lessons are numbered 0 to 12, and there is no lesson {lesson!r}.")
     return diagram("map", lesson=lesson)
 
 

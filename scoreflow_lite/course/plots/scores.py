@@ -6,21 +6,16 @@ from statistics import fmean
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...errors import ScoreFlowError
 from ...scoring import Scored
-from .names import workflow_name
 from .style import BLUE, GREY, ORANGE, RED, figure, plain
+from .traces import workflow_name
 from .views import View, cell, grid, tint
-
-DRAWN_RESAMPLES = 4
 
 
 def plot_score_matrix(scored: Sequence[Scored], workflows: Mapping[str, str]) -> View:
-    """A row a task, and a column for each of `workflows` (name: source). Dots show the repeats behind a score."""
+    """A row a task, and a column for each of `workflows` (name: source). Each needs a score on every task."""
     found = {(each.task.id, each.workflow): each for each in scored}
     tasks = dict.fromkeys(task for task, _ in found)
-    if not tasks or not workflows or any((t, source) not in found for t in tasks for source in workflows.values()):
-        raise ScoreFlowError("A score matrix needs a score for every workflow on every task.")
     cells = {task: [score_cell(found[task, source]) for source in workflows.values()] for task in tasks}
     means = [cell(f"{fmean(found[task, source].score for task in tasks):.2f}") for source in workflows.values()]
     return grid("● right, ◐ partly right, ○ wrong.", ["task", *workflows], cells | {"mean of all tasks": means})
@@ -58,7 +53,7 @@ def plot_bootstrap(a: Sequence[float], b: Sequence[float], groups: Sequence[str]
     means = counts @ sums / (counts @ sizes)
 
     fig, (draws, spread) = figure(10, 3.2, ncols=2, width_ratios=(3, 2))
-    shown = counts[: 1 + DRAWN_RESAMPLES]
+    shown = counts[:5]
     draws.imshow(shown, cmap="Blues", vmin=0, vmax=1.6 * shown.max(), aspect="auto")  # light enough for black text
     for (row, column), count in np.ndenumerate(shown):
         draws.text(column, row, str(count or ""), ha="center", va="center", size=9)

@@ -20,6 +20,7 @@ OPERATOR_COLOURS = {
     "sc_ensemble": SKY,
     "test": YELLOW,
 }
+FIRST_COLOURS = OPERATOR_COLOURS | {"steps": BLUE, "direct": SKY, "program": ORANGE}  # of a first answer
 
 
 class NotebookFigure(Figure):
@@ -39,11 +40,6 @@ def figure(width: float, height: float, **subplot_kwargs: Any) -> tuple[Figure, 
         ax.spines[["top", "right"]].set_visible(False)
         ax.set_prop_cycle(color=COLOURS)
     return fig, axes
-
-
-def operator_colour(name: str) -> str:
-    """An operator's colour in every figure. The user's own operators are grey."""
-    return OPERATOR_COLOURS.get(name, GREY)
 
 
 def plain(text: object) -> str:

@@ -1,4 +1,4 @@
-"""Workflows, and what they did on a task."""
+"""Workflows, their short names, and what they did on a task."""
 
 import ast
 import re
@@ -10,18 +10,30 @@ from ...rivals.blocks import blocks_of, steps_by_block
 from ...rivals.search import worst_run
 from ...scoring import Scored
 from ...workflows.checks import CHECKS, QUESTIONS
+from ...workflows.prompts import DIRECT, STEPS
 from ...workflows.runner import Step, Trace
-from .style import GREEN, GREY, OPERATOR_COLOURS, RED, operator_colour
+from .style import GREEN, GREY, OPERATOR_COLOURS, RED
 from .views import View, card, fold, pre, side_by_side, tag, tint
 
 CALL = re.compile(rf"\b({'|'.join(OPERATOR_COLOURS)})(?=\()")
+FIRST_ANSWERS = {f'custom("{STEPS}")': "steps", f'custom("{DIRECT}")': "direct", "programmer()": "program"}
 KINDS = {ast.If: "conditional", ast.For: "loop", ast.While: "loop"}
+
+
+def workflow_name(workflow: str) -> str:
+    """Such as "program" or "steps, retry with direct". One that is not on the menu is named by its calls."""
+    calls = re.findall(r"(?:=|return) (\w+\(.*\))", workflow)
+    names = [FIRST_ANSWERS.get(call, call.partition("(")[0]) for call in calls]
+    for check, verb in (("passes(", "retry"), ("agree(", "compare")):
+        if check in workflow and len(names) > 1:
+            return f"{names[0]}, {verb} with {names[1]}"
+    return ", then ".join(names) or "another workflow"
 
 
 def plot_workflow(source: str) -> View:
     """The source, with each call of an operator in that operator's colour."""
     parts = CALL.split(textwrap.dedent(source).strip())  # every second part is an operator's name
-    return pre(*(tag("b", part, style=tint(operator_colour(part))) if i % 2 else part for i, part in enumerate(parts)))
+    return pre(*(tag("b", part, style=tint(OPERATOR_COLOURS[part])) if i % 2 else part for i, part in enumerate(parts)))
 
 
 def plot_trace(trace: Trace) -> View:
@@ -42,7 +54,7 @@ def step_card(step: Step) -> View:
         for number, turns in enumerate(([*ask.messages, ("reply", reply.text)] for ask, reply in step.calls), start=1)
     ]
     title = f"{name}: {len(calls)} executor call{'s' * (len(calls) != 1)}"
-    return card(title, operator_colour(step.operator), pre(result), *calls)
+    return card(title, OPERATOR_COLOURS.get(step.operator, GREY), pre(result), *calls)
 
 
 def plot_runs(runs: Mapping[str, Scored]) -> View:
