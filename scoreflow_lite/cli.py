@@ -125,8 +125,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     args, unknown = parser.parse_known_args(argv)
     if unknown:
-        flags = [*map(flag, SPECS), "--dry-run", "--again"]
-        parser.error(printable(f"unknown argument {unknown[0]}.{suggest(unknown[0], flags)}"))
+        parser.error(
+            printable(f"unknown argument {unknown[0]}.{suggest(unknown[0], list(map(flag, [*SPECS, 'dry_run'])))}")
+        )
     options = {name: value for name, value in vars(args).items() if name in SPECS and value is not None}
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows console cannot show all that a model writes

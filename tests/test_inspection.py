@@ -47,7 +47,7 @@ def test_a_cut_reply_and_missing_traces_are_explained(capsys):
     with ScriptedServer(lambda messages: Response(200, {"choices": [choice]})) as server:
         run = evaluate("cot", tasks=[Task("t", "math", "Twice 2?", "4")], base_url=server.url, reply_tokens=50)
     assert main(["inspect", str(run.folder), "t"]) == 0
-    assert "The reply was cut at reply_tokens = 50:\n    Let me see" in capsys.readouterr().out
+    assert "The reply was cut at reply_tokens:\n    Let me see" in capsys.readouterr().out
     assert "has no traces" not in inspect(run).path.read_text(encoding="utf-8")
     (run.folder / "traces.jsonl").unlink()
     assert main(["inspect", str(run.folder), "t"]) == 0

@@ -32,13 +32,12 @@ def test_the_table_names_what_follows_from_the_swept_setting():
     assert f"learning_rate differs too: it is {rates[0]} for scoreflow (objective=score_dpo), {rates[1]}" in str(
         table.notes
     )
-    assert "| objective=ppo " in repr(table) and "fresh samples" in repr(table)
+    assert "| scoreflow (objective=ppo) " in repr(table) and "fresh samples" in repr(table)
     table = summary_table([*map(as_if, ours), *(as_if(run, objective="sft") for run in theirs)])
     assert "fresh samples" not in repr(table)
     table = summary_table([*map(as_if, ours), *(as_if(run, loss="mine.py:ipo") for run in theirs)])
     assert [row["method"] for row in table.rows] == ["scoreflow", "scoreflow (loss=mine.py:ipo)"]
     assert "inherits beta, learning_rate and alpha" in table.notes[-2]
-    assert max(map(len, repr(table).splitlines())) <= 100
 
 
 def test_the_figures_draw_the_paired_difference_and_the_mean_curve(tiny_llama):

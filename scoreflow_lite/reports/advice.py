@@ -12,7 +12,6 @@ from ..rivals.router import features_of
 from ..rivals.search import first_answers
 from ..scoring import Grader, Scored, family_of, open_scorer
 from ..settings import Settings
-from ..stats import FEWEST_GROUPS
 from ..tasks import Task
 from ..tasks.loading import prepare
 from ..tasks.splits import split_tasks
@@ -65,9 +64,7 @@ class Room:
 
     def __repr__(self) -> str:
         best = f"#{self.workflows.index(self.best) + 1}"
-        listed = [
-            f"#{number} " + "".join(blocks_of(workflow)).strip() for number, workflow in enumerate(self.workflows, 1)
-        ]
+        listed = [f"#{n} " + ("".join(blocks_of(each)) or each).strip() for n, each in enumerate(self.workflows, 1)]
         replayed = ", replayed from the score table" if self.replayed else ""
         trying = shown(self.by_trying) if self.by_trying else "it needs 2 repeats or more"
         return "\n\n".join(
@@ -84,8 +81,6 @@ class Room:
 
 
 def shown(gain: Gain) -> str:
-    if len(set(gain.groups)) < FEWEST_GROUPS:
-        return f"{gain.mean:+.3f} (too few to tell)"
     return with_interval(gain.mean, gain.interval, signed=True)
 
 
@@ -100,10 +95,8 @@ def room(
     settings, tasks = prepare(settings, options | {"budget": "none"})
     train = split_tasks(tasks, settings).train
     scorer = open_scorer(settings, family_of(tasks), grader, extra_operators)
-    grammar = scorer.grammar
-
-    firsts = first_answers(grammar)
-    on_offer = grammar.expand("<workflow>") if settings.score_table else firsts  # a replay is free
+    firsts = first_answers(scorer.grammar)
+    on_offer = scorer.grammar.expand("<workflow>") if settings.score_table else firsts  # a replay is free
     scored = scorer.score([(workflow, task) for workflow in on_offer for task in train])
     less_the_price = [np.array(each.grades) + (scorer.value(each) - each.score) for each in scored]
     grades = np.reshape(less_the_price, (len(on_offer), len(train), -1))
@@ -112,17 +105,15 @@ def room(
     listed = list(dict.fromkeys([*firsts, on_offer[grades.mean((1, 2)).argmax()]]))
     their_grades = grades[[on_offer.index(workflow) for workflow in listed]]
     by_trying = room_by_trying(grades, groups)
-    return Room(listed, train, their_grades, by_trying, by_reading, settings.score_table, fault_in(scored, settings))
+    return Room(listed, train, their_grades, by_trying, by_reading, settings.score_table, fault_in(scored))
 
 
-def fault_in(scored: list[Scored], settings: Settings) -> str:
+def fault_in(scored: list[Scored]) -> str:
     """Workflows that cannot finish, or that hardly ever score, are level whatever would suit the tasks."""
     for workflow in dict.fromkeys(each.workflow for each in scored):
         traces = [trace for each in scored if each.workflow == workflow for trace in each.traces]
-        if np.mean([any(reply.cut for reply in trace.replies) for trace in traces]) > 0.5:
-            return f"most replies of a workflow were cut at reply_tokens = {settings.reply_tokens}. Raise that"
         if len(errors := [trace.error for trace in traces if trace.error]) > len(traces) / 2:
-            return f"most runs of a workflow failed. {errors[0]}"
+            return f"most runs of a workflow failed ({errors[0]})"
     if np.mean([each.score for each in scored]) < WORTH_TRAINING / 2:
         return "hardly any answer was right. To see why, run `evaluate cot` and then `inspect`"
     return ""

@@ -14,7 +14,6 @@ from ..runs.identity import FREE_SETTINGS
 from ..runs.own_code import OWN_FUNCTIONS
 from ..settings import SPECS
 from ..stats import interval, paired_interval, verdict
-from .summary import what_cut_means
 from .tables import Report, dollars, with_interval
 
 UNLABELLED = {*FREE_SETTINGS, "seed", "base_url", "optimizer_base_url", "split", "score_table"}
@@ -142,7 +141,8 @@ def labels(runs: Sequence[Run]) -> list[str]:
     settings = [(run.summary["method"], asdict(run.settings), chosen_in(run)) for run in runs]
     one_method = len({method for method, _, _ in settings}) == 1
     names, in_every_name = [], {name for _, _, chosen in settings for name in chosen if one_method}
-    for run, (method, own, chosen) in zip(runs, settings):
+    origins = [(f"version {run.summary['results_version']}", f"profile {run.settings.profile}") for run in runs]
+    for run, (method, own, chosen), origin in zip(runs, settings, origins):
         named = (in_every_name | chosen) - UNLABELLED
         marks = ["replay"] if is_replay(run) and not all(map(is_replay, runs)) else []
         for name in (name for name in own if name in named and (name in chosen or own[name] is not None)):
@@ -150,8 +150,7 @@ def labels(runs: Sequence[Run]) -> list[str]:
             # A budget is often copied from another method's run, so it differs between the seeds of one variant.
             if any(other[name] != own[name] for other in others if name != "budget" or other["seed"] == own["seed"]):
                 marks.append(f"{name}={own[name]}")
-        if len({each.summary["results_version"] for each in runs}) > 1:
-            marks.append(f"version {run.summary['results_version']}")
+        marks += [each for each in origin if any(each not in other for other in origins)]
         names.append(method + (f" ({', '.join(marks)})" if marks else ""))
     codes = [(name, run.summary["own_code"][:6]) for name, run in zip(names, runs)]  # one name, but edited in between
     names = [" code ".join(key) if key[1] and codes.count(key) < names.count(key[0]) else key[0] for key in codes]
@@ -199,10 +198,9 @@ def notes_on(found: Sequence[Sequence[Entry]]) -> list[str]:
     """What a reader of the table must know: the tasks, why a verdict is missing, and what else differs."""
     entries = [entry for seeds in found for entry in seeds]
     used, scored = [len(entry.results) for entry in entries], [entry.runs[0].summary["n_tasks"] for entry in entries]
-    count = f"{min(used):,}" if min(used) == max(used) else f"{min(used):,} to {max(used):,}"
-    notes = [f"Each run's score is on {count} tasks."]
-    if used != scored:
-        notes = [f"Each run's score is on the {count} tasks that the runs share. The largest run has {max(scored):,}."]
+    count = " to ".join(f"{n:,}" for n in sorted({min(used), max(used)}))
+    shared = f" that the runs share. The largest run has {max(scored):,}" if used != scored else ""
+    notes = [f"Each run's score is on {count} tasks{shared}."]
     if all(is_replay(entry.runs[0]) for entry in entries):
         notes.append("All are replays of scores or replies that we recorded.")
     for seeds in found[1:]:
@@ -211,16 +209,10 @@ def notes_on(found: Sequence[Sequence[Entry]]) -> list[str]:
             notes.append(f"There is no verdict on {label}, since it has another {' and another '.join(differs)}.")
         if alone := [str(entry.runs[0].settings.seed) for entry in seeds if not entry.pairs and not entry.differs]:
             notes.append(f"The first method has no run with seed {', '.join(alone)} to set {label} against.")
-    cut = dict.fromkeys(what_cut_means(entry.runs[0]) for entry in entries if entry.runs[0].summary["cut_replies"])
-    notes += [f"Some replies were {what}." for what in cut]
-    return notes + default_differences({seeds[0].label: seeds[0].runs[0] for seeds in found})
-
-
-def default_differences(runs: dict[str, Run]) -> list[str]:
-    """A label leaves out defaults, but those follow the objective, the profile and the tasks, so they can differ."""
-    notes, chosen = [], {label: chosen_in(run) for label, run in runs.items()}
+    # A label leaves out defaults, but those follow the objective, the profile and the tasks, so they can differ.
+    chosen = [(seeds[0].label, seeds[0].runs[0].settings, chosen_in(seeds[0].runs[0])) for seeds in found]
     for name in (name for name in SPECS if name not in UNLABELLED):
-        values = {label: getattr(run.settings, name) for label, run in runs.items() if name not in chosen[label]}
+        values = {label: getattr(settings, name) for label, settings, its in chosen if name not in its}
         if len(set(values.values())) > 1:
             listed = ", ".join(f"{value} for {label}" for label, value in values.items())
             notes.append(f"The default {name} differs too: it is {listed}.")
@@ -238,18 +230,14 @@ def describe(entry: Entry, seed: str) -> dict[str, Any]:
     spent = [(run.summary["cost"]["inference"]["dollars"], run) for run in entry.runs]
     price = mean_if_known([paid and 1000 * paid / r.summary["n_tasks"] / r.settings.test_repeats for paid, r in spent])
     return row | {
-        "calls to optimize": whole(entry.optimization("calls")),
-        "tokens to optimize": whole(entry.optimization("tokens")),
+        "calls to optimize": round(entry.optimization("calls") or 0),
+        "tokens to optimize": (tokens := entry.optimization("tokens")) and round(tokens),
         "dollars to optimize": dollars(entry.optimization("dollars")),
         "calls a task": f"{entry.per_task('calls'):.1f}",
-        "tokens a task": whole(entry.per_task("tokens")),
+        "tokens a task": (tokens := entry.per_task("tokens")) and round(tokens),
         "dollars per 1,000 tasks": dollars(price),
         "cut replies": sum(run.summary["cut_replies"] for run in entry.runs),
     }
-
-
-def whole(value: float | None) -> int | None:
-    return None if value is None else round(value)
 
 
 def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:

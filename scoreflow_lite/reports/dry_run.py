@@ -17,10 +17,10 @@ import numpy as np
 
 from ..executors.calls import Reply, Request
 from ..grading.metrics import metric_of
+from ..rivals.baselines import read_workflow
 from ..rivals.judgeflow import MOST_JUDGED
 from ..rivals.optimizer import ATTEMPTS, FAILURES_SHOWN
 from ..rivals.search import TOP, first_answers
-from ..rivals.user_workflow import read_workflow
 from ..runs.methods import METHODS, WITH_AN_OPTIMIZER
 from ..scoring import family_of
 from ..settings import Settings
@@ -178,5 +178,4 @@ def cost_row(name: str, cost: np.ndarray) -> dict[str, str]:
 def first_prompt(workflow: str, task: Task, settings: Settings) -> list[str]:
     turns = next((request.messages for request in rehearsal_for(settings, False).run([(workflow, task)])), ())
     shown = [f"[{role}] {text}" for n, (role, text) in enumerate(turns, 1) if role == "system" or n == len(turns)]
-    left_out = ", without its worked examples" if len(shown) < len(turns) else ""
-    return [f"The first prompt, for {task.id}{left_out}:", *shown, f"Expected: {task.answer}"]
+    return [f"The first prompt, for {task.id}, without any worked examples:", *shown, f"Expected: {task.answer}"]

@@ -12,10 +12,10 @@ from .. import storage
 from ..errors import ScoreFlowError
 from ..progress import printable
 from ..runs.folder import Run, open_run
-from ..settings import suggest
-from .summary import summary_lines, what_cut_means
+from .summary import summary_lines
 
 TEMPLATE = Path(__file__).with_name("inspect_page.html")
+CUT = "cut at reply_tokens"
 NOT_STORED = "(this run did not store it)"
 REPLAYED = "This run replayed the score table, which holds grades but no prompts or replies."
 NO_TRACES = (
@@ -41,7 +41,7 @@ def inspect(run: Run | str | os.PathLike[str], out: str | os.PathLike[str] | Non
     run = run if isinstance(run, Run) else open_run(run)
     tasks, notice = tasks_in(run)
     summary = printable("\n".join(summary_lines(run)))
-    data = {"summary": summary, "notice": notice, "cut": what_cut_means(run), "tasks": tasks}
+    data = {"summary": summary, "notice": notice, "cut": CUT, "tasks": tasks}
     # The page shows all of this as text. Without a "<", none of it can end the element that holds it.
     embedded = json.dumps(data).replace("<", "\\u003c")
     page = TEMPLATE.read_text(encoding="utf-8").replace("DATA_GOES_HERE", embedded)
@@ -77,26 +77,25 @@ def describe_task(run: Run, task_id: str) -> str:
     found, notice = tasks_in(run)
     tasks = {task["id"]: task for task in found}
     if task_id not in tasks:
-        hint = suggest(task_id, list(tasks)[:5000]) or f" Its first is '{next(iter(tasks), '')}'."
-        raise ScoreFlowError(f"{run.folder} scored no task '{task_id}'.{hint}")
+        raise ScoreFlowError(f"{run.folder} scored no task '{task_id}'. Its first is '{next(iter(tasks))}'.")
     task = tasks[task_id]
     lines = [f"{task['id']} ({task['kind']})", part("Task", task["problem"]), part("Expected", task["expected"])]
     titles = {"before": "Before optimizing", "after": "After optimizing" if task["before"] else "Result"}
     for side, title in titles.items():
         if outcome := task[side]:
             lines += [f"\n== {title}: score {outcome['score']:.3f} ==", part("Workflow", outcome["workflow"])]
-            lines += [line for trace in outcome["runs"] for line in describe_trace(trace, what_cut_means(run))]
+            lines += [line for trace in outcome["runs"] for line in describe_trace(trace)]
             if outcome["error"] and not outcome["runs"]:
                 lines.append(part("The workflow failed", outcome["error"]))
     return printable("\n".join([*lines, notice]).rstrip())
 
 
-def describe_trace(trace: dict[str, Any], cut: str) -> list[str]:
+def describe_trace(trace: dict[str, Any]) -> list[str]:
     lines = [f"-- run {trace['repeat'] + 1} --"]
     for step in trace["steps"]:
         for call in step["calls"]:
             lines.append(part(f"{step['operator']} asked", call["prompt"]))
-            lines.append(part(f"The reply was {cut}" if call["cut"] else "The reply", call["text"]))
+            lines.append(part(f"The reply was {CUT}" if call["cut"] else "The reply", call["text"]))
         if step["operator"] != "extract":
             lines.append(part(f"{step['operator']} returned", "\n".join([*step["notes"], step["result"]])))
     found = trace.get("found", NOT_STORED) or "(none)"

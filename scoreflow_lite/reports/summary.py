@@ -7,7 +7,6 @@ from typing import Any
 from ..progress import printable
 from ..runs.folder import Run
 from ..stats import verdict
-from ..tasks.loading import STARTERS
 from .tables import dollars, shown, with_interval
 
 MOST_KINDS = 12
@@ -40,9 +39,9 @@ def summary_lines(run: Run) -> list[str]:
     lines.append(f"0 calls sent now; when it ran: {spent}" if run.reused else spent)
     counts = {
         "workflows failed": s["failed"],
-        "programs failed": s.get("failed_programs"),
-        f"replies were {what_cut_means(run)}": s["cut_replies"],
-        "replies were empty": s.get("empty_replies"),
+        "programs failed": s["failed_programs"],
+        f"replies were cut at reply_tokens = {run.settings.reply_tokens}": s["cut_replies"],
+        "replies were empty": s["empty_replies"],
         "duplicate tasks were dropped": s.get("duplicates_dropped"),
     }
     remarks = [f"{n} {what}" for what, n in counts.items() if n] + [f"{what} ({n})" for what, n in s["notes"].items()]
@@ -52,16 +51,9 @@ def summary_lines(run: Run) -> list[str]:
 
 
 def kind_lines(run: Run) -> list[str]:
-    kinds = run.summary.get("by_source", {})
-    if kinds and run.settings.tasks.lower() in STARTERS:  # a kind has too few wordings for an interval
-        return ["  " + ", ".join(f"{kind} {part['score']:.2f}" for kind, part in kinds.items())]
     lines = [
         f"  {' '.join(kind.split())}: {with_interval(part['score'], part['interval'])} on {part['n_tasks']} tasks"
-        for kind, part in kinds.items()
+        for kind, part in run.summary["by_source"].items()
     ]
     rest = f"  and {len(lines) - MOST_KINDS} more kinds, in summary.json"
     return [*lines[:MOST_KINDS], rest] if len(lines) > MOST_KINDS + 1 else lines
-
-
-def what_cut_means(run: Run) -> str:
-    return f"cut at reply_tokens = {run.settings.reply_tokens}"

@@ -12,6 +12,7 @@ from typing import Any
 from ..progress import printable
 
 WIDTH = 100  # of a terminal
+NAME_WIDTH = 25  # what a table of costs leaves for the method
 NO_MATHS = "tex2jax_ignore mathjax_ignore"  # keeps MathJax from reading a task's dollar signs as mathematics
 
 
@@ -50,51 +51,30 @@ class Table:
 
 @dataclass(frozen=True, repr=False)
 class Report(Table):
-    """A table of methods that shows itself within `WIDTH`, with notes below. `rows` and `csv()` stay whole."""
+    """A table of methods that shows itself in parts, with notes below. `rows` and `csv()` stay whole."""
 
     notes: Sequence[str] = ()
     hidden: Sequence[str] = ()  # columns that the notes stand for
 
-    def parts(self) -> tuple[list[Table], list[str]]:
-        """The columns that are not all empty or zero, in as many tables as they need, and the notes."""
+    def parts(self) -> list[Table]:
+        """The columns that are not all empty or zero, as a table of scores and tables of costs."""
         names = [name for name in self.rows[0] if any(str(row[name]).strip("$0.") for row in self.rows)]
         names = [name for name in names if name not in self.hidden]
         keys = [name for name in names if name in ("method", "seed")]
-        scores = names[1 : 1 + names.index("verdict" if "verdict" in names else "test score")]
-        short, notes = short_names([row["method"] for row in self.rows], WIDTH - 3 - width(self.rows, scores))
-        rows, blocks = [row | {"method": short[row["method"]]} for row in self.rows], [list(keys)]
-        for name in names[len(keys) :]:
-            if width(rows, [*blocks[-1], name]) > WIDTH:
+        blocks = [names[: 1 + names.index("verdict" if "verdict" in names else "test score")]]
+        for name in names[len(blocks[0]) :]:
+            if len(blocks) == 1 or len(" | ".join([*blocks[-1], name])) > WIDTH - NAME_WIDTH:
                 blocks.append(list(keys))
             blocks[-1].append(name)
-        return [Table([{name: row[name] for name in block} for row in rows]) for block in blocks], [*notes, *self.notes]
+        return [Table([{name: row[name] for name in block} for row in self.rows]) for block in blocks]
 
     def __repr__(self) -> str:
-        tables, notes = self.parts()
-        lines = [textwrap.fill(printable(note), WIDTH, subsequent_indent="  ") for note in notes]
-        return "\n\n".join([*map(repr, tables), "\n".join(lines)]).rstrip()
+        lines = [textwrap.fill(printable(note), WIDTH, subsequent_indent="  ") for note in self.notes]
+        return "\n\n".join([*map(repr, self.parts()), "\n".join(lines)]).rstrip()
 
     def _repr_html_(self) -> str:
-        tables, notes = self.parts()
-        paragraphs = [f'<p class="{NO_MATHS}">{escape(note)}</p>' for note in notes]
-        return "".join([table._repr_html_() for table in tables] + paragraphs)
-
-
-def width(rows: Sequence[dict[str, Any]], columns: list[str]) -> int:
-    return repr(Table([{name: row[name] for name in columns} for row in rows])).index("\n")
-
-
-def short_names(labels: list[str], longest: int) -> tuple[dict[str, str], list[str]]:
-    """Names that leave room for the scores: without a method that all share, or else a number that a note explains."""
-    methods = {label.partition(" ")[0] for label in labels}
-    short, notes = {}, list[str]()
-    for label in dict.fromkeys(labels):
-        method, _, marks = label.partition(" ")
-        short[label] = marks.replace("(", "", 1).replace(")", "", 1) if marks and len(methods) == 1 else label
-        if len(short[label]) > longest:
-            short[label] = f"{method[: longest - 4]} #{len(notes) + 1}"
-            notes.append(f"{short[label]} is {label}.")
-    return short, notes
+        paragraphs = [f'<p class="{NO_MATHS}">{escape(note)}</p>' for note in self.notes]
+        return "".join([table._repr_html_() for table in self.parts()] + paragraphs)
 
 
 def as_markdown(text: str) -> str:

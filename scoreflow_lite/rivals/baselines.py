@@ -1,5 +1,13 @@
-"""The paper's six hand-written baselines, as workflows."""
+"""The paper's six hand-written baselines, as workflows, and whatever else `evaluate` is given."""
 
+import ast
+import os
+import re
+from pathlib import Path
+
+from ..errors import ScoreFlowError
+from ..settings import suggest
+from ..tasks.files import decode
 from ..workflows import prompts
 
 # SOLVE is the family's plain operator; DIRECT and STEPS are the instructions that every method has.
@@ -41,3 +49,24 @@ def baseline(name: str, family: str) -> str:
     source = BASELINES[name].replace("SOLVE", "code_generate" if code else "custom")
     source = source.replace("DIRECT", f'"{prompts.PLAIN_CODE if code else prompts.DIRECT}"')
     return source.replace('" + STEPS', prompts.STEPS + '"').replace("STEPS", f'"{prompts.STEPS}"')
+
+
+def read_workflow(workflow: str | os.PathLike[str], family: str) -> tuple[str, str]:
+    """The name of the run, and the workflow's source."""
+    given = os.fspath(workflow)
+    if given.lower() in BASELINES:
+        return given.lower(), baseline(given.lower(), family)
+    source, where = given, "The workflow"
+    if not (isinstance(workflow, str) and re.search(r"\bdef \w+ *\(|\n", given)):
+        try:
+            source, where = decode(Path(given), Path(os.path.expanduser(given)).read_bytes()), given
+        except OSError as error:
+            hint = suggest(given, list(BASELINES)) or f" The baselines are {', '.join(BASELINES)}."
+            raise ScoreFlowError(f"'{given}' is neither a baseline nor a file ({error.strerror}).{hint}") from None
+    try:
+        functions = {node.name: node.args for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)}
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise ScoreFlowError(f"{where} is not valid Python: {error}") from None
+    if "workflow" not in functions or len(functions["workflow"].args) > len(functions["workflow"].defaults):
+        raise ScoreFlowError(f"{where} must define `def workflow():`, without parameters; it can read `problem`.")
+    return "workflow", re.sub(r"\r\n?", "\n", source).strip()

@@ -67,11 +67,9 @@ def explore(pool: Search, verdicts: dict[int, list[tuple[Scored, Ranking]]]) -> 
 def first_workflow(pool: Search) -> str:
     """With one block there is nothing to judge, so the template gets a second: one that checks its answer."""
     blocks = blocks_of(pool.template)
-    if len(blocks) > 1:
-        return pool.template
     offered = pool.grammar.expand("<check>" if pool.grammar.is_menu else "<sequence>")
     checking = [block for name in ("review", "test") for block in offered if f" {name}(" in block]
-    return assemble([*blocks, (checking or offered)[0]])
+    return pool.template if len(blocks) > 1 else assemble([*blocks, (checking or offered)[0]])
 
 
 def select(pool: Search) -> Node:
@@ -105,12 +103,8 @@ def question(optimizer: Optimizer, failure: Scored) -> Ask:
     for number, place in enumerate(shown_order(optimizer, failure), start=1):
         listed += f"Block {number}, which ran {ORDINALS.get(place, f'as step {place + 1}')}:\n{blocks[place]}"
         drafts = [step.result for step in steps[place] if CHECKS.get(step.operator) not in QUESTIONS]
-        if drafts:
-            gave.append(f"Block {number} gave: {optimizer.clip(drafts[-1])}")
-        elif steps[place]:
-            gave.append(f"Block {number} checked the answer, and kept it.")
-        else:
-            gave.append(f"Block {number} called no operator.")
+        idle = "checked the answer, and kept it." if steps[place] else "called no operator."
+        gave.append(f"Block {number} gave: {optimizer.clip(drafts[-1])}" if drafts else f"Block {number} {idle}")
     if trace.error:
         gave.append(f"Error: {trace.error}")
     orders = itertools.permutations(map(str, range(1, len(blocks) + 1)))
