@@ -64,7 +64,7 @@ class Rehearsal:
         if request.prefill.startswith("```"):
             text = "raise ValueError" if self.high else "print(1)"
         else:  # the long reply states no answer, so the extractor is paid for too
-            text = f"Reply {crc32(repr(request).encode())} goes\non {LONG}" if self.high else "Answer: 1"
+            text = f"Reply {crc32(repr(request).encode()):010} goes\non {LONG}" if self.high else "Answer: 1"
         read = ceil(len(prompt) / CHARACTERS_PER_TOKEN) + longest * prompt.count(LONG)
         return Reply(text, read, longest if self.high else ceil(len(text) / CHARACTERS_PER_TOKEN))
 

@@ -13,10 +13,10 @@ from ..executors.local import LocalBackend
 from ..pairs import canonical
 from ..profiles import SERVER_REPLY_TOKENS
 from ..scoring import Scored
-from ..workflows.grammar import Grammar
+from ..workflows.grammar import Grammar, on_offer
+from ..workflows.operators import describe
 from ..workflows.prompts import Ask, fenced
 from ..workflows.quality import workflow_in
-from ..workflows.templates import describe, on_offer
 from .blocks import apply_edit, blocks_of, edit_forms, is_edit_at
 from .search import RANDOM_TRIES, Node, Search, worst_run
 
