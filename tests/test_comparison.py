@@ -179,7 +179,7 @@ def test_the_figures_show_the_runs(options):
     blame = searches.plot_blame([{"ranking": [0, 1], "gains": gains} for gains in ([0, 1], [0, 1], [0, 0])])
     assert [bar.get_height() for bar in blame.axes[0].patches] == [3, 0, 0, 0, 2, 1]
     move = comparisons.plot_transfer([run, moved])
-    assert move.axes[0].get_yticklabels()[1].get_text() == r"judgeflow moved to executor \$other\$, tasks starter"
+    assert move.axes[0].get_yticklabels()[1].get_text() == "\\$other\\$\non starter"
     others = [plot([run, empty]) for plot in (comparisons.plot_pareto, comparisons.plot_scores)]
     assert searches.plot_search_tree(empty).html
     for fig in (budget, blame, move, searches.plot_blame([]), *others):
