@@ -14,8 +14,9 @@ from scoreflow_lite import Settings, Task
 from scoreflow_lite.course import followed_samples, followed_task, table_scores
 from scoreflow_lite.course.checkers.sampling import library_draw_token, library_masked_softmax, library_nucleus
 from scoreflow_lite.course.checkers.workflows import library_program_or_reason
-from scoreflow_lite.course.plots import plot_draw, plot_next_token, plot_runs, plot_score_table, plot_tokens
-from scoreflow_lite.course.plots.sampling import DARK
+from scoreflow_lite.course.plots.sampling import DARK, plot_draw, plot_next_token, plot_tokens
+from scoreflow_lite.course.plots.scores import plot_score_table
+from scoreflow_lite.course.plots.traces import plot_runs
 from scoreflow_lite.course.sources import as_workflow
 from scoreflow_lite.models.decoding import Job, Row, choose
 

@@ -6,7 +6,8 @@ import torch
 
 from scoreflow_lite import score_dpo_loss
 from scoreflow_lite.course.exercises import library_version
-from scoreflow_lite.course.plots import comparisons, learning, plot_own_loop
+from scoreflow_lite.course.plots import comparisons, learning
+from scoreflow_lite.course.plots.diagrams import plot_own_loop
 
 pytestmark = pytest.mark.filterwarnings("error")
 PROGRAM = "def workflow():\n    return programmer()"

@@ -13,15 +13,10 @@ from scoreflow_lite import Settings, load_tasks
 from scoreflow_lite.course import followed_scores, paired_interval, table_scores
 from scoreflow_lite.course.checkers.loss import library_workflow_log_prob
 from scoreflow_lite.course.checkers.scores import check_paired_bootstrap, library_make_pairs, library_paired_bootstrap
-from scoreflow_lite.course.plots import (
-    plot_bootstrap,
-    plot_menu,
-    plot_pairs,
-    plot_policies,
-    plot_shift_and_masks,
-    workflow_name,
-)
+from scoreflow_lite.course.plots.learning import plot_menu, plot_policies, plot_shift_and_masks
+from scoreflow_lite.course.plots.scores import plot_bootstrap, plot_pairs
 from scoreflow_lite.course.plots.style import OPERATOR_COLOURS
+from scoreflow_lite.course.plots.traces import workflow_name
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.models.masks import allowed_tokens, matcher_for
 from scoreflow_lite.workflows import OPERATORS

@@ -6,7 +6,8 @@ from test_searches import DIRECT, RETRY, REVIEW, STEPS, TRAIN, VALIDATION, score
 from scoreflow_lite import ScoreFlowError, compare
 from scoreflow_lite.course import read_record, recorded_runs
 from scoreflow_lite.course.checkers.rivals import library_aflow_loop, library_skip_gains
-from scoreflow_lite.course.plots import plot_blocks, plot_published_searches, plot_ranks, plot_skips, plot_tree
+from scoreflow_lite.course.plots.searches import plot_published_searches, plot_ranks, plot_skips, plot_tree
+from scoreflow_lite.course.plots.traces import plot_blocks
 from scoreflow_lite.rivals import Optimizer, Search, aflow, judgeflow, selection_probabilities
 from scoreflow_lite.workflows import assemble
 
