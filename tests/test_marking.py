@@ -11,9 +11,8 @@ import pytest
 from solved import tagged, with_solutions
 
 from scoreflow_lite.cli import main
-from scoreflow_lite.course import homework as marking
-from scoreflow_lite.course import lesson_settings
-from scoreflow_lite.course.gradebook import IMPORTED, gradebook, refuse_unclear_names, student_of
+from scoreflow_lite.course import handed_in, lesson_settings
+from scoreflow_lite.course.homework import IMPORTED, gradebook, refuse_unclear_names, student_of
 from scoreflow_lite.course.notebooks import find_lessons, points_in, read_lesson
 from scoreflow_lite.errors import ScoreFlowError
 
@@ -101,7 +100,7 @@ def test_an_answer_may_use_helpers_and_constants_of_other_cells(tmp_path):
     ],
 )
 def test_an_answer_that_passes_a_limit_costs_only_its_own_points(tmp_path, monkeypatch, limit, value, body, reason):
-    monkeypatch.setattr(marking, limit, value)
+    monkeypatch.setattr(handed_in, limit, value)
     hand_in(tmp_path / "a.ipynb", f"def {FIRST}(*given):\n    {body}")
     (tmp_path / "grades.csv").write_text("the instructor's corrections")
     rows = graded(tmp_path, "grades-2.csv")

@@ -10,7 +10,6 @@ from ..scoring import family_of, open_scorer
 from ..settings import outputs_folder
 from ..stats import interval, paired_interval, verdict
 from ..tasks.loading import splits_of
-from ..tasks.splits import split_tasks
 from .exercises import check, yours
 from .notebooks import export_lessons
 from .own_runs import keep_own_run, own_run

@@ -1,19 +1,85 @@
-"""Trying the answers of a handed-in notebook in IPython, as its author did. `homework` gives this a process."""
+"""Marking one notebook: its answers are tried in IPython, as its author did, in a process of their own."""
 
 import ast
+import multiprocessing
 import os
 import re
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+import psutil
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from .. import course
-from .exercises import is_right, library_version
-from .gradebook import IMPORTED
+from ..errors import ScoreFlowError
+from ..progress import say
+from ..sandbox.process import watch
+from .exercises import checker_module, is_right, library_version
+from .notebooks import CHECKED, code_in, open_notebook
 from .sources import is_own
+
+SECONDS, MEMORY = 60, 4 * 10**9  # processor time for each statement and each answer
+IGNORED = (".*", "__MACOSX", "__pycache__", "outputs")  # what tools leave in a student's folder
+IMPORTED = "It only imports the library's answer."
+COLUMNS = ("notebook", "lesson", "exercise", "points", "status", "reason")
+BEST_FIRST = ("right", "wrong", "unanswered", "begun")  # as in Jupyter, a right answer is kept whatever follows
+# On Linux, each notebook's process is forked from one that has done the slow imports.
+PROCESSES: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+Marks = list[dict[str, Any]]
+
+
+def preload(blanks: list[Any]) -> None:
+    code = "\n".join(source for blank in blanks for source in code_in(blank))
+    modules = re.findall(r"^(?:from|import) ([\w.]+)", code, re.MULTILINE)
+    checkers = map(checker_module, CHECKED.findall(code))
+    PROCESSES.set_forkserver_preload([__name__, f"{__package__}.plots", *modules, *checkers])
+
+
+def mark_notebook(name: str, path: Path, lesson: str, blank: Any, worth: dict[str, int]) -> Marks:
+    """After a step that hangs or crashes, the notebook runs again without that step."""
+    cells, ours = code_in(open_notebook(path)), [source for source in code_in(blank) if not CHECKED.search(source)]
+    sent, skipped = [(exercise, "unanswered", "") for exercise in worth], set[str]()
+    others = (*IGNORED, "*.ipynb*", "*.zip") if "/" in name else ("*[!y]",)  # beside a loose one, only Python files
+    while True:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            shutil.copytree(path.parent, folder, True, shutil.ignore_patterns(*others), dirs_exist_ok=True)
+            if not (cause := run_process((cells, ours, list(worth), folder, skipped), sent)):
+                break
+        exercise, _, step = next((each for each in reversed(sent) if each[1] == "begun"), ("", "", ""))
+        if not step or step in skipped:
+            raise ScoreFlowError(f"The process that marks {name} could not run. {cause}")
+        skipped.add(step)
+        sent.append((exercise, "wrong", cause))
+    sent.sort(key=lambda each: (BEST_FIRST.index(each[1]), each[2] == IMPORTED))
+    best = [next(each for each in sent if each[0] == exercise) for exercise in worth]
+    rows = [(name, lesson, each, worth[each] * (status == "right"), status, why[:500]) for each, status, why in best]
+    say(f"{name}: {sum(row[3] for row in rows)} of {sum(worth.values())} points")
+    return [dict(zip(COLUMNS, row)) for row in rows]
+
+
+def run_process(arguments: tuple[Any, ...], sent: list[tuple[str, str, str]]) -> str | None:
+    """Add what one process sends to `sent`. If it does not reach the notebook's end, say why."""
+    reader, writer = PROCESSES.Pipe(duplex=False)
+    child = PROCESSES.Process(target=try_answers, args=(*arguments, writer))
+    child.start()
+    writer.close()
+    try:
+        while not (cause := watch(child.pid, reader.poll, SECONDS, MEMORY)) and (message := reader.recv())[1] != "done":
+            sent.append(message)
+        return cause
+    except EOFError:
+        return "It ended the process."
+    finally:
+        with suppress(psutil.Error):
+            for process in psutil.Process(child.pid).children(recursive=True):
+                process.kill()
+        child.kill()
 
 
 class Marker(InteractiveShell):

@@ -1,15 +1,13 @@
-"""Marking the notebooks that a class hands in: each exercise is right if its checker accepts it.
+"""Marking what a class hands in: finding the notebooks and whose they are, and a row of points for each student.
 
 otter-grader and nbgrader run a whole notebook, which here takes minutes and models, and want tests in their own form.
 """
 
-import multiprocessing
 import os
 import re
-import shutil
-import sys
 import tempfile
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -17,28 +15,25 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import psutil
-
 from .. import storage
 from ..errors import ScoreFlowError
 from ..progress import say
 from ..reports.tables import Table
-from ..sandbox.process import environment, watch
-from .exercises import checker_module
-from .gradebook import IMPORTED, Marks, Points, gradebook, refuse_unclear_names, student_of
-from .handed_in import try_answers
+from ..sandbox.process import environment
+from .handed_in import COLUMNS, IGNORED, IMPORTED, Marks, mark_notebook, preload
 from .notebooks import CHECKED, code_in, find_lessons, open_notebook, points_in, read_blank
 
-SECONDS, MEMORY = 60, 4 * 10**9  # processor time for each statement and each answer
 LARGEST_NOTEBOOK, LARGEST_ZIP = 50e6, 500e6
-IGNORED = (".*", "__MACOSX", "__pycache__", "outputs")  # what tools leave in a student's folder
-COLUMNS = ("notebook", "lesson", "exercise", "points", "status", "reason")
-BEST_FIRST = ("right", "wrong", "unanswered", "begun")  # as in Jupyter, a right answer is kept whatever follows
-# On Linux, each notebook's process is forked from one that has done the slow imports.
-PROCESSES: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
 # With an empty home and no hub, no model can load. Each notebook has an `outputs` of its own, with no saved answers.
 VARIABLES = dict(HF_HUB_OFFLINE="1", SCOREFLOW_OUTPUTS="outputs", SCOREFLOW_PROFILE="cpu", MPLBACKEND="agg")
 VARIABLES |= dict(PYTHONPATH=str(Path(__file__).parents[2]), PYTHONSAFEPATH="1")
+NAMELESS = "(no name)"
+Points = dict[str, dict[str, int]]  # by lesson, and then by exercise
+# Canvas names a download NAME_USER_FILE_..., with two numbers, and may put LATE after the name.
+CANVAS = re.compile(r"([^_]+)_(?:LATE_)?(\d+)_\d{3,}_")
+# What browsers, Colab, Jupyter and people add to a file's name.
+WORDS = r"copy of|copy ?\d*|final|solved|v\d+|week ?\d+"
+ADDED = rf"\.ipynb[^/]*|\.(?:zip|pdf|html|py)\b|\(\d+\)|(?<![^\W_])(?:{WORDS})(?![^\W_])"
 
 
 def mark_folder(folder: str | Path, out: str | Path | None = None) -> Path:
@@ -105,49 +100,64 @@ def lesson_in(path: Path, lessons: Points) -> str:
     return lesson
 
 
-def preload(blanks: list[Any]) -> None:
-    code = "\n".join(source for blank in blanks for source in code_in(blank))
-    modules = re.findall(r"^(?:from|import) ([\w.]+)", code, re.MULTILINE)
-    checkers = map(checker_module, CHECKED.findall(code))
-    PROCESSES.set_forkserver_preload([__name__, f"{__package__}.plots", *modules, *checkers])
+def name_in(file: str, lessons: Points) -> str:
+    """What is left of a file's name or path without the lesson's name and the marks of a copy."""
+    if canvas := CANVAS.match(file):
+        return f"{canvas[1]}_{canvas[2]}"
+    parts = re.split("|".join([ADDED, *map(re.escape, lessons)]), file, flags=re.IGNORECASE)
+    return " ".join(filter(None, (part.strip(" _-./") for part in parts)))
 
 
-def mark_notebook(name: str, path: Path, lesson: str, blank: Any, worth: dict[str, int]) -> Marks:
-    """After a step that hangs or crashes, the notebook runs again without that step."""
-    cells, ours = code_in(open_notebook(path)), [source for source in code_in(blank) if not CHECKED.search(source)]
-    sent, skipped = [(exercise, "unanswered", "") for exercise in worth], set[str]()
-    others = (*IGNORED, "*.ipynb*", "*.zip") if "/" in name else ("*[!y]",)  # beside a loose one, only Python files
-    while True:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            shutil.copytree(path.parent, folder, True, shutil.ignore_patterns(*others), dirs_exist_ok=True)
-            if not (cause := run_process((cells, ours, list(worth), folder, skipped), sent)):
-                break
-        exercise, _, step = next((each for each in reversed(sent) if each[1] == "begun"), ("", "", ""))
-        if not step or step in skipped:
-            raise ScoreFlowError(f"The process that marks {name} could not run. {cause}")
-        skipped.add(step)
-        sent.append((exercise, "wrong", cause))
-    sent.sort(key=lambda each: (BEST_FIRST.index(each[1]), each[2] == IMPORTED))
-    best = [next(each for each in sent if each[0] == exercise) for exercise in worth]
-    rows = [(name, lesson, each, worth[each] * (status == "right"), status, why[:500]) for each, status, why in best]
-    say(f"{name}: {sum(row[3] for row in rows)} of {sum(worth.values())} points")
-    return [dict(zip(COLUMNS, row)) for row in rows]
+def student_of(notebook: str, lessons: Points) -> str:
+    """A folder's name is taken as it is. A zip's is read as a notebook's."""
+    top, slash, _ = notebook.partition("/")
+    return top if slash and not top.lower().endswith(".zip") else name_in(top, lessons) or NAMELESS
 
 
-def run_process(arguments: tuple[Any, ...], sent: list[tuple[str, str, str]]) -> str | None:
-    """Add what one process sends to `sent`. If it does not reach the notebook's end, say why."""
-    reader, writer = PROCESSES.Pipe(duplex=False)
-    child = PROCESSES.Process(target=try_answers, args=(*arguments, writer))
-    child.start()
-    writer.close()
-    try:
-        while not (cause := watch(child.pid, reader.poll, SECONDS, MEMORY)) and (message := reader.recv())[1] != "done":
-            sent.append(message)
-        return cause
-    except EOFError:
-        return "It ended the process."
-    finally:
-        with suppress(psutil.Error):
-            for process in psutil.Process(child.pid).children(recursive=True):
-                process.kill()
-        child.kill()
+def refuse_unclear_names(lesson_of: dict[str, str], lessons: Points) -> None:
+    """Two notebooks of one lesson are a resubmission only if their names show that one student sent both."""
+    together = defaultdict(list)
+    for notebook, lesson in lesson_of.items():
+        together[student_of(notebook, lessons), lesson].append(notebook)
+    unclear, mixed = [], {}
+    for (student, lesson), notebooks in together.items():
+        tops, _, inner = zip(*(notebook.partition("/") for notebook in notebooks))
+        # `homework.ipynb` and `homework (1).ipynb` are two downloads, and neither names anybody.
+        if len(set(tops)) > 1 and not (student != NAMELESS and all(lesson in top or CANVAS.match(top) for top in tops)):
+            unclear += notebooks
+        if len({name_in(path, lessons) for path in inner} - {""}) > 1:
+            mixed[student] = notebooks
+    folders = {student_of(notebook, lessons) for notebook in lesson_of if "/" in notebook}
+    if 2 * len(mixed) >= len(folders):  # then the folders are rather weeks, or a whole class's download
+        unclear += [notebook for notebooks in mixed.values() for notebook in notebooks]
+    if unclear:
+        raise ScoreFlowError(
+            "Nothing was graded, since these names do not tell whether one student sent the notebooks, or several. "
+            "Give each student a folder, directly inside the one that you grade, and one name for a lesson.\n"
+            + "\n".join(unclear)
+        )
+
+
+def gradebook(marks: Marks, lessons: Points) -> list[dict[str, Any]]:
+    """A lesson counts once anyone has handed it in."""
+    students: dict[str, dict[str, Marks]] = defaultdict(lambda: defaultdict(list))
+    for mark in marks:
+        students[student_of(mark["notebook"], lessons)][mark["notebook"]].append(mark)
+    counted = {lesson: points for lesson, points in lessons.items() if any(mark["lesson"] == lesson for mark in marks)}
+    return [{"student": name} | row_of(list(students[name].values()), counted) for name in sorted(students)]
+
+
+def row_of(notebooks: list[Marks], lessons: Points) -> dict[str, Any]:
+    """Of several notebooks of one lesson, the best counts: a download does not keep the times that files were sent."""
+    points = {}
+    flags: dict[str, list[str]] = {"missing": [], "resubmitted": [], "only imports ours": []}
+    for lesson in lessons:
+        handed_in = [marks for marks in notebooks if marks[0]["lesson"] == lesson]
+        best = max(handed_in, key=lambda marks: sum(mark["points"] for mark in marks), default=[])
+        points[lesson] = sum(mark["points"] for mark in best)
+        if len(handed_in) != 1:
+            flags["resubmitted" if handed_in else "missing"].append(lesson)
+        flags["only imports ours"] += [mark["exercise"] for mark in best if mark["reason"] == IMPORTED]
+    flags["unreadable"] = [marks[0]["notebook"] for marks in notebooks if marks[0]["status"] == "unreadable"]
+    totals = {"total": sum(points.values()), "out of": sum(sum(each.values()) for each in lessons.values())}
+    return points | totals | {flag: ", ".join(names) for flag, names in flags.items()}

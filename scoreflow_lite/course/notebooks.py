@@ -31,23 +31,16 @@ def lessons_folder() -> Path:
 
 def find_lessons(wanted: Sequence[str]) -> list[Path]:
     """Notebooks by path, or lessons by number (8, 08) or name (scoreflow_loop); all lessons for an empty list."""
-    lessons = sorted(lessons_folder().glob("[0-9][0-9]_*.ipynb"))
-    found = list(dict.fromkeys(find_lesson(word, lessons) for word in wanted))
-    if len({path.name for path in found}) < len(found):
-        raise ScoreFlowError("Two of these notebooks have the same name, so one's results would replace the other's.")
-    return found or lessons
-
-
-def find_lesson(word: str, lessons: list[Path]) -> Path:
-    path = Path(os.path.expanduser(word))
-    if path.suffix.lower() == ".ipynb" and path.is_file():
-        return path.resolve()
+    lessons, found = sorted(lessons_folder().glob("[0-9][0-9]_*.ipynb")), dict[str, Path]()
     names = {name: lesson for lesson in lessons for name in (lesson.stem, lesson.stem[:2], lesson.stem[3:])}
-    key = path.name.lower().removesuffix(".ipynb").zfill(2)
-    if key in names and path.parent in (Path(), Path("notebooks")):
-        return names[key]
-    stems = [lesson.stem for lesson in lessons]
-    raise ScoreFlowError(f"There is no lesson '{word}'.{suggest(key, stems)} The lessons: {', '.join(stems)}.")
+    for word in wanted:
+        path, key = Path(os.path.expanduser(word)), word.lower().removeprefix("notebooks/").removesuffix(".ipynb")
+        if not (lesson := path.resolve() if path.is_file() else names.get(key.zfill(2))):
+            stems = [each.stem for each in lessons]
+            raise ScoreFlowError(f"There is no lesson '{word}'.{suggest(key, stems)} The lessons: {', '.join(stems)}.")
+        if found.setdefault(lesson.name, lesson) != lesson:
+            raise ScoreFlowError(f"Two notebooks are named {lesson.name}, so one's results would replace the other's.")
+    return list(found.values()) or lessons
 
 
 def open_notebook(source: Path) -> Any:
@@ -64,7 +57,7 @@ def read_lesson(source: Path) -> Any:
     notebook = open_notebook(source)
     notebook.cells = [cell for cell in notebook.cells if not has_tag(cell, "injected-parameters")]
     for part in (notebook, *notebook.cells):
-        for key in ("papermill", "execution", "widgets", "scoreflow"):
+        for key in ("papermill", "execution", "widgets"):
             part.metadata.pop(key, None)
         if part.get("cell_type") == "code":
             part.update(outputs=[], execution_count=None)

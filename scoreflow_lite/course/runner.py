@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from .. import storage
 from ..errors import ScoreFlowError
@@ -47,22 +48,27 @@ def run_course(lessons: list[str], options: dict[str, Any]) -> Path:
 
 def run_lesson(source: Path, target: Path, parameters: dict[str, Any], outputs: Path) -> Any:
     import papermill
+    import zmq
     from nbclient.exceptions import DeadKernelError
+    from traitlets.config import Config
 
     # papermill would warn of each setting that the lesson's parameters cell does not list.
     logging.getLogger("papermill").setLevel(logging.ERROR)
+    variables = {"SCOREFLOW_OUTPUTS": str(outputs), "SCOREFLOW_ANSWERS": str(answers_folder())}
+    variables["JUPYTER_PATH"] = str(Path(sys.prefix, "share", "jupyter"))  # before any other `python3` kernel
     try:
-        return papermill.execute_notebook(
-            read_lesson(source),
-            str(target).replace("{", "{{").replace("}", "}}"),  # papermill takes a path for a format string
-            parameters,
-            kernel_name="python3",
-            language="python",
-            kernel_manager_class=own_kernel(outputs),
-            # Progress on the terminal stays out of the notebook. A kernel logs errors as it is shut down.
-            extra_arguments=["--IPKernelApp.capture_fd_output=False", "--IPKernelApp.log_level=CRITICAL"],
-            progress_bar=sys.stderr.isatty() and {"desc": "      cells", "leave": False},
-        )
+        with patch.dict(os.environ, variables):
+            return papermill.execute_notebook(
+                read_lesson(source),
+                str(target).replace("{", "{{").replace("}", "}}"),  # papermill takes a path for a format string
+                parameters,
+                kernel_name="python3",
+                language="python",
+                config=Config(KernelManager={"transport_encryption": "auto" if zmq.has("curve") else "disabled"}),
+                # Progress on the terminal stays out of the notebook. A kernel logs errors as it is shut down.
+                extra_arguments=["--IPKernelApp.capture_fd_output=False", "--IPKernelApp.log_level=CRITICAL"],
+                progress_bar=sys.stderr.isatty() and {"desc": "      cells", "leave": False},
+            )
     except papermill.PapermillExecutionError as error:
         cell = f"cell [{error.exec_count}] ({error.source.strip().splitlines()[0]})"
         cause = f"{error.ename}: {error.evalue}"
@@ -70,22 +76,6 @@ def run_lesson(source: Path, target: Path, parameters: dict[str, Any], outputs: 
     except DeadKernelError:
         cause = "its kernel died, which usually means too little memory"
         raise ScoreFlowError(f"Lesson {source.stem} failed: {cause}. {target} shows how far it came.") from None
-
-
-def own_kernel(outputs: Path) -> type:
-    """A kernel manager that starts this interpreter, whatever other `python3` kernel the user has installed."""
-    import zmq
-    from jupyter_client.kernelspec import KernelSpecManager
-    from jupyter_client.manager import AsyncKernelManager
-
-    class OwnKernel(AsyncKernelManager):
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
-            self.transport_encryption = "auto" if zmq.has("curve") else "disabled"  # a kernel warns without it
-            folders = {"SCOREFLOW_OUTPUTS": str(outputs), "SCOREFLOW_ANSWERS": str(answers_folder())}
-            await super().start_kernel(**options, env=os.environ | folders)
-
-    return OwnKernel
 
 
 def write_page(notebook: Any, path: Path, caption: str) -> None:
