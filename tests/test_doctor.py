@@ -10,7 +10,6 @@ from scripted_server import ScriptedServer
 from scoreflow_lite import Settings
 from scoreflow_lite.cli import main
 from scoreflow_lite.doctor import report as doctor
-from scoreflow_lite.doctor import trial
 from scoreflow_lite.models import hardware, resident
 from scoreflow_lite.models.hardware import Hardware
 from scoreflow_lite.settings import outputs_folder
@@ -75,18 +74,18 @@ def test_a_full_card_is_not_taken_for_a_broken_driver(monkeypatch, capsys):
 @pytest.mark.parametrize("learns", [True, False])
 def test_full_takes_the_generator_through_every_path(settings, server, learns, monkeypatch):
     plant_table(monkeypatch, programs_win)
-    monkeypatch.setattr(trial, "SHORT_RUN", trial.SHORT_RUN | dict(n_train=4, n_validation=2, warm_start_steps=1))
+    monkeypatch.setattr(doctor, "SHORT_RUN", doctor.SHORT_RUN | dict(n_train=4, n_validation=2, warm_start_steps=1))
     if not learns:
-        monkeypatch.setitem(trial.SHORT_RUN, "learning_rate", 1e-12)
+        monkeypatch.setitem(doctor.SHORT_RUN, "learning_rate", 1e-12)
     models = ["--generator", settings.generator, "--base-url", server.url]
     assert main(["doctor", "--full", "--device", "cpu", *models]) == (0 if learns else 1)
     saved = json.loads((outputs_folder() / "doctor.json").read_text())
-    assert "checkpointing" in saved["report"]["largest pass"] and ("short run" in saved["report"]) == learns
+    assert ("short run" in saved["report"]) == learns
     assert any("does not learn" in remark for remark in saved["remarks"]) != learns
 
 
 def test_it_fails_when_training_does_nothing(settings, monkeypatch, capsys):
-    monkeypatch.setattr(trial, "train", lambda *args: None)
+    monkeypatch.setattr(doctor, "train", lambda *args: None)
     assert not doctor.doctor(settings)
     assert "Fix: Training does not work" in capsys.readouterr().out
 

@@ -21,10 +21,6 @@ class Request:
     stop: tuple[str, ...] = ()  # a local model stops once it has written one of these; a server ignores them
     grammar: str = ""  # Lark text that a local model must follow; a server ignores it
 
-    def longest_reply(self) -> "Reply":
-        """A token is seldom under two bytes, and a turn has a few of its own."""
-        return Reply("", sum(len(text.encode(errors="replace")) // 2 + 8 for _, text in self.messages), self.max_tokens)
-
 
 @dataclass(frozen=True)
 class Reply:
@@ -42,14 +38,6 @@ class Reply:
         return without_thinking(self.text)
 
 
-@dataclass(frozen=True)
-class Attempt:
-    """One step of a call to a server: what was billed, and the call's reply. Without one, it is to be sent again."""
-
-    billed: Reply | None
-    reply: Reply | None
-
-
 class Backend(Protocol):
     """A local model or a server."""
 
@@ -57,7 +45,7 @@ class Backend(Protocol):
     def identity(self) -> dict[str, Any]:
         """What, beside the request, decides a reply. It is part of the cache key, and holds no secret."""
 
-    def complete(self, requests: Sequence[Request], seeds: Sequence[int]) -> Iterator[tuple[int, Reply | Attempt]]:
+    def complete(self, requests: Sequence[Request], seeds: Sequence[int]) -> Iterator[tuple[int, Reply]]:
         """Yield (index, reply) as each call finishes. Raise `ScoreFlowError` when the rest cannot be answered."""
 
 

@@ -10,11 +10,12 @@ import openai
 from ..errors import ScoreFlowError
 from .calls import Reply, Request
 from .keys import Key
-from .responses import NO_COMPLETION, encodable, message_in, read_reply, status_of
 
 LONGEST_SILENCE = 1200.0  # seconds; a thinking model takes minutes, and a laptop serves one request at a time
 FIRST_RETRIES = 2  # until the server has shown that it is there
 BUSY = (429, 503, 529)
+NO_COMPLETION = 599  # our own status, for a 200 that holds no chat completion
+ADDRESS = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[^\s@?]*)?")
 ON_THIS_MACHINE = re.compile(r"http://(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])(:|/|$)")
 # What we can change in a request if a refusal names it. Gemma's templates call the system turn by other names.
 ADAPTABLE = re.compile(r"\b(?:(max_completion_tokens|temperature|seed)|system|developer|roles)\b", re.I)
@@ -30,6 +31,9 @@ class Failure(Exception):
 
 class Connection:
     def __init__(self, model: str, base_url: str, extra_body: dict[str, Any], key: Key) -> None:
+        if not ADDRESS.fullmatch(base_url := base_url.strip().rstrip("/")):
+            raise ScoreFlowError("base_url must look like http://localhost:8000/v1. A key belongs in OPENAI_API_KEY.")
+        self.identity: dict[str, Any] = {"model": model, "base_url": base_url, "extra_body": extra_body}
         self.model, self.key, self.extra_body = model, key, json.loads(key.fill_in(json.dumps(extra_body)))
         self.is_there, self.adapted = False, frozenset[str]()
         hooks: Any = {"request": [key.guard], "response": [self.set_status]}
@@ -77,3 +81,49 @@ class Connection:
             turns[:2] = [("user", "\n\n".join(text for _, text in turns[:2]))]
         messages = [{"role": role, "content": encodable(text)} for role, text in turns]
         return {"model": self.model, "messages": messages, "extra_body": fields | self.extra_body}
+
+
+def status_of(status: int, text: str) -> int:
+    """The status that a response should have had. Some servers send their errors with a 200."""
+    if status == 200:
+        try:
+            read_reply(text)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            code = re.search(r'"(?:code|status)": ?"?([45]\d\d)\b', text)
+            status = int(code[1]) if code else NO_COMPLETION
+    return 402 if status == 429 and "insufficient_quota" in text else status
+
+
+def message_in(text: str) -> str:
+    try:
+        error = json.loads(text).get("error") or json.loads(text)
+        return str(error if isinstance(error, str) else error.get("message") or error.get("detail") or text)
+    except (ValueError, AttributeError):
+        return text
+
+
+def read_reply(text: str) -> Reply:
+    """Servers leave out almost any field. A completion without an answer has an `error`, and is still billed."""
+    body = json.loads(text)
+    ending, message = body["choices"][0].get("finish_reason"), body["choices"][0].get("message") or {}
+    content = message.get("content") or ""
+    if not isinstance(content, str):
+        content = "".join(part["text"] for part in content if part.get("type") == "text")
+    usage = {name: count for name, count in (body.get("usage") or {}).items() if isinstance(count, int)}
+    prompt, reply = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    if prompt is not None and "total_tokens" in usage:  # some servers bill thinking, but count it only in the total
+        reply = max(reply or 0, usage["total_tokens"] - prompt)
+    if body.get("error") or ending in ("error", "abort", "insufficient_system_resource", "content_filter"):
+        error = f"the reply did not finish: {message_in(text) if body.get('error') else ending}"
+    elif content.strip() or ending == "length":
+        return Reply(encodable(content), prompt, reply, cut=ending == "length")
+    elif message.get("reasoning_content") or message.get("reasoning"):
+        error = "the reply holds only reasoning. Check the reasoning parser, or turn thinking off with extra_body."
+    else:
+        error = message.get("refusal") or "the reply is empty."
+    return Reply("", prompt or 0, reply or 0, error=str(error))
+
+
+def encodable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which no request, file or database can."""
+    return text.encode(errors="replace").decode()

@@ -35,23 +35,20 @@ class LocalBackend:
 
         model = frozen_model(self.model, self.device, self.dtype, self.quantize)
         jobs: list[Job] = []
-        places: list[int] = []
-        refused: list[int] = []
+        places: list[int] = []  # of each job's request
+        taken = 0
 
         def take_new() -> Iterator[tuple[int, Reply]]:
-            while (place := len(places) + len(refused)) < len(requests):
-                asked = requests[place]
+            nonlocal taken
+            while taken < len(requests):
+                place, asked, taken = taken, requests[taken], taken + 1
                 prompt = model.encode(asked.messages, asked.prefill)
-                room = min(asked.max_tokens, model.context - len(prompt))
-                if room < 1:
-                    refused.append(place)
+                if (room := min(asked.max_tokens, model.context - len(prompt))) < 1:
                     error = f"a prompt has {len(prompt)} tokens; the model holds {model.context}"
                     yield place, Reply("", 0, 0, error=error)
-                else:
-                    places.append(place)
-                    jobs.append(
-                        Job(prompt, room, asked.temperature, seeds[place], grammar=asked.grammar, stop=asked.stop)
-                    )
+                    continue
+                places.append(place)
+                jobs.append(Job(prompt, room, asked.temperature, seeds[place], grammar=asked.grammar, stop=asked.stop))
 
         yield from take_new()
         for row in decode(model, jobs):

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import RunStopped, ScoreFlowError
 from ..settings import Settings
-from .calls import Reply
+from .calls import Reply, Request
 
 Prices = tuple[float, float] | None  # dollars per million prompt and reply tokens; None if unknown
 CAPS = ("max_calls", "max_tokens", "max_dollars")  # in the order of Usage's fields
@@ -44,6 +44,12 @@ def usage_of(reply: Reply, prices: Prices) -> Usage:
         tokens = reply.prompt_tokens + reply.reply_tokens
         dollars = (reply.prompt_tokens * prices[0] + reply.reply_tokens * prices[1]) / 1e6 if prices else None
     return Usage(1, tokens, dollars, int(reply.cut), int(not reply.error and not reply.said.strip()))
+
+
+def most_usage(request: Request, prices: Prices) -> Usage:
+    """A token is seldom under two bytes, and a turn has a few of its own."""
+    prompt = sum(len(text.encode(errors="replace")) // 2 + 8 for _, text in request.messages)
+    return usage_of(Reply("", prompt, request.max_tokens), prices or (0, 0))
 
 
 @dataclass
@@ -101,7 +107,7 @@ class Meter:
         if self.has_budget() and len(spent) + len(keys - spent) > budget:
             raise BudgetSpent(f"The budget of {budget} calls is spent.")
 
-    def reserve(self, most: Usage, wait: bool = False) -> bool:
+    def reserve(self, request: Request, prices: Prices, wait: bool) -> bool:
         """Whether a call may be sent: if it and all those in flight cost the most that they can, no cap is passed.
 
         With none in flight, any room is enough. So a cap on tokens or dollars is passed by one call at most.
@@ -109,7 +115,7 @@ class Meter:
         """
         with (allowance := self.allowance).lock:
             while not (stop := self.over_cap(allowance.spent, ge)):
-                reserved = allowance.reserved.plus(most)
+                reserved = allowance.reserved.plus(most_usage(request, prices))
                 if reserved.calls == 1 or not self.over_cap(allowance.spent.plus(reserved), gt):
                     allowance.reserved = reserved
                     return True
@@ -128,8 +134,9 @@ class Meter:
                 return f"Stopped at {name} = {cap}. Finished calls are saved; the same command goes on."
         return ""
 
-    def settle(self, most: Usage, billed: Usage) -> None:
-        """A call that reserved `most` is over, and cost this much."""
+    def settle(self, request: Request, reply: Reply | None, prices: Prices) -> None:
+        """A request that was reserved for is over. Without a reply, it cost nothing."""
+        most, billed = most_usage(request, prices), usage_of(reply, prices) if reply else Usage()
         with (allowance := self.allowance).lock:
             allowance.reserved, allowance.spent = allowance.reserved.plus(most, -1), allowance.spent.plus(billed)
             allowance.lock.notify_all()
@@ -145,10 +152,8 @@ class Meter:
                 self.needed[self.phase] = self.needed[self.phase].plus(usage := usage_of(reply, prices))
                 if reply.error:
                     self.cause = reply.error
-                elif usage.empty and reply.cut:
-                    self.cause = f"all {self.settings.reply_tokens} reply_tokens go on thinking. Raise reply_tokens."
-                elif usage.empty and reply.text.strip():
-                    self.cause = "they hold only thinking, which is never taken for an answer."
+                elif usage.empty and (reply.cut or reply.text.strip()):
+                    self.cause = "they hold only thinking." + " Raise reply_tokens." * reply.cut
                 else:
                     self.any_usable = True
 
