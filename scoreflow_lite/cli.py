@@ -67,7 +67,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     add("course", "lessons", "a number or a name; by default all", nargs="*", metavar="LESSON")
     add("course", "--export", "write a handout there, without solutions", metavar="FOLDER")
-    add("doctor", "--full", "also try the largest pass and a short run", action="store_true")
+    add("doctor", "--full", "also try a short run, and save the report", action="store_true")
     add("grade", "folder", "every notebook in it and below it is graded", metavar="FOLDER")
     add("grade inspect", "--out", "the file to write; by default it goes into the folder", metavar="FILE")
     add("evaluate", "workflow", "a .py file, a baseline such as cot, or a run", metavar="WORKFLOW")
