@@ -3,8 +3,6 @@
 import datetime
 import gzip
 import json
-import socket
-import time
 from dataclasses import replace
 
 import openpyxl
@@ -12,7 +10,7 @@ import pytest
 
 from scoreflow_lite.errors import ScoreFlowError
 from scoreflow_lite.grading import grade, run_tests
-from scoreflow_lite.tasks import files, hub
+from scoreflow_lite.tasks import files
 from scoreflow_lite.tasks.loading import load_tasks
 
 CLEAN = 'question,answer\n"Café, or tea?",Café\nHalf of 5?,2.5\n'
@@ -158,7 +156,7 @@ def test_an_accent_far_down_a_file_is_read(load):
         ("a.json", '[{"question": "a", "answer": 0}, {"question": "b"}]', "item 2: there is no answer"),
         pytest.param("a.json", "[" * 100_000, "invalid JSON", id="deep"),
         ("a.jsonl", json.dumps(MBPP) + '\n{"prompt": "p"}', "line 2: .*mbpp's layout.*'code'"),
-        ("a.jsonl", '{"entry_point": "f", "test": []}', "tests but no problems"),
+        ("a.jsonl", '{"entry_point": "f", "test": []}', "no question among the fields entry_point, test"),
         ("a.xlsx", CLEAN, "not a readable .xlsx"),
         ("a.pdf", CLEAN, "Save it as"),
     ],
@@ -229,7 +227,7 @@ def test_sources_combine_with_unique_ids(tmp_path):
 def test_unknown_sources(tmp_path):
     for source, message in [
         ("gsm8", "Did you mean 'gsm8k'"),
-        (tmp_path, "is a folder"),
+        (tmp_path, "neither a file"),
         ("", "must be"),
         (3, "must be"),
     ]:
@@ -244,7 +242,6 @@ def fake_hub(monkeypatch):
 
     def serve(rows):
         table = datasets.Dataset.from_list(rows)
-        monkeypatch.setattr(hub, "hub_failure", lambda repository: None)
         monkeypatch.setattr(datasets, "load_dataset", lambda *_: dict.fromkeys(("train", "validation", "test"), table))
 
     return serve
@@ -278,25 +275,18 @@ def test_one_span_of_several_earns_part_of_the_marks(fake_hub, load):
 
 
 def test_spans_that_were_run_together_are_refused(load):
-    row = {"passage": "Ann and Bo scored.", "question": "Who scored?"}
-    agreed = row | {"answers_spans": {"spans": ["Ann", "Ann", "1"], "types": ["span", "span", "number"]}}
-    assert [(task.answer, task.alternatives) for task in load("a.json", json.dumps(agreed))] == [("Ann", ("1",))]
-    with pytest.raises(ScoreFlowError, match="line 1: 'answers_spans' does not say.*EleutherAI/drop"):
-        load("a.json", json.dumps(row | {"answers_spans": {"spans": ["Ann", "Bo"], "types": ["span", "span"]}}))
+    row = {"passage": "Ann and Bo scored.", "question": "Who?", "answers_spans": {"spans": ["Ann", "Bo"]}}
+    with pytest.raises(ScoreFlowError, match="line 1: there is no answer among the fields"):
+        load("a.json", json.dumps(row))
 
 
-def test_an_unreachable_hub_is_reported_quickly(monkeypatch, tmp_path):
-    import datasets
+def test_an_unreachable_hub_is_reported(monkeypatch):
+    def offline(*_):
+        raise ConnectionError("no route")
 
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(datasets.config, "HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path)
-        started = time.monotonic()
-        with pytest.raises(ScoreFlowError, match="(?s)openai/gsm8k.*path of your own copy"):
-            load_tasks("gsm8k")
-    assert time.monotonic() - started < 15
+    monkeypatch.setattr("datasets.load_dataset", offline)
+    with pytest.raises(ScoreFlowError, match="(?s)openai/gsm8k.*no route.*path of your own copy"):
+        load_tasks("gsm8k")
 
 
 def test_mbpp_shows_its_first_test_and_grades_all(load):

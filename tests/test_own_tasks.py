@@ -323,10 +323,10 @@ def test_stray_quotes_never_join_the_rows_of_a_tsv(load):
 
 
 @pytest.mark.parametrize(("name", "line"), [("a.csv", "q,1\n"), ("a.jsonl", '{"question": "q", "answer": 1}\n')])
-def test_too_many_rows_are_refused_before_the_file_is_decoded(name, line, load, monkeypatch):
-    monkeypatch.setattr(files, "decode", None)
-    with pytest.raises(ScoreFlowError, match="limit of 200,000 rows"):
-        load(line * 200_100, name)
+def test_too_many_rows_are_refused_without_reading_on(name, line, load, monkeypatch):
+    monkeypatch.setattr(files, "MOST_TASKS", 10)
+    with pytest.raises(ScoreFlowError, match="limit of 10 rows"):
+        load(("question,answer\n" if name == "a.csv" else "") + line * 11 + '"never reached', name)
 
 
 def test_a_published_test_split_is_kept_whole_and_apart(load, tmp_path):

@@ -11,7 +11,7 @@ from scoreflow_lite import ScoreFlowError, Settings, evaluate, load_tasks, room
 from scoreflow_lite.course import recorded_runs
 from scoreflow_lite.score_tables import REAL_FILE, read_table
 from scoreflow_lite.settings import reference_folder
-from scoreflow_lite.tasks import hub, listed
+from scoreflow_lite.tasks import benchmarks, listed
 from scoreflow_lite.tasks.loading import splits_of
 
 FILES = [DATA / "gsm8k/test.jsonl", DATA / "mbpp/sanitized_subset.jsonl", DATA / "drop/dev_subset_2.jsonl"]
@@ -37,14 +37,14 @@ def test_every_listed_task_has_all_its_runs():
 def test_a_hub_split_is_searched_whole_and_other_spaces_do_not_matter(monkeypatch):
     answer = {"number": "2", "date": {}, "spans": []}
     rows = [{"passage": f"Ann scored {n}.", "question": "How many?", "answer": answer} for n in range(1500)]
-    monkeypatch.setattr(hub, "download", lambda *_: rows)
+    monkeypatch.setattr(benchmarks, "download", lambda *_: rows)
     sampled = {task.id for task in load_tasks("drop")}
-    monkeypatch.setattr(hub, "download", lambda *_: [row for row in rows if "14" in row["passage"]])
+    monkeypatch.setattr(benchmarks, "download", lambda *_: [row for row in rows if "14" in row["passage"]])
     ours = [task for task in load_tasks("drop") if task.id not in sampled][:3]
     entries = {task.id: listed.entry_for(task, split) for task, split in zip(ours, ("train", "validation", "test"))}
     monkeypatch.setattr(listed, "listing", lambda: entries)
     spaced = [row | {"passage": row["passage"].replace(" ", "  ")} for row in rows]
-    monkeypatch.setattr(hub, "download", lambda *_: spaced)
+    monkeypatch.setattr(benchmarks, "download", lambda *_: spaced)
     assert ids_in("drop") == [[task.id] for task in ours]
 
 

@@ -9,7 +9,6 @@ from ..grading import grade
 from ..settings import Settings
 from ..tasks import Task
 from ..workflows.operators import Operator, operators_for
-from .live import LiveScorer
 from .replay import ReplayedScorer, table_for
 from .scorer import Grader, Scored, Scorer
 
@@ -24,11 +23,10 @@ def family_of(tasks: Sequence[Task]) -> str:
 def open_scorer(
     settings: Settings, family: str = "mixed", grader: Grader | None = None, extra_operators: Sequence[Operator] = ()
 ) -> Scorer:
+    grader = None if grader is grade else grader
     operators, meter = operators_for(family, settings.operators, extra_operators), Meter(settings)
     if not settings.score_table:
-        executor = open_executor(settings, meter)
-        data = {"folder of the executor": executor.backend.identity.get("weights", [])}
-        return LiveScorer(settings, family, operators, meter, None if grader is grade else grader, data, executor)
+        return Scorer(settings, family, operators, meter, open_executor(settings, meter), grader)
     if grader or extra_operators:
         raise ScoreFlowError("The score table holds grades alone, so it cannot use your own grader or operators.")
-    return ReplayedScorer(settings, family, operators, meter, None, {"score table": table_for(settings)})
+    return ReplayedScorer(settings, family, operators, meter, table=table_for(settings))

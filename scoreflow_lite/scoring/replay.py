@@ -1,7 +1,7 @@
 """Scores replayed from a score table. No score needs the executor, but a generator still samples and trains."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..errors import ScoreFlowError
@@ -14,7 +14,6 @@ from ..storage import fingerprint
 from ..tasks import Task
 from ..tasks.listed import listing
 from ..workflows.runner import Step, Trace
-from .live import LiveScorer
 from .scorer import Execution, Scored, Scorer
 
 NO_TEXT = "(replayed from the score table, which keeps no text)"
@@ -38,21 +37,27 @@ def key_of(task: Task) -> str:
     return task.id if task.id in listing() else fingerprint([task.problem, task.answer])
 
 
+@dataclass(frozen=True, kw_only=True)
 class ReplayedScorer(Scorer):
+    table: Table = field(repr=False)
+    executor: Executor = field(init=False, repr=False, compare=False)  # it has none, and opens no call cache
+
+    @property
+    def data(self) -> Table:
+        return {"score table": self.table}
+
     def run(self, executions: Sequence[Execution]) -> tuple[list[Trace], list[float]]:
         """The meter counts the calls that these once needed."""
-        table = self.data["score table"]
-        held = {canonical(workflow): column for column, workflow in enumerate(table["workflows"])}
+        held = {canonical(workflow): column for column, workflow in enumerate(self.table["workflows"])}
         columns = {workflow: held.get(canonical(workflow)) for workflow in {each[0] for each in executions}}
         traces, grades, replies = [], [], {}
         for workflow, task, repeat in executions:
             try:
-                grade, calls = table["runs"][key_of(task)][columns[workflow]][repeat]
+                grade, calls = self.table["runs"][key_of(task)][columns[workflow]][repeat]
             except (LookupError, TypeError):
-                is_held = columns[workflow] is not None
-                lacks = f"has no run {repeat + 1} of {task.id}" if is_held else "does not hold this workflow"
-                raise ScoreFlowError(f"The score table {lacks}. Leave out score_table.\n{workflow}") from None
-            replies |= {str(call): Reply(NO_TEXT, *table["calls"][call]) for call in calls}
+                lacks = f"The score table does not hold this workflow (run {repeat + 1} of {task.id})."
+                raise ScoreFlowError(f"{lacks} Leave out score_table.\n{workflow}") from None
+            replies |= {str(call): Reply(NO_TEXT, *self.table["calls"][call]) for call in calls}
             step = Step("replay", {}, 0, calls=[(REPLAYED, replies[str(call)]) for call in calls])
             traces.append(Trace(workflow, task.visible(), repeat, [step]))
             grades.append(grade)
@@ -72,10 +77,10 @@ class ReplayedScorer(Scorer):
             return self.live.score([(each.workflow, each.task) for each in scored]) if scored else []
 
     @cached_property
-    def live(self) -> LiveScorer:
+    def live(self) -> Scorer:
         """For the starter set it finds our recorded replies. For real tasks the executor really runs."""
         executor = open_executor(replace(self.settings, recorded=True), self.meter)
-        return LiveScorer(self.settings, self.family, self.operators, self.meter, None, {}, executor)
+        return Scorer(self.settings, self.family, self.operators, self.meter, executor)
 
     def explain(self, task: Task, trace: Trace, score: float) -> tuple[str | None, str]:
         return None, "Replayed from the score table."

@@ -2,10 +2,13 @@
 
 import ast
 import hashlib
+import random
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
+from ..errors import ScoreFlowError
 from ..grading.answers import last_boxed
 from ..grading.numbers import as_number
 from ..grading.overlap import SPAN_SEPARATOR
@@ -19,34 +22,72 @@ WRONG_EXAMPLES = {"HumanEval/47", "HumanEval/116", "HumanEval/130", "HumanEval/1
 GIVES = r"\s*(?:# *)?(?:=+>|-+>|➞|==?|should return|returns?:?|\n)\s*"
 
 
+@dataclass(frozen=True)
+class Benchmark:
+    """Where a benchmark lies on the hub, and which part of it the paper uses."""
+
+    repository: str
+    configs: tuple[str | None, ...] = (None,)
+    splits: tuple[str, ...] = ("test",)
+    level: str | None = None  # keep only problems of this level
+    sample: int | None = None  # keep only this many, the same ones in every run
+
+
+MATH_SUBJECTS = ("counting_and_probability", "number_theory", "prealgebra", "precalculus")
+BENCHMARKS = {
+    "gsm8k": Benchmark("openai/gsm8k", ("main",)),
+    "math": Benchmark("EleutherAI/hendrycks_math", MATH_SUBJECTS, level="Level 5"),
+    "humaneval": Benchmark("openai/openai_humaneval"),
+    "mbpp": Benchmark("google-research-datasets/mbpp", ("sanitized",), ("prompt", "test", "validation", "train")),
+    "drop": Benchmark("EleutherAI/drop", splits=("validation",), sample=1000),
+    "hotpotqa": Benchmark("hotpotqa/hotpot_qa", ("distractor",), ("validation",), sample=1000),
+}
+
+
+def hub_rows(name: str, whole: bool = False) -> list[SourceRow]:
+    benchmark = BENCHMARKS[name]
+    records = [record for config in benchmark.configs for record in download(name, config)]
+    rows = [
+        SourceRow.of(f"{benchmark.repository}, row {number}", record.items())
+        for number, record in enumerate(records, 1)
+        if benchmark.level is None or record.get("level") == benchmark.level
+    ]
+    return rows if whole or not benchmark.sample else random.Random(0).sample(rows, min(benchmark.sample, len(rows)))
+
+
+def download(name: str, config: str | None) -> list[dict[str, Any]]:
+    import datasets
+
+    benchmark = BENCHMARKS[name]
+    try:
+        splits = datasets.load_dataset(benchmark.repository, config)
+    except Exception as error:  # datasets raises a different type for each way in which the hub can fail
+        raise ScoreFlowError(
+            f"Could not get {name} ({benchmark.repository}) from the Hugging Face hub or its cache: {error}\n"
+            "Check the connection, or give the path of your own copy, or use 'starter', which needs no download."
+        ) from None
+    return [record for split in benchmark.splits if split in splits for record in splits[split]]
+
+
 def recognize(row: SourceRow) -> Reader | None:
     """The benchmark that a file's first row belongs to, if any."""
     if row.has("prompt", "entry_point", "canonical_solution", "test"):
         return humaneval
     if row.has("code", "test_list"):
         return mbpp
-    if row.has("passage", "qa_pairs") or row.has("passage", "answers_spans") or row.has("context", "ref_text"):
+    answer, context = row.fields.peek("answer"), row.fields.peek("context")
+    has_spans = row.has("passage", "question") and isinstance(answer, dict) and "spans" in answer
+    if has_spans or row.has("passage", "qa_pairs") or row.has("context", "ref_text"):
         return drop
-    if row.has("passage", "question") and isinstance(answer := row.fields.get("answer"), dict) and "spans" in answer:
-        return drop
-    if row.has("question", "answer") and is_articles(row.fields.get("context")):
+    has_articles = isinstance(context, list) and context and isinstance(context[0], list)
+    if row.has("question", "answer") and (has_articles or (isinstance(context, dict) and "sentences" in context)):
         return hotpotqa
     if row.has("problem") and re.search(r"\\(?:boxed|fbox)", str(row.fields.get("solution"))):
         return math
-    _, mark, last = str(row.fields.get("answer")).rpartition("####")
+    _, mark, last = str(answer).rpartition("####")
     is_log = any(map(TRUTH.fullmatch, row.fields))  # then `answer` may be what a model said
     is_plain = row.has("question") and not is_log and not any(map(row.has, BESIDE_A_QUESTION))
-    if is_plain and (mark or row.has("cot")) and as_number(last) is not None:
-        return gsm8k
-    if row.has("entry_point", "test") and not row.has("prompt"):
-        raise row.error("this file holds tests but no problems. Give the benchmark's problem file instead.")
-    return None
-
-
-def is_articles(context: Any) -> bool:
-    if isinstance(context, list):
-        return bool(context) and isinstance(context[0], list)
-    return isinstance(context, dict) and "sentences" in context
+    return gsm8k if is_plain and (mark or row.has("cot")) and as_number(last) is not None else None
 
 
 def digest(text: str) -> str:
@@ -134,14 +175,6 @@ def drop(row: SourceRow) -> Iterator[Task]:
         for pair in row.fields["qa_pairs"]:
             answers = [drop_spans(answer) for answer in [pair["answer"], *pair.get("validated_answers", [])]]
             yield from drop_task(row.text("passage"), pair["question"], answers)
-    elif row.has("answers_spans"):
-        spans, types = row.fields["answers_spans"]["spans"], row.fields["answers_spans"]["types"]
-        if len({span for span, its_type in zip(spans, types, strict=True) if its_type == "span"}) > 1:
-            raise row.error(
-                "'answers_spans' does not say whether these spans are one answer or several annotators' answers, so "
-                "they cannot be graded. Use the name drop, the publisher's file, or a copy of EleutherAI/drop."
-            )
-        yield from drop_task(row.text("passage"), row.text("question"), [[span] for span in spans])
     elif not row.has("ref_text"):
         others = row.fields.get("validated_answers") or []
         if isinstance(others, dict):  # the hub stores a list of objects as an object of lists

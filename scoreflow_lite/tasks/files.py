@@ -1,7 +1,6 @@
 """Reading a task file into rows, whatever its format, separator or encoding."""
 
 import csv
-import functools
 import gzip
 import io
 import json
@@ -11,7 +10,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import chain, count, islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -24,19 +23,19 @@ from .rows import MOST_TASKS, Layout, SourceRow
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson")
 MOST_BYTES = 256 * 2**20
 HEADER_LINES = 50  # how far down a header may stand
-TOO_MANY = f"more than the limit of {MOST_TASKS:,} rows. Use a sample of the file."
 UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 # What spreadsheets save. Offered every encoding that it knows, chardet takes a lone × or £ for Russian or for DOS.
 LEGACY = [f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))] + ["gb18030", "big5", "iso8859-9", "mac-roman"]
 WESTERN = re.compile("[\0-\xff€–—‘’“”…•™]*")
 Line = tuple[int, list[str]]
+Record = tuple[str, Iterable[tuple[str, Any]], str]  # what `SourceRow.of` takes
 
 
 def read_rows(path: Path, layout: Layout) -> list[SourceRow]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in SUFFIXES:
         raise ScoreFlowError(f"{path} is not a task file. Save it as .csv, .tsv, .xlsx, .json or .jsonl.")
-    data = read_bytes(path, suffix)
+    data = read_bytes(path)
     if suffix.startswith(".xls"):
         return workbook_rows(path, data, layout)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -45,16 +44,15 @@ def read_rows(path: Path, layout: Layout) -> list[SourceRow]:
     if "\0" in text:
         line = text[: text.index("\0")].count("\n") + 1
         raise ScoreFlowError(f"{path}, line {line}: a NUL byte, so this is not plain text. Save it as UTF-8.")
+    if suffix == ".txt" and not layout.has_answers and not layout.question:  # a question a line
+        lines = enumerate(text.split("\n"), 1)
+        return limited((f"{path}, line {n}", [("question", line)], "") for n, line in lines if line.strip())
     return limited(json_rows(path, text, layout) if "json" in suffix else delimited_rows(path, text, layout))
 
 
-def read_bytes(path: Path, suffix: str) -> bytes:
+def read_bytes(path: Path) -> bytes:
     try:
-        check_size(path, path.stat().st_size)
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            if not suffix.startswith(".xls"):
-                check_length(path, file, suffix)
-                file.seek(0)
             data = file.read(MOST_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise ScoreFlowError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
@@ -88,42 +86,16 @@ def check_size(path: Path, size: int) -> None:
         raise ScoreFlowError(f"{path} holds more than the limit of {MOST_BYTES >> 20} MB. Use a sample of it.")
 
 
-def check_length(path: Path, file: Any, suffix: str) -> None:
-    """Refuse a large file with far too many rows before it is parsed. `limited` counts exactly."""
-    rows = size = quotes = 0
-    while size <= MOST_BYTES and (line := file.readline(2**20)):
-        size += len(line)
-        if "json" in suffix:
-            rows += line.startswith(b"{") and len(line) < 2**20
-        else:
-            quotes += line.count(b'"')
-            rows += quotes % 2 == 0 and line.endswith(b"\n") and bool(line.strip(b' \t\r\n\0,;|"'))
-        if rows > MOST_TASKS + HEADER_LINES and size > 2**16:
-            raise ScoreFlowError(f"{path}: {TOO_MANY}")
-
-
-def limited(rows: Iterable[SourceRow]) -> list[SourceRow]:
-    kept = list(islice(rows, MOST_TASKS + 1))
+def limited(records: Iterable[Record]) -> list[SourceRow]:
+    kept = list(islice(records, MOST_TASKS + 1))
     if len(kept) > MOST_TASKS:
-        raise kept[-1].error(TOO_MANY)
-    return kept
+        raise ScoreFlowError(f"{kept[-1][0]}: more than the limit of {MOST_TASKS:,} rows. Use a sample of the file.")
+    return [SourceRow.of(*record) for record in kept]
 
 
-def json_rows(path: Path, text: str, layout: Layout) -> Iterator[SourceRow]:
+def json_rows(path: Path, text: str, layout: Layout) -> Iterator[Record]:
     """Values one after another, so that JSON and JSON Lines read alike. Numbers stay as they were written."""
-    is_header, tasks = functools.lru_cache(layout.is_header), count(1)
-
-    def read_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found = dict(pairs)
-        if repeated := [key for key, value in pairs if found[key] != value]:
-            raise ValueError(f"the key '{repeated[0]}' has two values")
-        if is_header(tuple(found)) and next(tasks) > MOST_TASKS + 1:  # one list may hold the whole file
-            raise ScoreFlowError(f"{path}: {TOO_MANY}")
-        return found
-
-    decoder = json.JSONDecoder(
-        parse_float=str, parse_int=str, parse_constant=lambda _: None, object_pairs_hook=read_object
-    )
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None, object_pairs_hook=as_dict)
     end, counted, line = 0, 0, 1
     while match := re.compile(r"\S").search(text, end):
         line, counted = line + text.count("\n", counted, match.start()), match.start()
@@ -135,7 +107,14 @@ def json_rows(path: Path, text: str, layout: Layout) -> Iterator[SourceRow]:
         yield from records(value, f"{path}, line {line}", layout)
 
 
-def records(value: Any, where: str, layout: Layout) -> Iterator[SourceRow]:
+def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs) and (repeated := [key for key, value in pairs if found[key] != value]):
+        raise ValueError(f"the key '{repeated[0]}' has two values")
+    return found
+
+
+def records(value: Any, where: str, layout: Layout) -> Iterator[Record]:
     """The records in a list, in {"data": [...]}, in an object keyed by id as DROP is, or in one plain object."""
     if isinstance(value, dict) and not layout.is_header(value):
         lists = [inner for inner in value.values() if isinstance(inner, list) and inner and isinstance(inner[0], dict)]
@@ -148,10 +127,10 @@ def records(value: Any, where: str, layout: Layout) -> Iterator[SourceRow]:
         if not isinstance(record, dict):
             raise ScoreFlowError(f'{place}: expected an object such as {{"question": ..., "answer": ...}}.')
         if record:
-            yield SourceRow.of(place, record.items())
+            yield place, record.items(), ""
 
 
-def delimited_rows(path: Path, text: str, layout: Layout) -> Iterator[SourceRow]:
+def delimited_rows(path: Path, text: str, layout: Layout) -> Iterator[Record]:
     """The separator is the one under which some line is a header."""
     csv.field_size_limit(max(csv.field_size_limit(), MOST_BYTES))
     top = text.split("\n", HEADER_LINES)[:HEADER_LINES]
@@ -182,11 +161,8 @@ def split_lines(path: Path, text: str, separator: str, skipped: int) -> Iterator
             yield line, cells
             line = skipped + reader.line_num + 1
     except csv.Error:
-        if separator != "\t":
-            cause = "a quote does not close at the end of its cell. Quote the whole cell, and double the quotes in it."
-            raise ScoreFlowError(f"{path}, line {line}: {cause}") from None
-        # Many TSV files know no quoting, so there a quote is just a character.
-        yield from enumerate((rest.split("\t") for rest in text.split("\n")[line - skipped - 1 :]), line)
+        cause = "a quote does not close at the end of its cell. Quote the whole cell, and double the quotes in it."
+        raise ScoreFlowError(f"{path}, line {line}: {cause}") from None
 
 
 def unquoted(cell: str) -> str:
@@ -194,17 +170,15 @@ def unquoted(cell: str) -> str:
     return quoted[1].replace('""', '"') if quoted else cell
 
 
-def table_rows(where: str, lines: Iterator[Line], separator: str = "") -> Iterator[SourceRow]:
+def table_rows(where: str, lines: Iterator[Line], separator: str = "") -> Iterator[Record]:
     """The rows under the first line, which is the header."""
     header = next(lines)[1]
     width = max(index for index, cell in enumerate(header) if cell.strip()) + 1
     for number, cells in lines:
-        if cells == header or not any(cell.strip() for cell in cells):
-            continue
-        row = SourceRow.of(f"{where} {number}", zip_longest(header[:width], cells[:width]), separator)
         if separator and any(cell.strip() for cell in cells[width:]):
-            raise row.error(f"more cells than the header's {width}. Put quotes around a cell that holds {separator!r}.")
-        yield row
+            raise ScoreFlowError(f"{where} {number}: more cells than the header. Quote any that holds {separator!r}.")
+        if cells != header and any(cell.strip() for cell in cells):
+            yield f"{where} {number}", zip_longest(header[:width], cells[:width]), separator
 
 
 def workbook_rows(path: Path, data: bytes, layout: Layout) -> list[SourceRow]:

@@ -27,19 +27,15 @@ def listed_among(tasks: Sequence[Task]) -> list[Task]:
     """The table's tasks, in its order and splits. A benchmark may be left out, but not a part of one."""
     listed = listing()
     found = {task.id: task for task in tasks if listed.get(task.id, {}).get("problem") == digest(task.problem)}
-    known_sources = {task.source for task in tasks if task.id in found}
-    if stranger := next((task for task in tasks if task.source not in known_sources), None):
-        raise ScoreFlowError(
-            f"The score table holds the starter set alone, or tasks of gsm8k, mbpp and drop in their publishers' "
-            f"wording. It has no such task of {stranger.source or 'these'}. Leave out score_table."
-        )
     wanted = Counter(entry["benchmark"] for entry in listed.values())
-    for benchmark, count in Counter(listed[name]["benchmark"] for name in found).items():
-        if count < wanted[benchmark]:
-            raise ScoreFlowError(
-                f"The score table has {wanted[benchmark]} tasks of {benchmark}, and only {count} of them are among "
-                f"yours. Give the publisher's whole file, or the name {benchmark}."
-            )
+    counts, sources = Counter(listed[name]["benchmark"] for name in found), {task.source for task in found.values()}
+    lacks = [f"no such task of {task.source or 'these'}" for task in tasks if task.source not in sources]
+    lacks += [f"{wanted[name]} tasks of {name}, and only {n} here" for name, n in counts.items() if n < wanted[name]]
+    if lacks:
+        raise ScoreFlowError(
+            f"The score table has {lacks[0]}. It holds the starter set alone, or tasks of gsm8k, mbpp and drop in "
+            "their publishers' wording. Give their names or their whole files, or leave out score_table."
+        )
     # The benchmark is the source, so that neither a file's name nor the files' order changes the run.
     return [
         replace(found[name], split=entry["split"], source=entry["benchmark"])

@@ -11,10 +11,9 @@ from typing import Any
 from ..errors import ScoreFlowError
 from ..grading.metrics import metric_of
 from ..progress import say
-from ..settings import METRICS, Settings, suggest
-from .benchmarks import Reader, recognize
-from .files import decode, read_bytes, read_rows
-from .hub import BENCHMARKS, hub_rows
+from ..settings import Settings, suggest
+from .benchmarks import BENCHMARKS, Reader, hub_rows, recognize
+from .files import read_rows
 from .listed import listed_among
 from .rows import MOST_CHARACTERS, Layout, SourceRow, column_name
 from .splits import Splits, named_sizes, split_tasks
@@ -45,11 +44,7 @@ def load_tasks(
 
     The other arguments are the settings of the same names. With `score_table`, only the table's tasks are kept.
     """
-    if metric not in (None, *METRICS):
-        raise ScoreFlowError(f"metric must be one of {', '.join(METRICS)}, not {metric!r}.")
     names, test_names = source_names(source), source_names(test_tasks) if test_tasks else []
-    if both := set(names) & set(test_names):
-        raise ScoreFlowError(f"{min(both)} is both in tasks and in test_tasks.")
     if kind and all(name.lower() in [*STARTERS, *BENCHMARKS] for name in names + test_names):
         raise ScoreFlowError(f"kind names a column of a file, and {', '.join(names)} is no file. Leave it out.")
     layout = Layout(question, answer, metric, kind)
@@ -106,8 +101,6 @@ def load_sources(names: list[str], seed: int, difficulty: int, layout: Layout, w
 
 def described(name: str, rows: list[SourceRow], tasks: list[Task]) -> list[Task]:
     """Say how a file was read, and which of its columns were not."""
-    if not tasks:
-        raise ScoreFlowError(f"{name} holds no tasks.")
     if name.lower() not in BENCHMARKS:
         families, metrics = tally(task.family for task in tasks), tally(map(metric_of, tasks))
         say(f"{Path(name).name}: {len(tasks):,} tasks, family {families}, metric {metrics}.{columns_left_out(rows)}")
@@ -127,8 +120,6 @@ def columns_left_out(rows: list[SourceRow]) -> str:
 
 def existing_file(name: str) -> Path:
     path = Path(os.path.expanduser(name))
-    if os.path.isdir(path):
-        raise ScoreFlowError(f"{path} is a folder. Name a file in it, or several joined by commas.")
     if not os.path.isfile(path):
         nearby = [str(path.with_name(other)) for other in os.listdir(path.parent)] if os.path.isdir(path.parent) else []
         hint = suggest(name, [*STARTERS, *BENCHMARKS, *nearby])
@@ -173,9 +164,7 @@ def prepare(settings: Settings | None, options: dict[str, Any]) -> tuple[Setting
                 raise ScoreFlowError(f"Task {task.id} needs the family math, qa or code, and its texts as strings.")
         settings = make(**options | {"tasks": GIVEN_IN_PYTHON})
         if settings.test_tasks or settings.question or settings.answer or settings.kind:
-            raise ScoreFlowError(
-                "test_tasks, question, answer and kind are for files. In Python, set each task's `split` and `kind`."
-            )
+            raise ScoreFlowError("test_tasks, question, answer and kind are for files. A Task has `split` and `kind`.")
         tasks = [replace(task, metric=settings.metric or task.metric) for task in given]
         return settings, listed_among(tasks) if settings.score_table else tasks
     settings = make(**options)
@@ -213,12 +202,7 @@ def tasks_to_evaluate(tasks: list[Task], settings: Settings) -> list[Task]:
 def load_questions(name: str, question: str | None = None) -> list[Task]:
     """The questions of a task file, which needs no answers. A .txt file holds one question a line."""
     path, layout = existing_file(name), Layout(question, has_answers=False)
-    if path.suffix.lower() == ".txt" and not question:
-        lines = decode(path, read_bytes(path, ".txt")).splitlines()
-        rows = [SourceRow.of(f"{path}, line {n}", [("q", line)]) for n, line in enumerate(lines, 1) if line.strip()]
-    else:
-        rows = read_rows(path, layout)
-    if not rows:
+    if not (rows := read_rows(path, layout)):
         raise ScoreFlowError(f"{name} holds no questions.")
     tasks = list(questions_in(rows, layout))
     say(f"{path.name}: {len(tasks):,} questions.{columns_left_out(rows)}")

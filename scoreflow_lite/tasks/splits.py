@@ -49,12 +49,10 @@ def split_tasks(tasks: Sequence[Task], settings: Settings) -> Splits:
             by_source[name].append([task for task in source if task.split == name] + drawn)
     parts = {name: interleave(by_source[name]) for name in SHARES}
     if empty := [name for name in SHARES if not parts[name]]:
-        cause = (
-            "Give every split some tasks, or leave the split unset."
-            if any(task.split for task in unique)
-            else f"Splitting needs at least 3 different problems or passages, and these tasks have {len(places)}."
+        raise ScoreFlowError(
+            f"No task is left for {' or '.join(empty)}. Splitting needs at least 3 different problems or passages, and "
+            f"these tasks have {len(places)}. If they name their splits, give every split some."
         )
-        raise ScoreFlowError(f"No task is left for {' or '.join(empty)}. {cause}")
     if set(places) != fixed_groups:  # where the source fixes every task's split, a size is only a cap
         open_parts = {name: parts[name] for name in (SHARES_WITHOUT_TEST if published else SHARES)}
         parts |= resized(open_parts, fixed_groups, settings)
@@ -109,11 +107,8 @@ def resized(parts: dict[str, list[Task]], fixed_groups: set[str], settings: Sett
         in_use = {task.group for task in parts[name][:size]}
         while unnamed and can_give(name) and staying[name][-1][0].group not in in_use:
             move(name, min(unnamed, key=plenty))
-    result = {}
-    for name, part in parts.items():
-        kept = fixed_groups | {group[0].group for group in staying[name]}
-        result[name] = [task for task in part if task.group in kept] + interleave(joining[name])
-    return result
+    moved = {group[0].group for groups in joining.values() for group in groups}
+    return {name: [t for t in parts[name] if t.group not in moved] + interleave(joining[name]) for name in parts}
 
 
 def place_groups(groups: list[list[Task]], places: dict[str, str], shares: dict[str, float]) -> None:
