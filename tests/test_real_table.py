@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from graders import DATA
 
-from scoreflow_lite import ScoreFlowError, Settings, evaluate, load_tasks, room
+from scoreflow_lite import ScoreFlowError, Settings, evaluate, load_tasks, room, storage
 from scoreflow_lite.course import recorded_runs
 from scoreflow_lite.score_tables import REAL_FILE, read_table
 from scoreflow_lite.settings import reference_folder
@@ -83,7 +83,7 @@ def test_aflows_records_hold_the_scores_of_todays_table():
 @needs_data
 def test_the_records_hold_no_text_of_a_task():
     files = [reference_folder() / listed.FILE, *(reference_folder() / "combined").glob("*/*.json*")]
-    text = "".join(file.read_text("utf-8") for file in files) + json.dumps(read_table(REAL_FILE))
+    text = json.dumps([*map(storage.read, files), read_table(REAL_FILE)])
     tasks = load_tasks(FILES, score_table=True)
     assert not [task.id for task in tasks[::9] if json.dumps(task.problem[10:50])[1:-1] in text]
 

@@ -40,7 +40,7 @@ def read_rows(path: Path, layout: Layout) -> list[SourceRow]:
         return workbook_rows(path, data, layout)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ScoreFlowError(f"{path} is a workbook or an archive, not text. Save it as .xlsx or .csv.")
-    text = re.sub(r"\r+\n|\r", "\n", decode(path, data)).replace("\ufeff", "").rstrip("\x1a\0")
+    text = re.sub(r"\r(?:\r*+\n)?", "\n", decode(path, data)).replace("\ufeff", "").rstrip("\x1a\0")
     if "\0" in text:
         line = text[: text.index("\0")].count("\n") + 1
         raise ScoreFlowError(f"{path}, line {line}: a NUL byte, so this is not plain text. Save it as UTF-8.")
@@ -150,8 +150,9 @@ def split_lines(path: Path, text: str, separator: str, skipped: int) -> Iterator
             yield number, [unquoted(cell) for cell in row.split("\t")]
         return
     # Spaces after a closing quote are harmless, but the strict reader would refuse them.
-    tidied = re.sub(rf'(?m)((?:^|(?<=[{separator}])) *+"(?:[^"]++|"")*+") +(?=[{separator}]|$)', r"\1", text)
-    reader = csv.reader(io.StringIO(tidied), delimiter=separator, skipinitialspace=True, strict=True)
+    if re.search(rf'" +(?:[{separator}\n]|$)', text):
+        text = re.sub(rf'(?m)((?:^|(?<=[{separator}])) *+"(?:[^"]++|"")*+") +(?=[{separator}]|$)', r"\1", text)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 1
     try:
         for cells in reader:
