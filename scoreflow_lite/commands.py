@@ -13,17 +13,16 @@ from . import processes, storage
 from .errors import ScoreFlowError
 from .executors.meter import one_allowance
 from .progress import say
-from .rivals.baselines import BASELINES
-from .rivals.user_workflow import read_workflow
+from .rivals.baselines import BASELINES, read_workflow
 from .runs.folder import Run, open_run
 from .runs.methods import METHODS, Method, check_operators_are_used, find_method
 from .runs.own_code import OWN_FUNCTIONS, Function, name_of
+from .runs.questions import keys_of, tested_among
 from .runs.saving import make_run, score_run
-from .runs.seen import keys_of, tested_among
 from .scoring import Grader, family_of, open_scorer
 from .scoring.validation import always
 from .settings import Settings
-from .solver import reopen, settings_to_reuse
+from .solver import reopen
 from .tasks import Task
 from .tasks.loading import GIVEN_IN_PYTHON, is_task_list, prepare, tasks_to_evaluate
 from .tasks.splits import split_tasks
@@ -102,10 +101,8 @@ def grid(method: Any, options: dict[str, Any]) -> list[tuple[Any, dict[str, Any]
     """Each run's method and options. Seeds change slowest, so that a sweep cut short has whole seeds."""
     choices = {name: [value] if name in WHOLE else values_of(value) for name, value in options.items()}
     choices = {"seed": [None], "method": values_of(method)} | choices
-    if empty := [name for name, values in choices.items() if not values]:
-        raise ScoreFlowError(f"The sweep has no value for {empty[0]}.")
-    if (size := math.prod(map(len, choices.values()))) > MOST_RUNS:
-        raise ScoreFlowError(f"This sweep has {size:,} runs, over the limit of {MOST_RUNS:,}.")
+    if not 0 < (size := math.prod(map(len, choices.values()))) <= MOST_RUNS:
+        raise ScoreFlowError(f"This sweep has {size:,} runs, and may have 1 to {MOST_RUNS:,}.")
     runs = []
     for values in itertools.product(*choices.values()):
         chosen = dict(zip(choices, values))
@@ -153,7 +150,7 @@ def evaluate(
 def plan_transfer(run: Run, options: dict[str, Any]) -> tuple[Settings, list[Task]]:
     """The settings, and the tasks to score. Unless `split` asks for just those, the run has seen none of them."""
     given = options["tasks"] if is_task_list(options.get("tasks")) else None
-    settings = settings_to_reuse(run, options | ({"tasks": GIVEN_IN_PYTHON} if given else {}))
+    settings = run.settings_for(**options | ({"tasks": GIVEN_IN_PYTHON} if given else {}))
     settings, tasks = prepare(settings, {"tasks": given})
     split, named = options.get("split") or "test", {name for name, value in options.items() if value is not None}
     had_test_split = run.summary["kind"] == "optimize" or run.settings.split == "test"

@@ -103,11 +103,7 @@ def detect_profile(device: str | None = None) -> str:
         megabytes = max(map(float, subprocess.run(query, capture_output=True, text=True, timeout=20).stdout.split()))
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return "cpu"
-    return "gpu" if megabytes >= 7500 and cuda_works() else "cpu"
-
-
-@cache
-def cuda_works() -> bool:
-    """Tried in another process, so that a run against a server still loads no torch."""
+    # Tried in another process, so that a run against a server still loads no torch.
     trial = "import torch; x = torch.ones(8, 8, device='cuda'); assert (x @ x).sum().item() == 512"
-    return subprocess.run([sys.executable, "-c", trial], capture_output=True).returncode == 0
+    works = megabytes >= 7500 and subprocess.run([sys.executable, "-c", trial], capture_output=True).returncode == 0
+    return "gpu" if works else "cpu"

@@ -2,18 +2,18 @@
 
 import os
 import threading
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, overload
 
 from .errors import ScoreFlowError
 from .executors.executor import Executor, open_executor
 from .grading import final_answer
 from .progress import say
-from .rivals.user_workflow import read_workflow
-from .runs.exporting import open_result, usable
-from .runs.folder import Run
+from .rivals.baselines import read_workflow
+from .runs.exporting import usable
+from .runs.folder import Run, open_run
 from .runs.questions import Form, as_task
 from .scoring import Grader, Scorer, open_scorer
 from .scoring.validation import Policy, always
@@ -59,15 +59,15 @@ class Solver:
         return solution
 
     def solve_all(self, questions: list[str | Task]) -> list[Solution]:
-        tasks: dict[int, Task] = {}
-        solutions: dict[int, Solution] = {}
+        tasks, jobs, solutions = {}, {}, {}
         for place, question in enumerate(questions):
             try:
                 tasks[place] = as_task(question, self.form, self.family)
             except ScoreFlowError as error:
                 solutions[place] = refused(Task("", "", str(question), ""), error)
-        jobs = {}
-        for (place, task), written in zip(tasks.items(), self.write(with_distinct_ids(list(tasks.values())))):
+        # The id seeds the generator. Named after its text, a question gets the same draw alone and in a list.
+        workflows = self.write([replace(task, id=fingerprint(task.problem)) for task in tasks.values()])
+        for (place, task), written in zip(tasks.items(), workflows, strict=True):
             if isinstance(written, ScoreFlowError):
                 solutions[place] = refused(task, written)
             else:
@@ -85,12 +85,6 @@ class Solver:
         except ScoreFlowError as error:
             half = len(tasks) // 2
             return self.write(tasks[:half]) + self.write(tasks[half:]) if half else [error]
-
-
-def with_distinct_ids(tasks: list[Task]) -> list[Task]:
-    """The id seeds the generator. Named after its text, a question gets the same draw alone and in a list."""
-    counts = Counter(task.id for task in tasks)
-    return [task if task.id and counts[task.id] == 1 else replace(task, id=fingerprint(task.problem)) for task in tasks]
 
 
 def refused(task: Task, error: ScoreFlowError) -> Solution:
@@ -114,10 +108,11 @@ def load(
     **options: Any,
 ) -> Solver:
     """A finished run or an export, ready for questions. `options` are settings, and can name another executor."""
-    run = open_result(run)
+    if not isinstance(run, Run):  # an export's workflow.py stands for its folder
+        run = open_run(Path(run).parent if Path(run).name == "workflow.py" else run, or_export=True)
     if (family := family or run.summary["family"]) not in (*FAMILIES, "mixed"):
         raise ScoreFlowError(f"family must be math, qa or code, not {family!r}.")
-    settings = settings_to_reuse(run, options)
+    settings = run.settings_for(**options)
     scorer, policy = reopen(run, settings, extra_operators)
     if not (settings.base_url or settings.recorded):
         announce("executor", settings.executor)
@@ -130,19 +125,6 @@ def load(
 def solve(run: Run | str | os.PathLike[str], question: Any, **options: Any) -> Any:
     """`load`, for one call."""
     return load(run, **options)(question)
-
-
-def settings_to_reuse(run: Run, options: dict[str, Any]) -> Settings:
-    """The run's settings with `options`, as far as they can hold on this machine."""
-    if "executor" not in run.summary["settings"] and options.get("executor") is None:
-        raise ScoreFlowError(f"{run.folder} does not hold the run's executor. Give it as `executor` (--executor).")
-    settings = run.settings_for(**options)
-    if settings.dtype == "int8" and "dtype" in settings.stored:
-        from .models import hardware
-
-        if hardware.detect(settings.device).device != "cpu" or not hardware.has_int8():
-            return settings.changed(dtype="auto")
-    return settings
 
 
 def reopen(

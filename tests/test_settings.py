@@ -10,7 +10,7 @@ import pytest
 from scripted_server import ScriptedServer
 
 from scoreflow_lite import ScoreFlowError, Settings, evaluate
-from scoreflow_lite.profiles import GRANITE, OBJECTIVES, PROFILES, cuda_works, detect_profile
+from scoreflow_lite.profiles import GRANITE, OBJECTIVES, PROFILES, detect_profile
 from scoreflow_lite.settings import outputs_folder
 
 
@@ -79,7 +79,6 @@ def test_folders_may_start_with_a_tilde(monkeypatch):
 )
 def test_the_gpu_profile_needs_a_card_on_which_torch_really_computes(megabytes, status, profile, monkeypatch):
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout=megabytes, returncode=status))
-    monkeypatch.setattr("scoreflow_lite.profiles.cuda_works", cuda_works.__wrapped__)
     assert detect_profile.__wrapped__() == profile and detect_profile.__wrapped__("cpu") == "cpu"
 
 
@@ -143,7 +142,6 @@ def test_stored_values_win_over_defaults_and_lose_to_what_is_given():
 def test_the_cpu_device_takes_no_models_of_a_gpu_that_was_only_detected(monkeypatch):
     monkeypatch.delenv("SCOREFLOW_PROFILE")
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout="8192", returncode=0))
-    monkeypatch.setattr("scoreflow_lite.profiles.cuda_works", cuda_works.__wrapped__)
     monkeypatch.setattr("scoreflow_lite.settings.detect_profile", detect_profile.__wrapped__)
     assert Settings().profile == Settings(profile="gpu", device="cpu").profile == "gpu"
     assert Settings(device="cpu") == Settings().changed(device="cpu") == Settings(profile="cpu", device="cpu")

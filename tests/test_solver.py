@@ -22,7 +22,7 @@ QUESTIONS = ["What is 24 times 17?", "What is 17 times 24?", "Twice 204?"]
 
 
 def reply(messages):
-    return "print(408)" if "program" in messages[0]["content"] else "Answer: There are 408 pens."
+    return "print(408)" if "program" in messages[0]["content"] else "There are 408 pens.\nAnswer: 408"
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_solve_prints_the_workflow_its_steps_and_the_bare_answer(server, capsys)
     capsys.readouterr()
     assert main(["solve", "away/workflow.py", QUESTIONS[0]]) == 0
     workflow, first, second, answer = capsys.readouterr().out.strip().split("\n\n")
-    assert (workflow, second, answer) == (source, "review:\n    Answer: There are 408 pens.", "Answer: 408")
+    assert (workflow, second, answer) == (source, "review:\n    There are 408 pens.\n    Answer: 408", "Answer: 408")
     assert first.startswith("programmer:") and "print(408)" in first
 
 
@@ -124,7 +124,8 @@ def test_a_new_question_is_put_exactly_as_the_runs_tasks_were(source, server):
         texts = {f"{text}\nA. good\nB. bad": answer for text, answer in texts.items()}
     Path("films.csv").write_text("question,answer\n" + "".join(f'"{text}",{label}\n' for text, label in texts.items()))
     made = [Task(text, "qa", text, label, metric="label", options=("good", "bad")) for text, label in texts.items()]
-    run = optimize("fixed", tasks=made if source == "made in Python" else "films.csv", base_url=server.url)
+    given = dict(tasks="films.csv", metric="choice" if source == "choice" else "label")
+    run = optimize("fixed", base_url=server.url, **{"tasks": made} if source == "made in Python" else given)
     shown = [body["messages"] for body in server.requests]
     server.requests.clear()
     if source == "export":
@@ -236,7 +237,7 @@ def test_a_new_label_or_a_new_question_on_a_seen_passage_hides_nothing(server):
 
     write(["good", "bad"], "How is it?")
     sizes = dict(n_train="none", n_validation="none", n_test="none", base_url=server.url)
-    stories, plain = (optimize("fixed", tasks=name, **sizes) for name in ("stories.csv", "plain.csv"))
+    stories, plain = (optimize("fixed", tasks=name, metric="label", **sizes) for name in ("stories.csv", "plain.csv"))
     write(["good", "bad", "odd"], "How is it?")
     assert evaluate(plain, split="all").summary["n_tasks"] == plain.summary["n_tasks"] < 12
     write(["good", "bad"], "How was it?")

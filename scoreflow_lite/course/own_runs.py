@@ -8,8 +8,8 @@ from typing import Any
 from .. import storage
 from ..pairs import Sample
 from ..runs.folder import RESULTS_VERSION, Row, Run, adapter_path, open_run
+from ..runs.questions import tasks_hash
 from ..runs.saving import make_run
-from ..runs.seen import tasks_hash
 from ..scoring import Scored, Scorer
 from ..scoring.validation import Outcome, always
 from ..settings import Settings, outputs_folder

@@ -6,13 +6,10 @@ from typing import Any
 
 import torch
 
-from ..loss import implicit_reward, theorem_holds
-from ..pairs import Sample, make_groups, merge, share_like_dpo
+from ..pairs import Sample, make_groups, share_like_dpo
 from ..progress import say
 from ..scoreflow import Iteration
 from ..train import Update, WeightedPairs
-
-AVERAGED = ("loss", "margin", "reward_winner", "reward_within_1", "theorem_holds")
 
 Measures = dict[str, float]
 
@@ -30,41 +27,26 @@ def measures_of(updates: Sequence[Update]) -> list[Measures]:
 def pair_measures(loss: WeightedPairs, logp: torch.Tensor) -> Measures:
     p, weights = loss.pairs(logp), torch.tensor([pair.weight for pair in loss.group.pairs])
     share = weights / weights.sum().clamp(min=1e-30)
-    scores = torch.tensor([sample.score for sample in loss.group.samples])
-    rewards = implicit_reward(logp, loss.reference_logp, p.beta)
-    measures = {
-        "weight": weights.sum(),
-        "pair_loss": share @ loss.pair_loss(p),
-        "reward_winner": share @ p.r_w,
-        "reward_loser": share @ p.r_l,
-        "margin": share @ (p.r_w - p.r_l),
-        "reward_within_1": (rewards.abs() <= 1).float().mean(),
-        "theorem_holds": theorem_holds(rewards, scores).float().mean(),
-    }
-    return {name: value.item() for name, value in measures.items()}
+    each = {"pair_loss": loss.pair_loss(p), "reward_winner": p.r_w, "reward_loser": p.r_l, "margin": p.r_w - p.r_l}
+    return {name: (share @ values).item() for name, values in each.items()}
 
 
-def describe(done: Iteration, measures: Sequence[Measures], tasks: int) -> dict[str, Any]:
+def describe(done: Iteration, tasks: int) -> dict[str, Any]:
     """An iteration's line of history.jsonl."""
     groups = make_groups(done.trained_on)
     if 0 < len(groups) < tasks / 5:
         say(f"Warning: only {len(groups)} of {tasks} tasks give a pair. Raise k, temperature or repeats.")
     losses = {id(update.term): update.term.loss for update in done.updates}.values()
     weighted = [loss.group for loss in losses if isinstance(loss, WeightedPairs)]
-    row = {
+    return {
         "train_score": fmean(sample.score for sample in done.new),
-        "sampled": len(done.drafts),
         "valid_first_try": fmean(not draft.fault and not draft.redraws for draft in done.drafts),
         "distinct_workflows": len({sample.workflow for sample in done.new}),
-        "distinct_per_task": fmean(len(group.samples) for group in merge(done.new)),
-        "tasks_with_new_pairs": len(make_groups(done.new)),
         "tasks_with_pairs": len(groups),
         "pairs": sum(len(group.pairs) for group in groups),
         "weight_on_1_0": share_like_dpo(weighted or groups),
         "updates": done.updates[-1].step + 1,
-        "gradient_over_1": fmean(update.gradient_norm > 1 for update in done.updates),
     }
-    return row | {name: fmean(each[name] for each in measures) for name in AVERAGED if name in measures[0]}
 
 
 def one_line(row: dict[str, Any]) -> str:

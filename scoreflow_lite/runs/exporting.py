@@ -8,7 +8,7 @@ from ..errors import ScoreFlowError
 from ..pairs import Sample, make_groups
 from ..workflows.grammar import Grammar, grammar_of
 from ..workflows.operators import operators_for
-from .folder import FORMAT, RESULTS_VERSION, Description, Row, Run, open_file, open_run
+from .folder import FORMAT, RESULTS_VERSION, Row, Run, open_run
 
 FILE, ADAPTER = "export.json", "adapter_model.safetensors"
 # An export keeps only the settings that answering a question needs.
@@ -46,15 +46,6 @@ def usable(run: Run) -> Run:
     if run.summary["holds"] == "scores" or not (run.folder / needed).exists():
         raise ScoreFlowError(f"{run.folder} holds scores only. Name the folder of the run that was optimized.")
     return run
-
-
-def open_result(source: Run | str | os.PathLike[str]) -> Run:
-    """A finished run, or an export in the shape of one. An export's workflow.py stands for its folder."""
-    if isinstance(source, Run):
-        return source
-    folder = Path(os.path.expanduser(source))
-    folder = folder.parent if folder.name == "workflow.py" and folder.is_file() else folder
-    return open_file(folder / FILE, Description) if (folder / FILE).is_file() else open_run(folder, or_export=True)
 
 
 def generator_files(run: Run) -> dict[str, bytes]:

@@ -111,8 +111,15 @@ class Run:
         before, given = self.settings, read_options(options)
         if given.get("score_table"):
             raise ScoreFlowError("A finished run is scored and used with a real executor. Leave out score_table.")
+        if "executor" not in self.summary["settings"] | given:
+            raise ScoreFlowError(f"{self.folder} does not hold the run's executor. Give it as `executor` (--executor).")
         left = {"out", "device", "score_table", "budget", "max_calls", "max_tokens", "max_dollars"}
         left |= {"reply_tokens"} - before.given
+        if before.dtype == "int8":
+            from ..models import hardware
+
+            if hardware.detect(given.get("device", "auto")).device != "cpu" or not hardware.has_int8():
+                left.add("dtype")
         if not os.path.isdir(before.cache or ""):
             left.add("cache")
         if (executor := given.get("executor", before.executor)) != before.executor:
@@ -177,6 +184,8 @@ def open_run(folder: str | os.PathLike[str], *, or_export: bool = False) -> Run:
     path = Path(os.path.expanduser(folder))
     if (path / "summary.json").is_file():
         return open_file(path / "summary.json", Summary)
+    if or_export and (path / "export.json").is_file():
+        return open_file(path / "export.json", Description)
     if (path / "run.json").is_file():
         check_release(path, read_versioned(path / "run.json", FORMAT))
         raise ScoreFlowError(f"{folder} has not finished; run its command again.")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,32 +34,27 @@ def claim(
     chosen = settings.values(name for name in PLAIN if name not in FREE_SETTINGS)
     identity = {"results_version": RESULTS_VERSION, "method": method, "settings": chosen, "inputs": inputs}
     folder = Path(settings.out or next(itertools.filterfalse(is_stale, folders_for(identity, settings))))
-    record, lock = folder / "run.json", FileLock(folder / ".lock")
-    cache = Path(settings.cache or outputs_folder() / "cache").resolve()
-    try:
-        contents = [path for path in folder.glob("[!.]*") if path.resolve() != cache]
-        if contents and not record.exists():
-            raise ScoreFlowError(f"{folder} holds other files and is not a run folder. Name a new or empty one.")
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise ScoreFlowError(f"Another process is working in {folder}. Wait for it, or name another folder.") from None
-    except OSError as error:
-        raise ScoreFlowError(f"Cannot use {folder} as a run folder: {error.strerror}.") from error
-    try:
-        if record.exists() and not again:
-            check_same(folder, read_versioned(record, FORMAT), identity)
-        if record.exists() and (again or is_stale(folder)):
-            set_aside(folder, contents)
+    record, cache = folder / "run.json", Path(settings.cache or outputs_folder() / "cache").resolve()
+    with ExitStack() as held:
+        try:
+            contents = [path for path in folder.glob("[!.]*") if path.resolve() != cache]
+            if contents and not record.exists():
+                raise ScoreFlowError(f"{folder} holds other files and is not a run folder. Name a new or empty one.")
+            held.enter_context(FileLock(folder / ".lock", timeout=0))
+            if record.exists() and not again:
+                check_same(folder, read_versioned(record, FORMAT), identity)
+            if record.exists() and (again or is_stale(folder)):
+                set_aside(folder, contents)
+        except OSError as error:
+            cause = "Another process is working in it" if isinstance(error, Timeout) else error.strerror
+            raise ScoreFlowError(f"Cannot use {folder} as a run folder. {cause}.") from error
         if not record.exists():
             write(record, {"format": FORMAT, **identity})
-        for partial in (*folder.glob(".*.partial"), *folder.glob("adapters/.*.partial")):  # left by a killed process
+        for partial in folder.rglob(".*.partial"):  # left by a killed process
             partial.unlink()
         if mark:
             (folder / mark).touch()
         yield folder
-    finally:
-        lock.release()
 
 
 def folders_for(identity: dict[str, Any], settings: Settings) -> Iterator[Path]:
@@ -85,9 +80,6 @@ def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> 
 def set_aside(folder: Path, contents: list[Path]) -> None:
     """run.json goes last, so that a folder that was cleared halfway is still known as a run's."""
     target = folder / ".earlier" / str(len(list(folder.glob(".earlier/*"))) + 1)
-    try:
-        target.mkdir(parents=True)
-        for path in sorted(contents, key=lambda path: (path.name == "run.json", path.name != "summary.json")):
-            path.rename(target / path.name)
-    except OSError as error:
-        raise ScoreFlowError(f"Cannot move the earlier run in {folder} aside: {error.strerror}.") from error
+    target.mkdir(parents=True)
+    for path in sorted(contents, key=lambda path: (path.name == "run.json", path.name != "summary.json")):
+        path.rename(target / path.name)

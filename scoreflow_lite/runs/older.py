@@ -19,7 +19,7 @@ from ..workflows.checks import CHECKS
 from ..workflows.grammar import FREE_TEXT, MENUS
 from ..workflows.operators import OPERATORS
 from .folder import Row, Run, Summary, what_it_holds
-from .seen import LABELS_LINE, keys_of, problem_key, tested_among
+from .questions import LABELS_LINE, keys_of, problem_key, tested_among
 
 # What a release did before it had these settings. For any other that it lacked, it did what today's default does.
 BEFORE_THEY_EXISTED = {"blocks": "plain", "prompts": "examples"}

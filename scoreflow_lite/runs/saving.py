@@ -27,8 +27,7 @@ from ..workflows.runner import Trace
 from .folder import FORMAT, RESULTS_VERSION, Row, Run, checked, open_run, what_it_holds
 from .identity import OWN_CODE, claim
 from .own_code import fingerprint_of
-from .questions import form_of
-from .seen import keys_of, tasks_hash
+from .questions import form_of, keys_of, tasks_hash
 
 PACKAGES = ("scoreflow-lite", "torch", "transformers", "peft", "trl", "bitsandbytes", "openai")
 

@@ -50,19 +50,16 @@ def search(
             if not done.updates:
                 tied = no_pairs(done.new, done.number)
                 break
-            measures = measures_of(done.updates)
             samples += done.new
-            training += [{"iteration": done.number, **row} for row in measures]
-            finish(describe(done, measures, len(tasks)) | done.validation)
+            training += [{"iteration": done.number, **row} for row in measures_of(done.updates)]
+            finish(describe(done, len(tasks)) | done.validation)
         ran_all = len(history) > settings.iterations
         stopped = tied or ("all iterations were run" if ran_all else "the validation score stopped rising")
 
     storage.write(folder / "train_tasks.jsonl", ({"task_id": task.id, "problem": task.problem} for task in tasks))
     best = 1 + best_iteration(scores()[1:]) if history[1:] else 0  # an untrained generator can only be lucky
-    to_beat = history[0]["template_score"] if history else None
-    details: Row = {"best_iteration": best, "stopped": stopped, "template_validation_score": to_beat}
-    details["updates"] = sum(row.get("updates", 0) for row in history)
-    if not best or scores()[best] < to_beat:
+    details = {"best_iteration": best, "stopped": stopped, "updates": sum(row.get("updates", 0) for row in history)}
+    if not best or scores()[best] < history[0]["template_score"]:
         say("No trained generator validated as well as the template, so the template is the result.")
         return Outcome(template, template, history, details | {"workflow": generator.template})
     generator.load(adapter_path(folder, best))

@@ -1,1 +1,0 @@
-from .baselines import read_workflow as read_workflow
