@@ -448,3 +448,10 @@ def test_a_solver_gives_only_a_known_label():
 def test_the_metric_follows_from_the_answer():
     metrics = {"7 kg": "number", "007": "exact", "Lima": "exact", "y = 2x": "math", "A+": "exact", HELD: "f1"}
     assert {answer: metric_of(task(answer, family="qa")) for answer in metrics} == metrics
+
+
+def test_a_solver_hands_on_no_number_that_only_repeats_the_question():
+    pens = Task("", "math", "What do 2 pens cost?", "", metric="number")
+    assert final_answer(pens, "Answer: It depends on the price of the 2 pens").answer is None
+    assert final_answer(pens, "Answer: the 2 pens cost 2").answer == "2"
+    assert final_answer(Task("", "math", "Who won in 1994?", ""), "Brazil won in 1994").answer == "Brazil won in 1994"

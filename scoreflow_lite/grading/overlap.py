@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 PUNCTUATION = str.maketrans("", "", string.punctuation)
 ARTICLES = re.compile(r"\b(?:a|an|the)\b")
-is_float = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e\+?\d+)?").fullmatch
+is_float = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e\+?\d+)?").fullmatch
 SPAN_SEPARATOR = "; "  # between the spans of one DROP answer
 
 

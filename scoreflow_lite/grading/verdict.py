@@ -9,10 +9,10 @@ from ..tasks import Task
 from .answers import PROGRAM_ERROR, read_answer, read_statement
 from .code import run_tests
 from .metrics import metric_of
-from .numbers import concluding_number, same_quantity, with_unit
+from .numbers import concluding_number, numbers_in, same_quantity, with_unit
 from .overlap import drop_f1, f1, hotpotqa_f1
 from .phrases import same_answer, takes_back
-from .statement import NOTHING, Reading, sentences
+from .statement import GIVES_UP, NOTHING, Reading, sentences
 from .symbolic import same_math
 from .thinking import without_thinking
 
@@ -96,12 +96,16 @@ def final_answer(task: Task, output: str) -> Reading:
     text = without_thinking(output).strip()
     if re.search(r"(?m)\A# Error: |^Traceback \(most recent", text):  # the first is how `test` gives up
         return PROGRAM_ERROR
-    if not task.metric and task.family != "code":  # "There are 408 pens" gives a number, and "x + 1" does not
+    given = numbers_in(task.problem)
+    if not task.metric and task.family != "code":  # "There are 408 pens" gives a number; "Brazil won in 1994" does not
         stated = read_answer(replace(task, metric="f1"), text).answer or text
-        task = replace(task, metric="f1" if task.family != "math" else "number" if is_wordy(stated) else "math")
+        counts = task.family == "math" and (set(numbers_in(stated)) - set(given) or GIVES_UP.match(stated))
+        task = replace(task, metric="f1" if not counts else "number" if is_wordy(stated) else "math")
     reading = read_answer(task, text)
     if not reading and (task.metric == "f1" or (task.metric and task.metric != "code" and sentences(text) == [text])):
         reading = read_statement(text, task)
+    if reading.answer in given and re.search(rf"\A[^\d]* the {reading.answer} \D*\Z", text):  # "the 2 pens" is a given
+        reading = NOTHING
     if reading.answer is None:
         return Reading(refusal=reading.refusal or f"it states {'none of the options' if task.options else 'no answer'}")
     return Reading(with_unit(reading, text, task.problem) if task.metric == "number" else reading.answer)
