@@ -20,8 +20,7 @@ from scoreflow_lite.executors.calls import Reply, Request, key_of
 from scoreflow_lite.executors.executor import Executor, GoOn
 from scoreflow_lite.rivals import baseline, without
 from scoreflow_lite.rivals.blocks import blocks_of
-from scoreflow_lite.scoring import Scored, open_scorer, replay
-from scoreflow_lite.scoring.live import LiveScorer
+from scoreflow_lite.scoring import Scored, Scorer, open_scorer, replay
 from scoreflow_lite.settings import outputs_folder, reference_folder
 from scoreflow_lite.tasks import listed
 from scoreflow_lite.tasks.loading import source_names, splits_of
@@ -67,14 +66,14 @@ def list_real_tasks(tasks: str) -> None:
     storage.write(reference_folder() / listed.FILE, {"format": listed.FORMAT, "tasks": entries})
 
 
-def columns(scorer: LiveScorer) -> list[str]:
+def columns(scorer: Scorer) -> list[str]:
     """The menu, and then what shares all its calls: two baselines, and each workflow without its first block."""
     menu = scorer.grammar.expand("<workflow>")
     skipped = [without(blocks, 0) for workflow in menu if len(blocks := blocks_of(workflow)) > 1]
     return list(dict.fromkeys([*menu, baseline("cot", "mixed"), baseline("io", "mixed"), *skipped]))
 
 
-def measure(scorer: LiveScorer, splits: Splits, workflows: Sequence[str], share: slice) -> list[Scored]:
+def measure(scorer: Scorer, splits: Splits, workflows: Sequence[str], share: slice) -> list[Scored]:
     def jobs(tasks: list[Task]) -> list[tuple[str, Task]]:
         return [(workflow, task) for task in tasks[share] for workflow in workflows]
 
@@ -82,7 +81,7 @@ def measure(scorer: LiveScorer, splits: Splits, workflows: Sequence[str], share:
     return scorer.score(jobs(splits.train)) + scorer.score(others, scorer.settings.test_repeats)
 
 
-def write(scorer: LiveScorer, workflows: Sequence[str], results: Sequence[Scored], real: bool) -> None:
+def write(scorer: Scorer, workflows: Sequence[str], results: Sequence[Scored], real: bool) -> None:
     replies: dict[str, Reply] = {}
     places: dict[str, int] = {}
     runs: dict[str, list[Any]] = {}
@@ -125,7 +124,6 @@ def main() -> None:
     replayed = Settings.create(profile="cpu", tasks=args.tasks, score_table=True)
     sizes = replayed.values(SIZES)
     scorer = open_scorer(Settings.create(profile="cpu", task_seed=0, cache=args.cache, recorded=not real, **sizes))
-    assert isinstance(scorer, LiveScorer)
     if real:
         scorer = replace(scorer, executor=Eager(**vars(scorer.executor)))
     workflows = columns(scorer)
