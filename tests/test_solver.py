@@ -262,6 +262,14 @@ def test_an_answer_is_whole_or_is_an_error(output, answer, server):
     assert solution.answer == answer and bool(solution.error) == (not answer)
 
 
+def test_an_explanation_is_not_cut_short(server):
+    tasks = [Task("a", "math", QUESTIONS[0], "408"), Task("b", "qa", "Who wrote Emma?", "Austen")]
+    solver, said = load(evaluate("io", tasks=tasks, base_url=server.url)), "It is blue because air scatters blue light"
+    server.reply = lambda messages: f"Answer: {said}"
+    for question in ("Why is the sky blue?", Task("sky", "qa", "Why is the sky blue?", "")):
+        assert solver(question).answer == said
+
+
 def test_eight_threads_get_what_one_would_while_their_calls_overlap(server, tiny_llama):
     options = dict(generator=tiny_llama, warm_start_steps=2, test_temperature=1)
     export(trained(server, **options), "away")

@@ -40,10 +40,10 @@ def as_task(question: str | Task, form: Form, family: str) -> Task:
         raise ScoreFlowError(f"A question is text, not {type(task.problem).__name__}.")
     if not task.problem.strip():
         raise ScoreFlowError("The question is empty.")
-    if not task.family:
-        # The extractor reads only the length of the expected answer, to know whether a few words are wanted.
-        guessed = guess_family(task.problem) if family == "mixed" else family
-        task = replace(task, family=guessed, answer="word " * form.answer_words)
+    task = replace(task, family=task.family or (guess_family(task.problem) if family == "mixed" else family))
+    # Grading reads only the length of this expected answer, to know whether a few words are wanted.
+    explains = not form.metric and re.match(r"(?i)\W*(why|explain|describe)\b", task.problem)
+    task = replace(task, answer=task.answer or "word " * (20 if explains else form.answer_words))
     if not task.metric:
         task = with_metric(task, form)
     tests = tuple(line.strip() for line in task.problem.splitlines() if line.strip().startswith("assert "))
