@@ -21,13 +21,12 @@ from scoreflow_lite.scoring.validation import Outcome, always
 from scoreflow_lite.tasks.loading import splits_of
 from scoreflow_lite.tasks.splits import Splits
 
-NO_REPLIES = ("live", "larger_executor")  # we ship none of these runs' replies, so they keep their grades
+NO_REPLIES = ("live", "larger_executor", "self_consistency")  # we do not ship their replies, so they keep their grades
 RENEWED = ("score", "interval", "by_source", "failed", "start_score", "gain_interval")
 
 
 def rescored(run: Run, trial: Trial, scratch: Path) -> Run:
-    needs_text = run.folder.name == SHIPPED or run.summary["method"] == "self_consistency"
-    options = trial.on_replies(cache=scratch / "cache") if needs_text else trial.on_table()
+    options = trial.on_replies(cache=scratch / "cache") if run.folder.name == SHIPPED else trial.on_table()
     settings = Settings.create(**options, n_test=run.summary["n_tasks"])
     scorer, splits = open_scorer(settings), splits_of(settings)
     if "start_score" not in run.summary:

@@ -36,7 +36,7 @@ SCORES = [(A, 0, 1.0), (A, 0, 1.0), (A, 1, 0.5), (A, 2, 0.0), (B, 1, 0.7), (B, 2
 
 def make_generator(model, **options):
     """No model counts as small here, so the weights stay packed in 4 bits, as on a GPU."""
-    plain = dict(dtype="float32", blocks="plain", beta=0.1, lora_depth=1, epochs=2, batch_size=2)
+    plain = dict(dtype="float32", blocks="plain", beta=0.1, lora_depth=1, epochs=2, batch_size=2, winner_likelihood=0)
     with patch("scoreflow_lite.models.adapters.SMALL", 0):
         return Generator(Settings(profile="cpu", generator=model, device="cpu", **plain | options), OPERATORS)
 
