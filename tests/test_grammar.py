@@ -1,5 +1,6 @@
 """Seeded properties of the grammar: its random workflows are valid, and llguidance accepts that language alone."""
 
+import ast
 import re
 from random import Random
 
@@ -7,9 +8,9 @@ import llguidance
 import pytest
 
 from scoreflow_lite import ScoreFlowError
-from scoreflow_lite.workflows.grammar import grammar_for
+from scoreflow_lite.workflows.grammar import grammar_for, only
 from scoreflow_lite.workflows.operators import describe, operators_for
-from scoreflow_lite.workflows.quality import faults
+from scoreflow_lite.workflows.quality import faults, workflow_in
 
 PROBLEMS = ["Who runs the forge?", "What is 6 + 7?", "Write f.\nassert f(1) == 2"]
 END = 256
@@ -127,3 +128,39 @@ def test_operators_that_fit_no_rule_are_explained():
         grammar_for(operators_for("qa", extra=[blend]))
     with pytest.raises(ScoreFlowError, match="first answer"):
         grammar_for(operators_for("qa", "review"))
+
+
+TEXTS = ["Use minutes.", 'Say "so".\nThen \\ stop', "x < 5, <solve> <1> {solve}", "é 😀\t```", "<|im_end|></think>"]
+GIVEN = ['def workflow():\n    return custom("<advice>") if 1 <2> 0 else ""']
+
+
+@pytest.mark.parametrize("free_text", [False, True])
+@pytest.mark.parametrize("blocks", ["plain", "checks", "all"])
+def test_the_users_ideas_join_the_grammar_and_stay_text(blocks, free_text):
+    operators = operators_for("mixed", "custom,code_generate")
+    grammar = grammar_for(operators, free_text, blocks, TEXTS, GIVEN)
+    workflows, matcher = draw(grammar, 200), matcher_for(grammar)
+    assert GIVEN[0] in workflows and all(accepts(matcher, each) and workflow_in(each) == each for each in workflows)
+    assert set(faults([(each, PROBLEMS[0]) for each in set(workflows[:30])], operators, grammar)) == {None}
+    for variant in (grammar, grammar.with_varied_instructions()):
+        nodes = [node for each in draw(variant, 300) for node in ast.walk(ast.parse(each))]
+        assert set(TEXTS) <= {node.value for node in nodes if isinstance(node, ast.Constant)}
+    assert grammar.template == grammar_for(operators).template
+
+
+def test_the_menu_only_gains_by_the_users_ideas():
+    operators = operators_for("math", "custom,programmer")
+    menu = grammar_for(operators, blocks="checks").expand("<workflow>")
+    grammar = grammar_for(operators, False, "checks", TEXTS[:1], GIVEN)
+    wider = grammar.expand("<workflow>")
+    assert grammar.is_menu and set(menu) < set(wider) and (len(menu), len(wider)) == (21, 36 + 1)
+    with pytest.raises(ScoreFlowError, match="takes an instruction"):
+        grammar_for(operators_for("math", "programmer"), instructions=TEXTS)
+
+
+def test_a_grammar_may_be_just_a_list():
+    listed = [*GIVEN, "def workflow():\n    return programmer()"]
+    grammar = only(listed)
+    assert grammar.is_menu and (grammar.expand("<workflow>"), grammar.template) == (listed, listed[0])
+    assert sorted(grammar.samples(Random(0), 4)) == sorted(listed * 2)
+    assert all(accepts(matcher_for(grammar), each) for each in listed)

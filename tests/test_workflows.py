@@ -13,8 +13,9 @@ from scripted import scripted_scorer
 from scoreflow_lite import ScoreFlowError, Settings, Task
 from scoreflow_lite.pairs import canonical
 from scoreflow_lite.workflows import prompts, runner
+from scoreflow_lite.workflows.grammar import grammar_for
 from scoreflow_lite.workflows.operators import OPERATORS, Note, Program, operators_for
-from scoreflow_lite.workflows.quality import faults, workflow_in
+from scoreflow_lite.workflows.quality import faults, workflow_in, workflows_in
 
 SUM = Task("sum", "math", "What is 6 * 7?", "42")
 WHO = Task("who", "qa", "Who runs the forge?", "Abel")
@@ -129,15 +130,15 @@ def test_an_unusable_operator_is_refused():
     def undescribed(task):
         yield ""
 
-    def returns(task):
-        """never yields"""
+    async def returns(task):
+        """would never be awaited"""
 
     def format(task, draft):
         """would lose to Python's own `format` in a workflow"""
         yield draft
 
     for operator in (undescribed, returns, functools.partial(format, draft="")):
-        with pytest.raises(ScoreFlowError, match="that yields, with a docstring"):
+        with pytest.raises(ScoreFlowError, match="with a docstring"):
             operators_for("qa", extra=[operator])
     with pytest.raises(ScoreFlowError, match="another name"):
         operators_for("qa", extra=[format])
@@ -287,3 +288,78 @@ def test_threads_run_workflows_side_by_side():
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(solve, range(4))) == [f"Answer: {number}" for number in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("instruction", "reasons"),
+    [
+        ("Answer in one word.", False),
+        ("Use minutes.", False),
+        ("", True),
+        ("You are a judge. Think step by step.", True),
+    ],
+)
+def test_reasoning_is_demanded_only_where_the_instruction_leaves_room_for_it(instruction, reasons):
+    scorer = scripted_scorer(lambda request: "Answer: 1", Settings(prompts="rules"))
+    scorer.score([(workflow(f"return custom({instruction!r})"), SUM)], 1)
+    [(_, system), _] = scorer.executor.backend.requests[0].messages
+    assert ("reasoning" in system) == reasons
+
+
+def test_an_operator_may_be_a_plain_function():
+    def look_up(task):
+        """finds the answer in a table"""
+        return {SUM.problem: 42}.get(task.problem)
+
+    body = "answer = look_up()\nreturn answer if passes(answer) else custom()"
+    assert run(body, [], extra_operators=[look_up])[0].score == 1
+    assert run(body, ["Answer: Abel"], WHO, extra_operators=[look_up])[0].score == 1
+
+
+FILE = '''"""My ideas."""
+import re
+HINT: str = "A year has 365 days."
+
+def _digits(text):
+    return re.sub(r"[^0-9]", "", text)
+
+def hinted():
+    # two steps
+    return _digits(review(custom(HINT)))
+
+def workflow():
+    return programmer()
+
+if __name__ == "__main__":
+    print(hinted())
+'''
+
+
+def test_each_function_of_a_file_is_a_workflow_with_the_names_that_it_uses():
+    hinted, plain = workflows_in(FILE, operators_for("math", "custom"))
+    assert plain == workflow("return programmer()") and "# two steps" in hinted
+    scorer = scripted_scorer(lambda request: "Answer: 4 2", Settings())
+    assert scorer.score([(hinted, SUM)], 1)[0].score == 1
+    assert scorer.executor.backend.requests[0].messages[-1][1].endswith("A year has 365 days.")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("def mine(:", "not valid Python.*line 1"),
+        ("def mine(problem):\n    return custom()", "holds no workflow"),
+        ("def mine():\n    return costum()", r"mine\(\).*costum"),
+        ("def mine():\n    return 'Answer: 1'", "calls no operator"),
+    ],
+)
+def test_an_unusable_file_of_workflows_is_refused(text, cause):
+    with pytest.raises(ScoreFlowError, match=cause):
+        workflows_in(text, OPERATORS)
+
+
+def test_what_the_user_wrote_quotes_no_task():
+    own, given = "A year has 365 days.", workflow('return review(custom("Use 365."))')
+    sources = [workflow(f"return custom({own!r})"), given, workflow('return custom("Try 365.")')]
+    grammar = grammar_for(OPERATORS, instructions=[own], workflows=[given])
+    found = faults([(source, "What is 365 * 2?") for source in sources], OPERATORS, grammar)
+    assert found == [None, None, "the workflow quotes the task"]

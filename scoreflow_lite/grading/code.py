@@ -31,8 +31,9 @@ def find_code(text: str, task: Task) -> str | None:
                 return block
             if defines.search(block):
                 code = textwrap.dedent(block) if index % 2 else without_prose(textwrap.dedent(block))
-                others = [other for other in blocks[1::2] if other != block][:MOST_STATEMENTS]
-                return with_helpers(without_demonstration(code, task), others, task)
+                others = [textwrap.dedent(other) for other in blocks[1::2] if other != block][:MOST_STATEMENTS]
+                code, *others = (without_demonstration(each, task) for each in (code, *others))
+                return with_helpers(code, others)
     return next((block for block in blocks if is_body(block, task)), None)
 
 
@@ -88,9 +89,9 @@ def is_demonstration(statement: ast.stmt, task: Task) -> bool:
     return isinstance(statement, ast.Assert) or bool(called & {"input", "print", "main", "exit", task.entry_point})
 
 
-def with_helpers(code: str, others: list[str], task: Task) -> str:
-    """The code, after the imports and definitions that it names, from the reply's other blocks."""
-    found = [each for block in others for each in statements(without_demonstration(textwrap.dedent(block), task))]
+def with_helpers(code: str, others: list[str]) -> str:
+    """The code, after the imports and definitions that it names, from other blocks of code."""
+    found = [statement for block in others for statement in statements(block)]
     offered = {name: ast.unparse(statement) for statement in found for name in names_bound(statement)}
     while offered and (tree := parse(code)):
         used = {"*"} | {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
@@ -104,8 +105,8 @@ def with_helpers(code: str, others: list[str], task: Task) -> str:
 def names_bound(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Import | ast.ImportFrom):
         return [(alias.asname or alias.name).partition(".")[0] for alias in node.names]
-    if isinstance(node, ast.Assign):
-        return [target.id for target in node.targets if isinstance(target, ast.Name)]
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        return [name.id for name in ast.walk(node) if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)]
     return [node.name] if isinstance(node, ast.FunctionDef | ast.ClassDef) else []
 
 

@@ -48,6 +48,7 @@ class Grammar:
     free_text: bool = False
     most_blocks: int = MOST_BLOCKS
     given: tuple[str, ...] = ()  # whole workflows among the alternatives of <workflow>, which need not have blocks
+    instructions: tuple[str, ...] = ()  # the user's own, which are the rule <own>
 
     @property
     def has_checks(self) -> bool:
@@ -88,7 +89,8 @@ class Grammar:
 
     def with_varied_instructions(self) -> "Grammar":
         """For a generator that writes freely. Shown only the menu's four instructions, it would write no other."""
-        return replace(self, rules={**self.rules, **VARIED_INSTRUCTIONS})
+        own = {name: [*VARIED_INSTRUCTIONS[name], "<own>"] for name in MENUS if self.instructions}
+        return replace(self, rules={**self.rules, **VARIED_INSTRUCTIONS, **own})
 
     def lark(self, text: str = "<workflow>") -> str:
         """The same language for llguidance. It has no recursion, so every rule can be a terminal, which is fastest."""
@@ -99,10 +101,10 @@ class Grammar:
 
         lines = ["start: TEXT", f"TEXT: {sequence(text)}"]
         for name, alternatives in self.rules.items():
-            free = self.free_text and name in MENUS
-            lines.append(
-                f"{name.upper()}: " + (FREE_TEXT if free else " | ".join(map(sequence, dict.fromkeys(alternatives))))
-            )
+            choices = [sequence(alternative) for alternative in dict.fromkeys(alternatives)]
+            if self.free_text and name in MENUS:
+                choices = [FREE_TEXT, "OWN"] if self.instructions else [FREE_TEXT]
+            lines.append(f"{name.upper()}: {' | '.join(choices)}")
         return "\n".join(lines)
 
 
@@ -123,15 +125,42 @@ def literal(text: str) -> str:
     return text.replace("<", "<lt>")
 
 
-def grammar_for(operators: Mapping[str, Operator], free_text: bool = False, blocks: str = "plain") -> Grammar:
-    """The workflows over these operators, with the blocks that the setting `blocks` offers."""
-    plain = plain_grammar(operators, free_text)
+def quoted(instruction: str) -> str:
+    """As it stands between a workflow's quotes. A tag is escaped, or it might be read as a model's control token."""
+    escaped = json.dumps(instruction, ensure_ascii=False)[1:-1]
+    return literal(re.sub(r"<(?=[^\s\d=])|`(?=``)|~(?=~~)", lambda mark: f"\\x{ord(mark[0]):x}", escaped))
+
+
+def grammar_for(
+    operators: Mapping[str, Operator],
+    free_text: bool = False,
+    blocks: str = "plain",
+    instructions: Sequence[str] = (),
+    workflows: Sequence[str] = (),
+) -> Grammar:
+    """The workflows over these operators. The user's `instructions` join each menu, and their `workflows` the rest."""
+    grammar = plain_grammar(operators, free_text)
+    if instructions:
+        if not any(parameters(operator) == ["instruction"] for operator in operators.values()):
+            raise ScoreFlowError(f"None of the operators {', '.join(operators)} takes an instruction. Add custom.")
+        menus = {name: [*menu, "<own>"] for name, menu in MENUS.items()}
+        rules = {**grammar.rules, **menus, "own": [quoted(text) for text in instructions], "lt": ["<"]}
+        grammar = replace(grammar, rules=rules, instructions=tuple(instructions))
+    grammar = with_checks(grammar, operators, blocks)
+    if workflows:
+        whole = [*grammar.rules["workflow"], *map(literal, workflows)]
+        grammar = replace(grammar, rules={**grammar.rules, "workflow": whole, "lt": ["<"]}, given=tuple(workflows))
+    return grammar
+
+
+def with_checks(plain: Grammar, operators: Mapping[str, Operator], blocks: str) -> Grammar:
+    """With the blocks that the setting `blocks` offers."""
     taken = sorted(CHECKS.keys() & operators.keys())
     if taken and blocks == "checks":
         raise ScoreFlowError(f"Your operator {taken[0]} has the name of a check. Rename it, or set blocks to plain.")
     if taken or blocks == "plain":
         return plain
-    checks = [form.format(solve=solve) for form in (RETRY, COMPARE) for solve in plain.expand("<solve>")]
+    checks = [form.format(solve=literal(solve)) for form in (RETRY, COMPARE) for solve in plain.expand("<solve>")]
     if blocks == "all":
         return replace(
             plain, rules={**plain.rules, "block": [*plain.rules["block"], *["<check>"] * 3], "check": checks}
@@ -140,9 +169,9 @@ def grammar_for(operators: Mapping[str, Operator], free_text: bool = False, bloc
         "workflow": [f"{HEAD}<first>{'<block>' * n}{TAIL}" for n in (0, 1, 1)],
         "block": ["<check>"],
         "check": checks,
-        **{name: plain.rules[name] for name in ("first", "solve", *MENUS)},
+        **{name: plain.rules[name] for name in ("first", "solve", *MENUS, "own", "lt") if name in plain.rules},
     }
-    return Grammar(rules, free_text, most_blocks=2)
+    return replace(plain, rules=rules, most_blocks=2)
 
 
 def plain_grammar(operators: Mapping[str, Operator], free_text: bool) -> Grammar:

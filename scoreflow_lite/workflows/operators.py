@@ -1,7 +1,8 @@
 """The seven operators.
 
 An operator is a generator function. It gets the visible task and the workflow's arguments, yields a prompt to receive
-the executor's reply, and returns text. Its docstring is what the generator model reads about it.
+the executor's reply, and returns text. One that calls no model may be a plain function. Its docstring is what the
+generator model reads about it.
 """
 
 import builtins
@@ -52,7 +53,7 @@ class Note:
 
 
 Steps = Generator[Ask | str | Program | Tests | Note, Any, str]
-Operator = Callable[..., Steps]
+Operator = Callable[..., Steps | str | None]
 
 
 def custom(task: Task, instruction: str = "") -> Steps:
@@ -168,10 +169,8 @@ def operators_for(family: str, names: str | None = None, extra: Sequence[Operato
     for operator in extra:
         name = getattr(operator, "__name__", repr(operator))
         described = name.isidentifier() and (operator.__doc__ or "").strip()
-        if not (inspect.isgeneratorfunction(operator) and described and parameters(operator) is not None):
-            raise ScoreFlowError(
-                f"The operator {name} must be a function of (task, ...) that yields, with a docstring."
-            )
+        if not described or parameters(operator) is None or inspect.iscoroutinefunction(operator):
+            raise ScoreFlowError(f"The operator {name} must be a function of (task, ...), with a docstring.")
         if name in ("workflow", "problem", "answer") or hasattr(builtins, name):
             raise ScoreFlowError(f"'{name}' already means something in a workflow. Give the operator another name.")
     own = {operator.__name__: operator for operator in extra}

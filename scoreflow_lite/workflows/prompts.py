@@ -105,10 +105,12 @@ RULES = {
     "where answer is only the final value.",
     WRITE: WRITE,
 }
+AS_INSTRUCTED = "Solve the problem as instructed. End with a line 'Answer: ...' that holds only the answer."
 
 
 def in_style(ask: Ask, style: str) -> Ask:
-    """A request for a bare answer stays as it is, since the rule asks for reasoning."""
-    if style == "rules" and ask.system in RULES and not ask.text.endswith(DIRECT):
-        return replace(ask, system=RULES[ask.system], examples=())
-    return ask
+    """The rule for solving demands reasoning, so it gives way to any instruction that does not ask for that."""
+    if style != "rules" or ask.system not in RULES or ask.text.endswith(DIRECT):
+        return ask
+    is_instructed = ask.system == SOLVE and not ask.text.endswith((STEPS, "\n"))
+    return replace(ask, system=AS_INSTRUCTED if is_instructed else RULES[ask.system], examples=())

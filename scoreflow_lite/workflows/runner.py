@@ -160,7 +160,7 @@ def execute(trace: Trace, task: Task, interpreter: Interpreter, settings: Settin
         while isinstance(state, Paused):
             step = begin_step(state, trace.workflow, operators, len(trace.steps))
             operator = operators[step.operator]
-            result = yield from perform(step, operator(trace.task, **step.arguments))
+            result = yield from perform(step, steps_of(operator, trace.task, step.arguments))
             state = interpreter.resume(state, result == YES if operator in QUESTIONS else result)
         output = checked_output(state.output)
         graded = replace(trace.task, answer=task.answer, metric=metric_of(task))
@@ -174,6 +174,14 @@ def execute(trace: Trace, task: Task, interpreter: Interpreter, settings: Settin
             raise
         trace.error = f"the operator {trace.steps[-1].operator} raised {type(error).__name__}: {error}"
     yield None
+
+
+def steps_of(operator: Operator, task: Task, arguments: dict[str, Any]) -> Steps:
+    """A plain function has no steps, and where it finds nothing it states no answer."""
+    result = operator(task, **arguments)
+    if isinstance(result, Generator):
+        return (yield from result)
+    return "" if result is None else str(result)
 
 
 def begin_step(call: Paused, source: str, operators: Mapping[str, Operator], calls_so_far: int) -> Step:
