@@ -8,6 +8,7 @@ from ..errors import ScoreFlowError
 from ..executors.calls import Reply, Request
 from ..executors.executor import Executor, open_executor
 from ..pairs import canonical
+from ..profiles import is_local_model
 from ..score_tables import Table, file_for, read_table
 from ..settings import Settings
 from ..storage import fingerprint
@@ -48,12 +49,15 @@ class ReplayedScorer(Scorer):
 
     def run(self, executions: Sequence[Execution]) -> tuple[list[Trace], list[float]]:
         """The meter counts the calls that these once needed."""
+        s, runs = self.settings, self.table["runs"]
+        free = (0.0, 0.0) if is_local_model(s.executor) else None
+        prices = free if s.price_in is None or s.price_out is None else (s.price_in, s.price_out)
         held = {canonical(workflow): column for column, workflow in enumerate(self.table["workflows"])}
         columns = {workflow: held.get(canonical(workflow)) for workflow in {each[0] for each in executions}}
         traces, grades, replies = [], [], {}
         for workflow, task, repeat in executions:
             try:
-                grade, calls = self.table["runs"][key_of(task)][columns[workflow]][repeat]
+                grade, calls = (runs.get(task.id) or runs[key_of(task)])[columns[workflow]][repeat]
             except (LookupError, TypeError):
                 lacks = f"The score table does not hold this workflow (run {repeat + 1} of {task.id})."
                 raise ScoreFlowError(f"{lacks} Leave out score_table.\n{workflow}") from None
@@ -63,10 +67,12 @@ class ReplayedScorer(Scorer):
             grades.append(grade)
         self.meter.check_budget(set(replies))
         for call, reply in replies.items():
-            self.meter.note_needed(call, reply, (0.0, 0.0))
+            self.meter.note_needed(call, reply, prices)
         return traces, grades
 
     def open_optimizer(self) -> Executor:
+        if "menu" in self.table:
+            raise ScoreFlowError("This table has no replies for an optimizer to read. Try fixed, router or scoreflow.")
         if self.settings.optimizer_base_url:
             raise ScoreFlowError("A server's model may write a workflow that the table lacks. Leave out score_table.")
         return self.live.open_optimizer()

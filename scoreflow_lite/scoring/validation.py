@@ -26,10 +26,14 @@ def always(workflow: str) -> Policy:
 
 
 def validate(scorer: Scorer, policy: Policy, tasks: Sequence[Task]) -> Validation:
-    """How a policy does on validation tasks, and what has been spent so far."""
+    """How a policy does on validation tasks, and what has been spent so far. Its score is less any token_price."""
     scored = scorer.score(list(zip(policy(tasks), tasks, strict=True)), scorer.settings.test_repeats)
     values = [scorer.value(each) for each in scored]
-    return {
+    parts: Validation = {}
+    if scorer.settings.token_price:
+        plain, tokens = fmean(each.score for each in scored), fmean(each.tokens or 0 for each in scored)
+        parts = {"validation_plain_score": plain, "validation_tokens": tokens}
+    return parts | {
         "validation_score": fmean(values),
         "validation_interval": list(interval(values, [task.group for task in tasks])),
         "validation_scores": values,

@@ -11,10 +11,11 @@ from typing import Any
 from ..errors import ScoreFlowError
 from ..grading.metrics import metric_of
 from ..progress import say
+from ..score_tables import FAITHFUL, is_faithful
 from ..settings import Settings, suggest
 from .benchmarks import BENCHMARKS, Reader, hub_rows, recognize
 from .files import read_rows
-from .listed import listed_among
+from .listed import faithful_tasks, listed_among
 from .rows import MOST_CHARACTERS, Layout, SourceRow, column_name
 from .splits import Splits, named_sizes, split_tasks
 from .starter import starter_tasks
@@ -45,6 +46,10 @@ def load_tasks(
     The other arguments are the settings of the same names. With `score_table`, only the table's tasks are kept.
     """
     names, test_names = source_names(source), source_names(test_tasks) if test_tasks else []
+    if score_table and len(names) == 1 and is_faithful(names[0]):
+        return faithful_tasks(None if names[0].lower() == FAITHFUL else existing_file(names[0]))
+    if FAITHFUL in map(str.lower, names + test_names):
+        raise ScoreFlowError(f"{FAITHFUL} can only be replayed, and only by itself. Set score_table.")
     if kind and all(name.lower() in [*STARTERS, *BENCHMARKS] for name in names + test_names):
         raise ScoreFlowError(f"kind names a column of a file, and {', '.join(names)} is no file. Leave it out.")
     layout = Layout(question, answer, metric, kind)
@@ -122,7 +127,7 @@ def existing_file(name: str) -> Path:
     path = Path(os.path.expanduser(name))
     if not os.path.isfile(path):
         nearby = [str(path.with_name(other)) for other in os.listdir(path.parent)] if os.path.isdir(path.parent) else []
-        hint = suggest(name, [*STARTERS, *BENCHMARKS, *nearby])
+        hint = suggest(name, [*STARTERS, *BENCHMARKS, FAITHFUL, *nearby])
         raise ScoreFlowError(f"'{name}' is neither a file nor one of starter, {', '.join(BENCHMARKS)}.{hint}")
     return path
 
