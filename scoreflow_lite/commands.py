@@ -12,11 +12,13 @@ from typing import Any
 from . import processes, storage
 from .errors import ScoreFlowError
 from .executors.meter import one_allowance
+from .ideas import Function, with_ideas
 from .progress import say
-from .rivals.baselines import BASELINES, read_workflow
+from .rivals.baselines import BASELINES, baseline, read_workflow
+from .runs.exporting import usable
 from .runs.folder import Run, open_run
 from .runs.methods import METHODS, Method, check_operators_are_used, find_method
-from .runs.own_code import OWN_FUNCTIONS, Function, name_of
+from .runs.own_code import OWN_FUNCTIONS, name_of
 from .runs.questions import keys_of, tested_among
 from .runs.saving import make_run, score_run
 from .scoring import Grader, family_of, open_scorer
@@ -26,20 +28,20 @@ from .solver import reopen
 from .tasks import Task
 from .tasks.loading import GIVEN_IN_PYTHON, is_task_list, prepare, tasks_to_evaluate
 from .tasks.splits import split_tasks
-from .workflows.operators import Operator, operators_for
+from .workflows.operators import Operator
 
 CHOOSING_TASKS = {"tasks", "test_tasks", "n_train", "n_validation", "n_test"}
 MOST_RUNS = 1000
 # A comma belongs to the value of these, so they are never swept.
 WHOLE = """tasks test_tasks question answer operators extra_operators lora_targets extra_body
-    optimizer_extra_body out cache""".split()
+    optimizer_extra_body out cache instruction workflows grader""".split()
 
 
 def optimize(
     method: str | Function,
     settings: Settings | None = None,
     *,
-    grader: Grader | None = None,
+    grader: Grader | str | None = None,
     extra_operators: Sequence[Operator] = (),
     again: bool = False,
     **options: Any,
@@ -55,6 +57,8 @@ def run_search(method: Any, settings: Settings | None, options: dict[str, Any], 
     found, settings, tasks = plan(method, settings, options)
     splits = split_tasks(tasks, settings)
     scorer = open_scorer(settings, family_of(tasks), options.get("grader"), options.get("extra_operators", ()))
+    if settings.token_price:
+        say(f"Training and validation scores are priced: less {settings.token_price:g} for each 1,000 tokens.")
     search = partial(found.run, scorer, splits.train, splits.validation)
     return make_run(found.name, scorer, splits, search, own=found.own, again=again, mark=mark)
 
@@ -66,9 +70,10 @@ def plan(method: Any, settings: Settings | None, options: dict[str, Any]) -> tup
     named = {name: ("own:" if name == "objective" else "") + name_of(function) for name, function in given.items()}
     chosen = {name: value for name, value in options.items() if name not in ("grader", "extra_operators")}
     settings, tasks = prepare(settings, chosen | named)
+    grader, extra = options.get("grader"), options.get("extra_operators", ())
+    settings, operators, _ = with_ideas(settings, family_of(tasks), grader, extra)
     search = find_method(method, settings, given)
     if search.name in METHODS:
-        operators = operators_for(family_of(tasks), settings.operators, options.get("extra_operators", ()))
         check_operators_are_used(operators, settings)
     return search, settings, tasks
 
@@ -121,7 +126,7 @@ def evaluate(
     workflow: str | os.PathLike[str] | Run,
     settings: Settings | None = None,
     *,
-    grader: Grader | None = None,
+    grader: Grader | str | None = None,
     extra_operators: Sequence[Operator] = (),
     again: bool = False,
     **options: Any,
@@ -135,10 +140,12 @@ def evaluate(
         name, source = read_workflow(workflow, family_of(tasks))
         scorer = replace(open_scorer(settings, "mixed", grader, extra_operators), family=family_of(tasks))
         tasks = tasks_to_evaluate(tasks, settings)
+        if name == "ensemble" and scorer.family == "mixed":  # the authors have one for each family
+            return score_run(name, scorer, tasks, lambda its: [baseline(name, t.family) for t in its], name, {}, again)
         return score_run(name, scorer, tasks, always(source), source, {"workflow": source}, again)
     if settings:
         raise ScoreFlowError("A run brings its own settings. Pass the ones that change by name.")
-    run = workflow if isinstance(workflow, Run) else open_run(workflow)
+    run = usable(workflow if isinstance(workflow, Run) else open_run(workflow))
     settings, tasks = plan_transfer(run, options)
     scorer, policy = reopen(run, settings, extra_operators, grader)
     scorer, name = replace(scorer, family=family_of(tasks)), f"{run.summary['method']}-transfer"

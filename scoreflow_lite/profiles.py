@@ -83,6 +83,8 @@ def defaults_for(chosen: Mapping[str, Any], plain: Mapping[str, Any]) -> dict[st
     if value("executor") != defaults["executor"]:  # the profile chose these two for its own executor
         defaults["quantize_executor"] = False
         defaults["base_url"] = None if is_local_model(value("executor")) else defaults["base_url"]
+    if value("token_price"):  # a higher power would all but ignore the narrow wins that a price makes
+        defaults["alpha"] = 1.0
     if value("base_url"):
         defaults["reply_tokens"] = SERVER_REPLY_TOKENS
     return defaults

@@ -56,7 +56,10 @@ class Settings:
     n_validation: int | None = option(72, "most validation tasks; none means all", low=1)
     n_test: int | None = option(312, "most test tasks; none means all", low=1)
     split: str = option("all", "the tasks that `evaluate` scores", choices=("all", "train", "validation", "test"))
-    operators: str | None = option(MENU_OPERATORS, "the operators on offer, joined by commas; none means the family's")
+    operators: str | None = option(MENU_OPERATORS, "ours or FILE.py:NAME, joined by commas; none means the family's")
+    instruction: tuple[str, ...] = option((), "an instruction of your own, which joins the menu; may be repeated")
+    workflows: tuple[str, ...] = option((), "a .py file whose functions become candidate workflows")
+    grader: str | None = option(None, "a grader of your own, as FILE.py:NAME")
     blocks: str = option("checks", "what may follow a workflow's first answer", choices=("plain", "checks", "all"))
 
     executor: str = option(GRANITE, "the model that runs the operators")
@@ -214,6 +217,11 @@ def suggest(name: str, names: list[str]) -> str:
 def convert(name: str, given: Any) -> Any:
     """Check a value, after undoing what flags and papermill do to it: they pass `false` and `3` as text."""
     adapter, wanted = rule_for(name)
+    if SPECS[name].default == ():  # a list, in which a comma separates nothing
+        texts = given if isinstance(given, list | tuple) else [] if given == "none" else [given]
+        if not all(isinstance(text, str | os.PathLike) and str(text).strip() for text in texts):
+            raise ScoreFlowError(f"{name} must be text that is not blank, or a list of such, not {given!r}.")
+        return tuple(dict.fromkeys(str(text).strip() for text in texts))
     if get_args(SPECS[name].type) and str(given).strip().lower() in ("none", "null", ""):
         return None
     value = None if isinstance(given, bool) and wanted != "true or false" else given  # or else True would pass for 1

@@ -10,6 +10,7 @@ from typing import Any, overload
 from .errors import ScoreFlowError
 from .executors.executor import Executor, open_executor
 from .grading import final_answer
+from .ideas import operators_in_files
 from .progress import say
 from .rivals.baselines import read_workflow
 from .runs.exporting import usable
@@ -17,7 +18,7 @@ from .runs.folder import Run, open_run
 from .runs.questions import Form, as_task
 from .scoring import Grader, Scorer, open_scorer
 from .scoring.validation import Policy, always
-from .settings import Settings
+from .settings import Settings, reference_folder
 from .storage import fingerprint
 from .tasks import FAMILIES, Task
 from .workflows.operators import OPERATORS, Operator
@@ -107,12 +108,15 @@ def load(
     extra_operators: Sequence[Operator] = (),
     **options: Any,
 ) -> Solver:
-    """A finished run or an export, ready for questions. `options` are settings, and can name another executor."""
+    """A finished run, an export or "starter", ready for questions. `options` are settings, such as an executor."""
+    if run == "starter" and not os.path.isdir("starter"):
+        say("This is the generator that we ship. It knows only the starter set's kinds of task.")
+        run = reference_folder() / "starter" / "scoreflow-seed0"
     if not isinstance(run, Run):  # an export's workflow.py stands for its folder
         run = open_run(Path(run).parent if Path(run).name == "workflow.py" else run, or_export=True)
     if (family := family or run.summary["family"]) not in (*FAMILIES, "mixed"):
         raise ScoreFlowError(f"family must be math, qa or code, not {family!r}.")
-    settings = run.settings_for(**options)
+    settings = run.settings_for(**options | {"grader": "none"})
     scorer, policy = reopen(run, settings, extra_operators)
     if not (settings.base_url or settings.recorded):
         announce("executor", settings.executor)
@@ -128,12 +132,16 @@ def solve(run: Run | str | os.PathLike[str], question: Any, **options: Any) -> A
 
 
 def reopen(
-    run: Run, settings: Settings, extra: Sequence[Operator], grader: Grader | None = None
+    run: Run, settings: Settings, extra: Sequence[Operator], grader: Grader | str | None = None
 ) -> tuple[Scorer, Policy]:
     """A scorer with the run's operators, and what gives each task its workflow."""
     holds, names = usable(run).summary["holds"], run.summary["operators"]
+    extra = [*extra, *(() if "operators" in settings.stored else operators_in_files(settings))]
     if missing := set(names) - set(OPERATORS) - {operator.__name__ for operator in extra}:
-        raise ScoreFlowError(f"This run used your own operator {', '.join(missing)}. Pass it in extra_operators.")
+        raise ScoreFlowError(
+            f"This run used your own operator {min(missing)}. Name it again, with --operators FILE.py:{min(missing)} "
+            "or in extra_operators."
+        )
     scorer = open_scorer(replace(settings, operators=",".join(names)), "mixed", grader, extra)
     if holds == "workflow":
         return scorer, always(run.summary.get("workflow") or read_workflow(run.folder / "workflow.py", "mixed")[1])

@@ -29,6 +29,7 @@ from scoreflow_lite import (
 from scoreflow_lite.cli import main
 from scoreflow_lite.course.own_runs import keep_own_run
 from scoreflow_lite.generator import Generator
+from scoreflow_lite.ideas import load_function
 from scoreflow_lite.models import resident
 from scoreflow_lite.pairs import Sample
 from scoreflow_lite.reports.summary import describe_run
@@ -36,7 +37,6 @@ from scoreflow_lite.rivals.objectives import grpo
 from scoreflow_lite.rivals.optimizer import Optimizer
 from scoreflow_lite.runs import identity, open_run
 from scoreflow_lite.runs.methods import METHODS
-from scoreflow_lite.runs.own_code import load_function
 from scoreflow_lite.scoring import open_scorer
 from scoreflow_lite.settings import outputs_folder
 from scoreflow_lite.tasks.loading import splits_of

@@ -6,15 +6,17 @@ from pathlib import Path
 from .. import storage
 from ..errors import ScoreFlowError
 from ..pairs import Sample, make_groups
+from ..score_tables import FAITHFUL_FILES
 from ..workflows.grammar import Grammar, grammar_of
 from ..workflows.operators import operators_for
 from .folder import FORMAT, RESULTS_VERSION, Row, Run, open_run
 
 FILE, ADAPTER = "export.json", "adapter_model.safetensors"
 # An export keeps only the settings that answering a question needs.
-KEPT = """seed task_seed dtype question blocks executor base_url quantize_executor executor_temperature prompts
-    reply_tokens extra_body concurrency price_in price_out generator quantize grammar free_text test_temperature top_p
-    workflow_tokens redraws reject_template lora_rank lora_alpha lora_depth lora_targets""".split()
+KEPT = """seed task_seed dtype question instruction workflows blocks executor base_url quantize_executor prompts
+    executor_temperature reply_tokens extra_body concurrency price_in price_out generator quantize grammar free_text
+    test_temperature top_p workflow_tokens redraws reject_template lora_rank lora_alpha lora_depth
+    lora_targets""".split()
 
 
 def export(run: Run | str | os.PathLike[str], folder: str | os.PathLike[str]) -> list[Path]:
@@ -42,6 +44,8 @@ def export(run: Run | str | os.PathLike[str], folder: str | os.PathLike[str]) ->
 
 def usable(run: Run) -> Run:
     """The run, if it has something that gives a new task its workflow."""
+    if run.settings.score_table and run.settings.executor in FAITHFUL_FILES:
+        raise ScoreFlowError(f"{run.folder} chooses among strategies that only a score table has. It cannot run live.")
     needed = {"router": "router.json", "adapter": run.summary.get("adapter", "")}.get(run.summary["holds"], "")
     if run.summary["holds"] == "scores" or not (run.folder / needed).exists():
         raise ScoreFlowError(f"{run.folder} holds scores only. Name the folder of the run that was optimized.")
@@ -56,7 +60,8 @@ def generator_files(run: Run) -> dict[str, bytes]:
 
     settings, path = run.settings, run.folder / run.summary["adapter"]
     if language := open_adapter(path)[1]:
-        system, grammar = language.system, Grammar(language.rules, settings.free_text)
+        system = language.system
+        grammar = Grammar(language.rules, settings.free_text, instructions=settings.instruction)
     else:
         operators = operators_for("mixed", ",".join(run.summary["operators"]))
         system, grammar = system_prompt(operators, grammar_of(settings, operators)), grammar_of(settings, operators)

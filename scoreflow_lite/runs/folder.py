@@ -61,6 +61,7 @@ class Summary(Description):
     empty_replies: int
     failed_programs: int
     notes: dict[str, int]
+    priced_score: NotRequired[float]
     start_score: NotRequired[float]
     gain_interval: NotRequired[tuple[float, float]]
     n_train: NotRequired[int]
@@ -109,8 +110,8 @@ class Run:
         """The settings for using this run's result, with `options`. What belonged to its command or its machine is left
         behind, and so is what belonged to an executor or to tasks that `options` replace."""
         before, given = self.settings, read_options(options)
-        if given.get("score_table"):
-            raise ScoreFlowError("A finished run is scored and used with a real executor. Leave out score_table.")
+        for name in filter(given.get, ("score_table", "instruction", "workflows")):
+            raise ScoreFlowError(f"A finished run is used as it is, with a real executor. Leave out {name}.")
         if "executor" not in self.summary["settings"] | given:
             raise ScoreFlowError(f"{self.folder} does not hold the run's executor. Give it as `executor` (--executor).")
         left = {"out", "device", "score_table", "budget", "max_calls", "max_tokens", "max_dollars"}

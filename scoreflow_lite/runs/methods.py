@@ -9,12 +9,13 @@ from functools import partial
 from typing import Any
 
 from ..errors import ScoreFlowError
+from ..ideas import Function, load_function
 from ..scoring import Scorer
 from ..scoring.validation import Outcome, always
 from ..settings import Settings
 from ..workflows.grammar import grammar_of
 from ..workflows.operators import Operator
-from .own_code import Checked, Function, load_function, name_of, own_functions
+from .own_code import Checked, name_of, own_functions
 
 # Each module has a `search`. It is imported only when it runs, since ScoreFlow's needs torch.
 METHODS = {

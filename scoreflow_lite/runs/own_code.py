@@ -2,23 +2,19 @@
 
 import inspect
 import os
-import runpy
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, SupportsFloat
 
 from ..errors import ScoreFlowError
+from ..ideas import Function, load_function
 from ..profiles import OBJECTIVES
-from ..settings import Settings, suggest
-from ..storage import digest, fingerprint
+from ..settings import Settings
+from ..storage import fingerprint
 
 OWN_FUNCTIONS = ("loss", "f", "d", "objective")  # settings that can name a function
-
-Function = Callable[..., Any]
 
 
 def name_of(function: Any) -> str:
@@ -46,29 +42,6 @@ def source_of(function: Any) -> list[Any]:
 
 def plain(values: dict[Any, Any]) -> dict[str, Any]:
     return {str(name): value for name, value in values.items() if isinstance(value, int | float | str)}
-
-
-def load_function(spec: str) -> Function:
-    """The function that FILE.py:NAME names. The file is run, as `python FILE.py` would run it, but not as __main__."""
-    file, _, name = spec.rpartition(":")
-    if not file.endswith(".py") or not name.isidentifier():
-        raise ScoreFlowError(f"'{spec}' must look like my_file.py:my_function. In Python, pass the function itself.")
-    path = Path(os.path.expanduser(file)).resolve()
-    if not path.is_file():
-        raise ScoreFlowError(f"There is no file {file}.")
-    sys.path.insert(0, str(path.parent))
-    try:
-        names = runpy.run_path(str(path), run_name=path.stem)
-    except Exception as error:  # the user's file can raise anything
-        raise ScoreFlowError(f"{file} could not be run: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(str(path.parent))
-    if not callable(names.get(name)):
-        raise ScoreFlowError(f"{file} defines no function '{name}'.{suggest(name, [n for n in names if n[0] != '_'])}")
-    function: Function = names[name]
-    with suppress(TypeError):  # so that a change to one of its helpers counts too
-        vars(function)["file_hash"] = digest(path)
-    return function
 
 
 def own_functions(settings: Settings, given: dict[str, Function]) -> dict[str, Function]:

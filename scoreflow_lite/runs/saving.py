@@ -86,6 +86,8 @@ def test(scorer: Scorer, splits: Splits, outcome: Outcome, folder: Path) -> Row:
             "seen": sorted(keys_of(splits.train + splits.validation) - keys_of(splits.test)),
         }
     details |= {"test_tasks": tasks_hash(splits.test), "failed": sum(each.error is not None for each in scored)}
+    if scorer.settings.token_price:  # `score` is always the plain one
+        details["priced_score"] = fmean(map(scorer.value, scored))
     details |= mean_of(scored) | {"by_source": by_source(scored)}
     return details | what_it_holds(outcome.details) | outcome.details
 

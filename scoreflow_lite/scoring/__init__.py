@@ -6,9 +6,10 @@ from ..errors import ScoreFlowError
 from ..executors.executor import open_executor
 from ..executors.meter import Meter
 from ..grading import grade
+from ..ideas import with_ideas
 from ..settings import Settings
 from ..tasks import Task
-from ..workflows.operators import Operator, operators_for
+from ..workflows.operators import OPERATORS, Operator
 from .replay import ReplayedScorer, table_for
 from .scorer import Grader, Scored, Scorer
 
@@ -21,12 +22,15 @@ def family_of(tasks: Sequence[Task]) -> str:
 
 
 def open_scorer(
-    settings: Settings, family: str = "mixed", grader: Grader | None = None, extra_operators: Sequence[Operator] = ()
+    settings: Settings,
+    family: str = "mixed",
+    grader: Grader | str | None = None,
+    extra_operators: Sequence[Operator] = (),
 ) -> Scorer:
-    grader = None if grader is grade else grader
-    operators, meter = operators_for(family, settings.operators, extra_operators), Meter(settings)
+    settings, operators, own = with_ideas(settings, family, None if grader is grade else grader, extra_operators)
+    meter = Meter(settings)
     if not settings.score_table:
-        return Scorer(settings, family, operators, meter, open_executor(settings, meter), grader)
-    if grader or extra_operators:
+        return Scorer(settings, family, operators, meter, open_executor(settings, meter), own)
+    if own or any(each not in OPERATORS.values() for each in operators.values()):
         raise ScoreFlowError("The score table holds grades alone, so it cannot use your own grader or operators.")
     return ReplayedScorer(settings, family, operators, meter, table=table_for(settings))

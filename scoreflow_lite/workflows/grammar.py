@@ -110,9 +110,10 @@ class Grammar:
 
 def grammar_of(settings: Settings, operators: Mapping[str, Operator]) -> Grammar:
     """The grammar that every method of a run gets."""
-    if settings.score_table and (menu := table_menu(settings.tasks)):
+    ideas = settings.instruction, settings.workflows
+    if settings.score_table and not any(ideas) and (menu := table_menu(settings.tasks)):
         return only(menu)
-    return grammar_for(operators, settings.free_text, settings.blocks)
+    return grammar_for(operators, settings.free_text, settings.blocks, *ideas)
 
 
 def only(workflows: Sequence[str]) -> Grammar:

@@ -1,0 +1,80 @@
+"""What a user names by its file: a function as FILE.py:NAME, and workflows as FILE.py."""
+
+import os
+import re
+import runpy
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .errors import ScoreFlowError
+from .settings import Settings, suggest
+from .storage import digest
+from .tasks.files import decode
+from .workflows.operators import Operator, operators_for
+from .workflows.quality import workflows_in
+
+Function = Callable[..., Any]
+
+
+def with_ideas(
+    settings: Settings, family: str, grader: Function | str | None = None, extra: Sequence[Operator] = ()
+) -> tuple[Settings, dict[str, Operator], Function | None]:
+    """The settings with the workflows' sources in the place of their file, the operators, and the user's grader."""
+    if isinstance(grader, str):
+        settings, grader = settings.changed(grader=grader), None
+    if settings.grader and not grader:
+        [grader] = functions_in(settings, "grader", [settings.grader])
+    own = operators_in_files(settings)
+    names = [name for name in (settings.operators or "").split(",") if name.strip() and ":" not in name]
+    operators = operators_for(family, ",".join(names + [each.__name__ for each in own]), [*extra, *own])
+    files = [each for each in settings.workflows if "def workflow(" not in each]
+    if files and "workflows" not in settings.stored:
+        sources = [source for file in files for source in workflows_in(text_of(file), operators)]
+        settings = settings.changed(workflows=[each for each in settings.workflows if each not in files] + sources)
+    return settings, operators, grader
+
+
+def operators_in_files(settings: Settings) -> list[Operator]:
+    return functions_in(settings, "operators", [name for name in (settings.operators or "").split(",") if ":" in name])
+
+
+def functions_in(settings: Settings, name: str, specs: list[str]) -> list[Function]:
+    """These run outside the sandbox, and a run folder may be anyone's."""
+    if specs and name in settings.stored:
+        raise ScoreFlowError(f"The run used {specs[0]}, which a folder may not run. Name it again, in --{name}.")
+    return [load_function(spec.strip()) for spec in specs]
+
+
+def existing(file: str) -> Path:
+    path = Path(os.path.expanduser(file)).resolve()
+    if not path.is_file():
+        raise ScoreFlowError(f"There is no file {file}.")
+    return path
+
+
+def text_of(file: str) -> str:
+    return re.sub(r"\r\n?", "\n", decode(Path(file), existing(file).read_bytes()))
+
+
+def load_function(spec: str) -> Function:
+    """The function that FILE.py:NAME names. The file is run, as `python FILE.py` would run it, but not as __main__."""
+    file, _, name = spec.rpartition(":")
+    if not file.endswith(".py") or not name.isidentifier():
+        raise ScoreFlowError(f"'{spec}' must look like my_file.py:my_function. In Python, pass the function itself.")
+    path = existing(file)
+    sys.path.insert(0, str(path.parent))
+    try:
+        names = runpy.run_path(str(path), run_name=path.stem)
+    except Exception as error:  # the user's file can raise anything
+        raise ScoreFlowError(f"{file} could not be run: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(str(path.parent))
+    if not callable(names.get(name)):
+        raise ScoreFlowError(f"{file} defines no function '{name}'.{suggest(name, [n for n in names if n[0] != '_'])}")
+    function: Function = names[name]
+    with suppress(TypeError):  # so that a change to one of its helpers counts too
+        vars(function)["file_hash"] = digest(path)
+    return function
