@@ -99,17 +99,17 @@ def test_searches_without_an_optimizer_run_and_the_others_say_why_not(made_up):
 def test_the_authors_files_are_downloaded_once(made_up, tmp_path, monkeypatch):
     for row in storage.read(made_up):
         kind, number = row["id"].split("-")
-        (tmp_path / kind).mkdir(exist_ok=True)
-        with (tmp_path / kind / "test.jsonl").open("a") as file:
+        (tmp_path / "data" / kind).mkdir(parents=True, exist_ok=True)
+        with (tmp_path / "data" / kind / "test.jsonl").open("a") as file:
             print(json.dumps(row | {"id": int(number), "answer": [1, 2]}), file=file)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("SCOREFLOW_OUTPUTS", str(tmp_path / "outputs"))
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setattr(listed, "AUTHORS_DATA", f"http://127.0.0.1:{server.server_port}/moved")
+        monkeypatch.setattr(listed, "AUTHORS", f"http://127.0.0.1:{server.server_port}/moved")
         with pytest.raises(ScoreFlowError, match="(?s)Could not get .*404.*save it as"):
             load_tasks("faithful-cot", score_table=True)
-        monkeypatch.setattr(listed, "AUTHORS_DATA", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(listed, "AUTHORS", f"http://127.0.0.1:{server.server_port}")
         tasks = load_tasks("faithful-cot", score_table=True)
         server.shutdown()
     assert tasks == load_tasks("faithful-cot", score_table=True) == load_tasks(made_up, score_table=True)

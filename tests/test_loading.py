@@ -228,8 +228,8 @@ def test_unknown_sources(tmp_path):
     for source, message in [
         ("gsm8", "Did you mean 'gsm8k'"),
         (tmp_path, "neither a file"),
-        ("", "must be"),
-        (3, "must be"),
+        ("", "neither a file"),
+        (3, "neither a file"),
     ]:
         with pytest.raises(ScoreFlowError, match=message):
             load_tasks(source)

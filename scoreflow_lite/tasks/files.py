@@ -147,7 +147,8 @@ def split_lines(path: Path, text: str, separator: str, skipped: int) -> Iterator
     if len({line.count("\t") for line in lines if line.strip()}) == 1:
         # Every line is a whole row, so a quote that does not close on its line is just a character.
         for number, row in enumerate(lines, skipped + 1):
-            yield number, [unquoted(cell) for cell in row.split("\t")]
+            quoted = [(re.fullmatch(r' *"((?:[^"]++|"")*+)" *', cell), cell) for cell in row.split("\t")]
+            yield number, [match[1].replace('""', '"') if match else cell for match, cell in quoted]
         return
     # Spaces after a closing quote are harmless, but the strict reader would refuse them.
     if re.search(rf'" +(?:[{separator}\n]|$)', text):
@@ -164,11 +165,6 @@ def split_lines(path: Path, text: str, separator: str, skipped: int) -> Iterator
     except csv.Error:
         cause = "a quote does not close at the end of its cell. Quote the whole cell, and double the quotes in it."
         raise ScoreFlowError(f"{path}, line {line}: {cause}") from None
-
-
-def unquoted(cell: str) -> str:
-    quoted = re.fullmatch(r' *"((?:[^"]++|"")*+)" *', cell)
-    return quoted[1].replace('""', '"') if quoted else cell
 
 
 def table_rows(where: str, lines: Iterator[Line], separator: str = "") -> Iterator[Record]:

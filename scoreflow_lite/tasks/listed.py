@@ -18,16 +18,13 @@ from .task import Task
 
 FORMAT = 1
 FILE, FAITHFUL_FILE = "real_tasks.json", "faithful_cot/tasks.json.gz"
-AUTHORS_DATA = (
-    "https://raw.githubusercontent.com/veronica320/Faithful-COT/301784317c99cf348cfad92a1b3e8810900e095b/data"
-)
+AUTHORS = "https://raw.githubusercontent.com/veronica320/Faithful-COT/301784317c99cf348cfad92a1b3e8810900e095b"
 NO_ANSWER = "(the score table holds the grades)"
 
 
 def listing(file: str = FILE) -> dict[str, dict[str, str]]:
     """By its id, each task's benchmark or kind, its split and a digest of its problem."""
-    tasks: dict[str, dict[str, str]] = read_table(file)["tasks"]
-    return tasks
+    return read_table(file)["tasks"]
 
 
 def entry_for(task: Task, split: str) -> dict[str, str]:
@@ -67,9 +64,7 @@ def faithful_tasks(copy: Path | None) -> list[Task]:
     """With their text: from one file of them all, or else from the authors' file of each kind."""
     tasks, listed = without_text(), listing(FAITHFUL_FILE)
     files = {"": copy} if copy else {f"{kind}-": downloaded(kind) for kind in sorted({task.kind for task in tasks})}
-    texts = {
-        start + row.text("id"): row.text("question") for start in files for row in read_rows(files[start], Layout())
-    }
+    texts = {pre + row.text("id"): row.text("question") for pre in files for row in read_rows(files[pre], Layout())}
     if odd := [task for task in tasks if digest(texts.get(task.id, "")) != listed[task.id]["problem"]]:
         raise ScoreFlowError(
             f"{copy or files[f'{odd[0].kind}-']} lacks {len(odd):,} of the {len(tasks):,} tasks of {FAITHFUL}, such as "
@@ -79,7 +74,7 @@ def faithful_tasks(copy: Path | None) -> list[Task]:
 
 
 def downloaded(kind: str) -> Path:
-    path, url = outputs_folder() / "cache" / FAITHFUL / f"{kind}.jsonl", f"{AUTHORS_DATA}/{kind}/test.jsonl"
+    path, url = outputs_folder() / "cache" / FAITHFUL / f"{kind}.jsonl", f"{AUTHORS}/data/{kind}/test.jsonl"
     if not path.exists():
         try:
             with urlopen(url, timeout=20) as response:

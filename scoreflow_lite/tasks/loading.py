@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -71,9 +71,7 @@ def source_names(source: Source | Sequence[Source]) -> list[str]:
     if isinstance(source, str) and not os.path.exists(os.path.expanduser(source)):  # a file's own name may hold a comma
         source = [part.strip() for part in source.split(",") if part.strip()]
     parts = source if isinstance(source, list | tuple) else [source]
-    if not parts or not all(isinstance(part, str | os.PathLike) for part in parts):
-        raise ScoreFlowError("tasks must be 'starter', a benchmark's name or a file, or a list of them.")
-    return list(dict.fromkeys(map(str, parts)))
+    return list(dict.fromkeys(map(str, parts))) or [""]
 
 
 def load_sources(names: list[str], seed: int, difficulty: int, layout: Layout, whole: bool) -> list[Task]:
@@ -91,8 +89,7 @@ def load_sources(names: list[str], seed: int, difficulty: int, layout: Layout, w
         rows[0].fields.read.clear()
         if read:
             found = [checked(row, task, name, layout) for row in rows for task in benchmark_tasks(read, row, layout)]
-            is_benchmark = len(found) >= SMALLEST_BENCHMARK
-            tasks += described(name, rows, [replace(task, benchmark=is_benchmark) for task in found])
+            tasks += described(name, rows, [replace(t, benchmark=len(found) >= SMALLEST_BENCHMARK) for t in found])
         else:
             own[name] = rows
     if own:
@@ -105,16 +102,11 @@ def load_sources(names: list[str], seed: int, difficulty: int, layout: Layout, w
 
 
 def described(name: str, rows: list[SourceRow], tasks: list[Task]) -> list[Task]:
-    """Say how a file was read, and which of its columns were not."""
-    if name.lower() not in BENCHMARKS:
-        families, metrics = tally(task.family for task in tasks), tally(map(metric_of, tasks))
-        say(f"{Path(name).name}: {len(tasks):,} tasks, family {families}, metric {metrics}.{columns_left_out(rows)}")
+    """Say how a source was read, and which of its columns were not."""
+    families, metrics = sorted({task.family for task in tasks}), sorted(set(map(metric_of, tasks)))
+    read_as = f"family {', '.join(families)}, metric {', '.join(metrics)}"
+    say(f"{Path(name).name}: {len(tasks):,} tasks, {read_as}.{columns_left_out(rows)}")
     return tasks
-
-
-def tally(names: Iterable[str]) -> str:
-    counts = Counter(names).most_common()
-    return ", ".join(f"{name} ({count:,})" if len(counts) > 1 else name for name, count in counts)
 
 
 def columns_left_out(rows: list[SourceRow]) -> str:
@@ -126,7 +118,7 @@ def columns_left_out(rows: list[SourceRow]) -> str:
 def existing_file(name: str) -> Path:
     path = Path(os.path.expanduser(name))
     if not os.path.isfile(path):
-        nearby = [str(path.with_name(other)) for other in os.listdir(path.parent)] if os.path.isdir(path.parent) else []
+        nearby = [str(path.parent / other) for other in os.listdir(path.parent)] if os.path.isdir(path.parent) else []
         hint = suggest(name, [*STARTERS, *BENCHMARKS, FAITHFUL, *nearby])
         raise ScoreFlowError(f"'{name}' is neither a file nor one of starter, {', '.join(BENCHMARKS)}.{hint}")
     return path
@@ -134,11 +126,10 @@ def existing_file(name: str) -> Path:
 
 def benchmark_tasks(read: Reader, row: SourceRow, layout: Layout) -> list[Task]:
     try:
-        tasks = list(read(row))
+        return [replace(task, metric=layout.metric or task.metric) for task in read(row)]
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         cause = f"it has no field {error}" if isinstance(error, KeyError) else "a field has the wrong form"
         raise row.error(f"the file starts in {read.__name__}'s layout, but this row breaks it: {cause}.") from None
-    return [replace(task, metric=layout.metric or task.metric) for task in tasks]
 
 
 def checked(row: SourceRow, task: Task, source: str, layout: Layout) -> Task:

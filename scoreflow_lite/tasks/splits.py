@@ -40,7 +40,7 @@ def split_tasks(tasks: Sequence[Task], settings: Settings) -> Splits:
     fixed_groups = set(places)
     by_source: dict[str, list[list[Task]]] = {name: [] for name in SHARES}
     for source in gather(unique, lambda task: task.source):
-        groups = gather([task for task in source if not task.split], lambda task: task.group)
+        groups = gather(task for task in source if not task.split)
         random.Random(settings.shared_seed).shuffle(groups)
         usual_shares = SHARES if source[0].benchmark else OWN_SHARES
         place_groups(groups, places, SHARES_WITHOUT_TEST if published else usual_shares)
@@ -74,10 +74,7 @@ def resized(parts: dict[str, list[Task]], fixed_groups: set[str], settings: Sett
     named = {name: size for name, size in named_sizes(settings).items() if name in parts}
     unnamed = [name for name in parts if name not in named]
     sizes = {name: len(part) for name, part in parts.items()}
-    staying = {
-        name: gather((task for task in part if task.group not in fixed_groups), lambda task: task.group)
-        for name, part in parts.items()
-    }
+    staying = {name: gather(task for task in parts[name] if task.group not in fixed_groups) for name in parts}
     joining: dict[str, list[list[Task]]] = {name: [] for name in parts}
 
     def move(giver: str, taker: str) -> None:
@@ -125,7 +122,7 @@ def place_groups(groups: list[list[Task]], places: dict[str, str], shares: dict[
         unused.discard(name)
 
 
-def gather(tasks: Iterable[Task], key: Callable[[Task], str]) -> list[list[Task]]:
+def gather(tasks: Iterable[Task], key: Callable[[Task], str] = lambda task: task.group) -> list[list[Task]]:
     found: dict[str, list[Task]] = {}
     for task in tasks:
         found.setdefault(key(task), []).append(task)
