@@ -17,7 +17,7 @@ from ...stats import verdict
 from .style import BLUE, COLOURS, FIRST_COLOURS, GREEN, GREY, ORANGE, RED, draw_interval, figure, name_rows, plain
 from .traces import workflow_name
 
-MARKERS = "osD^vP"
+MARKERS = "osD^vPX*<>"
 Rows = Sequence[Mapping[str, Any]]
 
 
@@ -79,15 +79,23 @@ def plot_pareto(runs: Sequence[Run], common: bool = False) -> Figure:
     """Test score against the cost of answering a task: in tokens, or in calls where a server counts no tokens."""
     entries = [pooled(seeds) for seeds in variants(runs, common)]
     unit = "calls" if any(entry.per_task("tokens") is None for entry in entries) else "tokens"
-    points = [(entry.per_task(unit) or 0.0, entry.score) for entry in entries]
+    points = {entry.label: (entry.per_task(unit) or 0.0, entry.score) for entry in entries}
+    fig = plot_frontier(points)
+    for place, entry in enumerate(entries):
+        fig.axes[0].vlines(points[entry.label][0], *entry.interval, color=style_of(place)["color"], alpha=0.35)
+    fig.axes[0].set(xlabel=f"executor {unit} a test task", ylabel="test score, with its 95% interval")
+    return fig
+
+
+def plot_frontier(points: Mapping[str, tuple[float, float]], highlight: Sequence[str] = ()) -> Figure:
+    """Each named (tokens a task, share right), and their Pareto front. With `highlight`, the others are grey."""
     fig, ax = figure(8, 4)
-    for place, (entry, (cost, score)) in enumerate(zip(entries, points, strict=True)):
-        style = style_of(place)
-        ax.vlines(cost, *entry.interval, color=style["color"], alpha=0.35)
-        ax.plot(cost, score, linestyle="none", markersize=8, label=plain(entry.label), **style)
-    front, right = pareto_front(points), 1.05 * max(cost for cost, _ in points)
+    for place, (name, point) in enumerate(points.items()):
+        colour = style_of(list(highlight or points).index(name))["color"] if name in (highlight or points) else "0.7"
+        ax.plot(*point, style_of(place)["marker"], markersize=8, color=colour, label=wrapped(name))
+    front, right = pareto_front(list(points.values())), 1.05 * max(cost for cost, _ in points.values())
     ax.step(*zip(*front, (right, front[-1][1])), "--", where="post", color=GREY, zorder=0, label="Pareto front")
-    ax.set(xlabel=f"executor {unit} a test task", ylabel="test score, with its 95% interval", xlim=(0, None))
+    ax.set(xlabel="executor tokens per task", ylabel="share of right answers", xlim=(0, None))
     fig.legend(loc="outside right upper", frameon=False)
     return fig
 
