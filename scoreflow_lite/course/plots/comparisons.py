@@ -31,8 +31,10 @@ def plot_scores(runs: Sequence[Run], common: bool = False) -> Figure:
 
 def sweep_figures(runs: Sequence[Run]) -> dict[str, bytes]:
     """A sweep's figures as files, by name."""
-    files = {}
-    for name, fig in {"sweep": plot_differences(runs), "curves": plot_budget(runs)}.items():
+    files, figures = {}, {"sweep": plot_differences(runs), "curves": plot_budget(runs)}
+    if len({run.settings.token_price for run in runs}) > 1:
+        figures["frontier"] = plot_pareto(runs)
+    for name, fig in figures.items():
         for form in ("png", "pdf"):
             image = io.BytesIO()
             fig.savefig(image, format=form, dpi=200)
@@ -68,7 +70,8 @@ def plot_budget(runs: Sequence[Run]) -> Figure:
             style = style_of(list(dict.fromkeys(names)).index(name))
             ax.step(calls, [*best, best[-1]], where="post", markevery=slice(-1), label=wrapped(name), **style)
     ax.set(xlabel="distinct calls spent on optimizing", xlim=(0, None))
-    ax.set(ylabel="best validation score so far", ylim=(0, 1.02))
+    priced = "priced " if any(run.settings.token_price for run in runs) else ""
+    ax.set(ylabel=f"best {priced}validation score so far", ylim=(0, 1.02))
     handles, texts = ax.get_legend_handles_labels()
     once = dict(zip(texts, handles, strict=True))
     fig.legend(once.values(), once.keys(), loc="outside right upper", frameon=False)
