@@ -14,7 +14,7 @@ from ...progress import printable
 from ...reports.tables import NO_MATHS
 
 SEPARATORS = {"div": "\n", "details": "\n", "ul": "\n", "li": "\n", "table": "\n", "tr": " | "}  # in the plain text
-PRE = "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;margin:2px 0;padding:0;background-color:transparent"
+PRE = "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;margin:2px 0;padding:0;background:none"
 
 
 @dataclass(frozen=True, repr=False)
