@@ -14,9 +14,10 @@ from typing import Any
 import torch
 
 from .models import adapters, passes
-from .models.adapters import Language, Weights
+from .models.adapter_file import Language
+from .models.adapters import Weights
 from .models.decoding import Job, decode
-from .models.masks import Mask, choices, menu_of
+from .models.masks import Mask, Menu, choices, menu_of
 from .pairs import canonical
 from .progress import progress
 from .settings import Settings
@@ -46,6 +47,7 @@ class Draft:
     ids: tuple[int, ...]
     fault: str | None  # why it misses the quality condition
     redraws: int = 0
+    at_random: bool = False  # drawn from the grammar by `explore`, and not written by the generator
 
 
 class Generator:
@@ -94,6 +96,7 @@ class Generator:
         settings = replace(self.settings, **changes)
         temperature = settings.temperature if temperature is None else temperature
         mask = self.mask if settings.grammar else ""
+        limit = mask.longest if isinstance(mask, Menu) else settings.workflow_tokens  # a listed workflow is never cut
         prompts = {task.id: self.prompt(task) for task in tasks}
         slots = [(task, copy) for task in tasks for copy in range(k)]
         drafts: dict[int, Draft] = {}
@@ -102,7 +105,7 @@ class Generator:
             jobs = []
             for task, copy in (slots[place] for place in todo):
                 seed = zlib.crc32(repr((settings.seed, label, task.id, copy, redraws)).encode())
-                jobs.append(Job(prompts[task.id], settings.workflow_tokens, temperature, seed, settings.top_p, mask))
+                jobs.append(Job(prompts[task.id], limit, temperature, seed, settings.top_p, mask))
             if jobs:
                 drafts.update(zip(todo, self.draw([slots[place][0] for place in todo], jobs, settings, redraws)))
         return list(drafts.values())
@@ -111,7 +114,7 @@ class Generator:
         """k drafts a task, drawn at random from the grammar, whatever the model favours."""
         rng = Random(f"{self.settings.seed} {label}")
         drawn = [(task, workflow) for task in tasks for workflow in self.random_grammar.samples(rng, k)]
-        return [Draft(task, workflow, self.ids_of(workflow), fault=None) for task, workflow in drawn]
+        return [Draft(task, workflow, self.ids_of(workflow), fault=None, at_random=True) for task, workflow in drawn]
 
     def draw(self, tasks: Sequence[Task], jobs: Sequence[Job], settings: Settings, redraws: int) -> list[Draft]:
         """Decode, and apply the quality condition: a draft must be whole, and run without an error."""
@@ -122,7 +125,7 @@ class Generator:
                 step()
         rows.sort(key=lambda row: row.index)
         sources = [workflow_in(self.model.text(row.ids)) for row in rows]
-        found = faults([(source, task.problem) for source, task in zip(sources, tasks)], self.operators)
+        found = faults([(source, task.problem) for source, task in zip(sources, tasks)], self.operators, self.grammar)
         drafts = []
         for task, row, source, fault in zip(tasks, rows, sources, found):
             if row.cut:

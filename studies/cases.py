@@ -17,6 +17,7 @@ from statistics import median
 from typing import Any
 
 import psutil
+import pytest
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -33,7 +34,8 @@ from scoreflow_lite.tasks.splits import split_tasks
 from scoreflow_lite.workflows.grammar import grammar_for
 from scoreflow_lite.workflows.operators import OPERATORS
 
-TASKS = split_tasks(load_tasks("starter"), Settings()).train
+CPU = Settings(profile="cpu")
+TASKS = split_tasks(load_tasks("starter"), CPU).train
 EVERY_OPERATOR = Settings(profile="cpu", blocks="plain", operators="none", epochs=1, batch_size=1)
 Json = dict[str, Any]
 
@@ -104,32 +106,38 @@ def train_trl(repeats: int, batch: int) -> Json:
     return timed(work, repeats)
 
 
-def random_round(scorer: Any) -> list[tuple[str, Any]]:
+def random_round(scorer: Any, tasks: Sequence[Any] = TASKS) -> list[tuple[str, Any]]:
     """k random workflows of the default menu for each training task."""
     rng = Random(0)
-    return [(scorer.grammar.sample(rng), task) for task in TASKS for _ in range(scorer.settings.k)]
+    return [(scorer.grammar.sample(rng), task) for task in tasks for _ in range(scorer.settings.k)]
 
 
-def scoring_round(n: int, reasoning: bool = False) -> list[Request]:
-    """The first n distinct prompts that scoring sends: of random workflows, or of reasoning on word problems."""
+def first_calls(source: str, tasks: int, draws: int = CPU.repeats) -> tuple[list[Request], list[int]]:
+    """The requests and seeds with which a run begins to score so many tasks: each prompt `draws` times, at 0.3.
+
+    The starter set gets random workflows. Any other source, such as gsm8k or a file, gets chain of thought.
+    """
 
     class Enough(Exception):
         pass
 
     class Listener(ScriptedBackend):
         def complete(self, requests: Sequence[Request], seeds: Sequence[int]) -> Any:
-            raise Enough(requests)
+            raise Enough(list(requests), list(seeds))
 
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        scorer: Any = open_scorer(Settings(cache=scratch))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, pytest.raises(Enough) as first:
+        scorer: Any = open_scorer(CPU.changed(cache=scratch))
         scorer = replace(scorer, executor=replace(scorer.executor, backend=Listener(None)))
-        chains = [(baseline("cot", "math"), task) for task in load_tasks("starter:math")[:n]]
-        try:
-            scorer.score(chains if reasoning else random_round(scorer), repeats=1)
-        except Enough as enough:
-            [requests] = enough.args
-    assert len(requests) >= n
-    return [replace(request, temperature=0.0) for request in requests[:n]]
+        if source == "starter":
+            scorer.score(random_round(scorer, TASKS[:tasks]), draws)
+        else:
+            scorer.score([(baseline("cot", "math"), task) for task in load_tasks(source)[:tasks]], draws)
+    return first.value.args
+
+
+def greedy_prompts(n: int, source: str = "starter") -> list[Request]:
+    """The first n distinct prompts of a round, for the benchmarks that compare the replies' text."""
+    return [replace(request, temperature=0.0) for request in first_calls(source, n, draws=1)[0][:n]]
 
 
 def calls_saved(repeats: int) -> Json:
@@ -139,7 +147,18 @@ def calls_saved(repeats: int) -> Json:
     return {"ratio": asked / calls_spent(scorer), "operator_calls": asked, "executor_calls": calls_spent(scorer)}
 
 
-def executor_ours(repeats: int, dtype: str = "auto", prompts: int = 64, reasoning: bool = False) -> Json:
+def executor_round(repeats: int, source: str, tasks: int, dtype: str = "auto") -> Json:
+    from scoreflow_lite.executors.local import LocalBackend
+
+    (requests, seeds), backend = first_calls(source, tasks), LocalBackend(CPU.executor, "cpu", dtype)
+    replies: dict[int, Reply] = {}
+    list(backend.complete([replace(requests[0], max_tokens=2)], [0]))
+    result = timed(lambda: replies.update(backend.complete(requests, seeds)), repeats)
+    tokens, cut = sum(each.reply_tokens or 0 for each in replies.values()), sum(each.cut for each in replies.values())
+    return result | {"calls": len(requests), "tokens": tokens, "cut": cut}
+
+
+def executor_ours(repeats: int, dtype: str = "auto", prompts: int = 64) -> Json:
     import torch
     from transformers import AutoModelForCausalLM
 
@@ -147,9 +166,9 @@ def executor_ours(repeats: int, dtype: str = "auto", prompts: int = 64, reasonin
     from scoreflow_lite.models.packing import pack
     from scoreflow_lite.models.resident import frozen_model
 
-    requests = scoring_round(prompts, reasoning)
+    requests = greedy_prompts(prompts)
     replies: dict[int, Reply] = {}
-    backend = LocalBackend(Settings().executor, "cpu", dtype)
+    backend = LocalBackend(CPU.executor, "cpu", dtype)
     list(backend.complete([replace(request, max_tokens=8) for request in requests[:2]], [0, 0]))
     result = timed(lambda: replies.update(backend.complete(requests, [0] * len(requests))), repeats)
     model = frozen_model(backend.model, "cpu", dtype)
@@ -168,7 +187,7 @@ def executor_generate(repeats: int, batch: int, static: bool, dtype: str = "auto
     from scoreflow_lite.models.hardware import detect
     from scoreflow_lite.models.loading import load_model
 
-    model, requests = load_model(Settings().executor, detect("cpu", dtype)), scoring_round(prompts)
+    model, requests = load_model(CPU.executor, detect("cpu", dtype)), greedy_prompts(prompts)
     texts: dict[int, str] = {}
     ids = [model.encode(r.messages, r.prefill) for r in requests]
     order = sorted(range(len(ids)), key=lambda i: len(ids[i]))
@@ -197,18 +216,16 @@ def executor_generate(repeats: int, batch: int, static: bool, dtype: str = "auto
     return timed(work, repeats) | {"texts": [texts[i] for i in range(len(ids))]}
 
 
-def executor_ollama(repeats: int, quantization: str, parallel: int, prompts: int = 32, reasoning: bool = False) -> Json:
+def executor_ollama(repeats: int, quantization: str, parallel: int, source: str, tasks: int) -> Json:
     """Each time in a new server, whose cache has seen none of the prompts."""
     from transformers import AutoTokenizer
 
     from scoreflow_lite.models.loading import ChatModel
 
-    requests, chat = (
-        scoring_round(prompts, reasoning),
-        ChatModel(None, AutoTokenizer.from_pretrained(Settings().executor)),
-    )
+    requests, seeds = first_calls(source, tasks)
+    chat = ChatModel(None, AutoTokenizer.from_pretrained(CPU.executor))
     texts = [chat.render(chat.turns(request.messages)) + request.prefill for request in requests]
-    rounds = [servers.ollama_round(texts, requests, quantization, parallel) for _ in range(repeats)]
+    rounds = [servers.ollama_round(texts, requests, seeds, quantization, parallel) for _ in range(repeats)]
     seconds = [each["seconds"] for each in rounds]
     return rounds[0] | {"seconds": median(seconds), "all_seconds": seconds}
 
@@ -220,8 +237,8 @@ def beside_a_busy_process(repeats: int, spinning: bool, prompts: int = 4, tokens
         del os.environ["OMP_WAIT_POLICY"]
     from scoreflow_lite.executors.local import LocalBackend
 
-    backend = LocalBackend(Settings().executor, "cpu")
-    requests = [replace(request, max_tokens=tokens) for request in scoring_round(prompts, reasoning=True)]
+    backend = LocalBackend(CPU.executor, "cpu")
+    requests = [replace(request, max_tokens=tokens) for request in greedy_prompts(prompts, "starter:math")]
 
     def work(requests: list[Request] = requests) -> None:
         list(backend.complete(requests, [0] * len(requests)))
@@ -255,7 +272,7 @@ def rounding(repeats: int, size: str, prompts: int = 8) -> Json:
     def log_probs(dtype: str) -> Any:
         model = frozen_model(name, "cpu", dtype)
         if not rows:
-            requests = scoring_round(8 * prompts)[::8]
+            requests = greedy_prompts(8 * prompts)[::8]
             rows.extend(decode(model, [Job(model.encode(r.messages, r.prefill), 48, stop=r.stop) for r in requests]))
         passes = ((torch.tensor([row.job.prompt + row.ids[:-1]]), len(row.ids)) for row in rows)
         return torch.cat([model.network(ids, logits_to_keep=n).logits[0] for ids, n in passes]).float().log_softmax(-1)
@@ -271,8 +288,10 @@ def rounding(repeats: int, size: str, prompts: int = 8) -> Json:
 
 
 def warm_generator(dtype: str = "auto") -> Any:
+    from scoreflow_lite.models import adapters
     from scoreflow_lite.warm_start import warm_started
 
+    adapters.SMALL = 0
     return warm_started(open_scorer(replace(EVERY_OPERATOR, dtype=dtype)), TASKS)
 
 

@@ -30,7 +30,7 @@ def measure(case: str, repeats: int, **options: Any) -> Json:
     command = [sys.executable, str(HERE / "cases.py"), case, json.dumps({"repeats": repeats, **options})]
     result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1])
     print(case, options, {name: value for name, value in result.items() if name != "texts"}, flush=True)
-    return options | result
+    return {name: value for name, value in options.items() if name != "source"} | result  # it may be a path
 
 
 def against(
@@ -73,18 +73,20 @@ def executor_without_bf16(repeats: int) -> Json:
     return against("executor_ours", "executor_generate", variants, repeats, dtype="float32", prompts=32)
 
 
+def against_llamacpp(repeats: int, source: str, tasks: int) -> Json:
+    """A round as a run makes it. The two sides draw differently, so see `ratio_per_token` too."""
+    variants = [{"quantization": kind, "parallel": slots} for kind in ("q8_0", "q4_K_M") for slots in (16, 32)]
+    return against("executor_round", "executor_ollama", variants, repeats, source=source, tasks=tasks)
+
+
 def executor_vs_llamacpp(repeats: int) -> Json:
-    """The first prompts of a round on the starter set: direct answers, programs and reasoning."""
-    shapes = (("q8_0", 4), ("q8_0", 16), ("q4_K_M", 16))
-    variants = [{"quantization": quantization, "parallel": parallel} for quantization, parallel in shapes]
-    return against("executor_ours", "executor_ollama", variants, repeats, {"dtype": "float32"}, prompts=32)
+    """Direct answers, programs and reasoning, on the starter set."""
+    return against_llamacpp(repeats, "starter", tasks=12)
 
 
 def reasoning_vs_llamacpp(repeats: int) -> Json:
-    """Whole chains of thought on word problems."""
-    variants = [{"quantization": quantization, "parallel": 16} for quantization in ("q8_0", "q4_K_M")]
-    ours = {"dtype": "float32"}
-    return against("executor_ours", "executor_ollama", variants, repeats, ours, prompts=16, reasoning=True)
+    """Chains of thought on GSM8K, which is downloaded unless the variable GSM8K names a file of it."""
+    return against_llamacpp(repeats, os.environ.get("GSM8K", "gsm8k"), tasks=8)
 
 
 def busy_machine(repeats: int) -> Json:

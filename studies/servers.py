@@ -57,9 +57,11 @@ def ollama(home: str, quantization: str, parallel: int) -> Iterator[Callable[[Js
         server.wait()
 
 
-def ollama_round(prompts: Sequence[str], requests: Sequence[Request], quantization: str, parallel: int) -> Json:
-    """The very same prompts, sorted so that its own cache of beginnings helps, with the same stops and limit."""
-    common = {"temperature": 0, "repeat_penalty": 1, "num_thread": psutil.cpu_count()}
+def ollama_round(
+    prompts: Sequence[str], requests: Sequence[Request], seeds: Sequence[int], quantization: str, parallel: int
+) -> Json:
+    """The very same prompts, sorted so that its own cache of beginnings helps, with the same temperature and stops."""
+    common = {"top_k": 0, "top_p": 1, "repeat_penalty": 1, "num_thread": psutil.cpu_count()}
     with (
         tempfile.TemporaryDirectory() as home,
         ollama(home, quantization, parallel) as generate,
@@ -68,7 +70,9 @@ def ollama_round(prompts: Sequence[str], requests: Sequence[Request], quantizati
         generate({"prompt": "Hello", "options": common | {"num_predict": 2}})  # loading is not timed
 
         def ask(place: int) -> Json:
-            options = common | {"num_predict": requests[place].max_tokens, "stop": list(requests[place].stop)}
+            asked = requests[place]
+            options = common | {"temperature": asked.temperature, "seed": seeds[place] % 2**31}
+            options |= {"num_predict": asked.max_tokens, "stop": list(asked.stop)}
             return generate({"prompt": prompts[place], "options": options})
 
         order, started = sorted(range(len(prompts)), key=prompts.__getitem__), time.perf_counter()

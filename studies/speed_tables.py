@@ -66,7 +66,7 @@ def executor() -> Rows:
 
 def llamacpp() -> Rows:
     record = read_record("speed")
-    for key, aim in {"executor_vs_llamacpp": "2×", "reasoning_vs_llamacpp": "1×"}.items():
+    for key in ("executor_vs_llamacpp", "reasoning_vs_llamacpp"):
         row = record[key]
         yield {
             "Key": f"`{key}`",
@@ -74,7 +74,6 @@ def llamacpp() -> Rows:
             "Theirs, seconds": seconds(row["theirs"]),
             "Tokens written, ours and theirs": f"{row['ours']['tokens']:,}; {row['theirs']['tokens']:,}",
             "Ratio": f"{row['ratio']:.2f}×",
-            "Aim": aim,
         }
 
 

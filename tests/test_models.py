@@ -251,3 +251,11 @@ def test_threads_get_what_one_thread_gets_from_a_generator_and_an_executor_on_th
     with ThreadPoolExecutor(4) as threads:
         together = list(threads.map(work, tasks))
     assert together == list(map(work, tasks)) and len(loads) == 1
+
+
+def test_copies_of_a_prompt_are_decoded_once_for_as_long_as_they_agree(tiny_llama):
+    model, read = loading.load_model(tiny_llama, CPU), []
+    with model.network.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0].numel())):
+        written = replies(model, [Job([10, 11, 12], 6, 0.03, seed) for seed in range(8)])
+    beginnings = {tuple(ids[:length]) for ids in written for length in range(1, 6)}
+    assert sum(read) == 3 + len(beginnings) and 5 < len(beginnings) < 8 * 5

@@ -98,3 +98,15 @@ def test_a_free_writer_gets_a_warm_start_of_its_own_with_varied_instructions(tin
         shown, rng = warm_started(open_scorer(settings), TASKS).random_grammar, Random(0)
         counts.append(len({text for _ in range(100) for text in re.findall(r'\("(.+?)"\)', shown.sample(rng))}))
     assert counts[0] == 2 and counts[1] > 50 and len(list(tmp_path.glob("cache/warm-starts/*"))) == 2
+
+
+def test_a_draft_says_whether_it_was_drawn_at_random(tiny_llama):
+    generator = make_generator(tiny_llama, small=True)
+    drafts = generator.sample(TASKS[:1], 1) + generator.sample(TASKS, 0) + generator.explore(TASKS[:1], 1)
+    assert [draft.at_random for draft in drafts] == [False, True]
+
+
+def test_a_listed_workflow_is_not_cut_at_workflow_tokens(tiny_llama):
+    generator = make_generator(tiny_llama, small=True, workflow_tokens=16)
+    drafts = generator.sample(TASKS[:1], 6, redraws=0)
+    assert max(len(draft.ids) for draft in drafts) > 16 and not any(draft.fault for draft in drafts)

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -15,22 +15,14 @@ import torch
 
 from ..errors import ScoreFlowError
 from ..settings import Settings
-from ..storage import check_format, encode, write_bytes
+from ..storage import encode, write_bytes
+from .adapter_file import ADAPTER_FORMAT, Language, peft_config, read_header
 from .hardware import IN_USE, explaining_memory, for_training
 from .loading import ChatModel
 from .resident import frozen_model, release_models, resident, twin
 
-ADAPTER_FORMAT = 2
 SMALL = 4e8  # weights in the blocks of a model on which a CPU spends memory for speed
 Weights = dict[str, torch.Tensor]
-
-
-@dataclass(frozen=True)
-class Language:
-    """The system prompt and the grammar's rules that an adapter was trained on. With others it means nothing."""
-
-    system: str
-    rules: Mapping[str, Sequence[str]]
 
 
 def adapted_model(settings: Settings) -> ChatModel:
@@ -125,16 +117,7 @@ def save_adapter(path: Path, weights: Weights, generator: str, language: Languag
 
 
 def open_adapter(path: Path, like: Weights | None = None) -> tuple[Weights, Language | None]:
-    """The language is None for format 1, which does not hold it."""
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-        weights: Weights = safetensors.torch.load_file(path)
-        version = int(metadata.get("scoreflow_lite_format", 0))
-        language = Language(**json.loads(metadata["language"])) if version == ADAPTER_FORMAT else None
-    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise ScoreFlowError(f"Cannot read the adapter {path}: {error}") from error
-    check_format(path, version or None, ADAPTER_FORMAT)
+    language, weights = read_header(path)[1], safetensors.torch.load_file(path)
     if like and {name: x.shape for name, x in weights.items()} != {name: x.shape for name, x in like.items()}:
         raise ScoreFlowError(f"{path} was made for another generator, lora_rank, lora_depth or lora_targets.")
     return weights, language
@@ -142,7 +125,4 @@ def open_adapter(path: Path, like: Weights | None = None) -> tuple[Weights, Lang
 
 def peft_files(path: Path, settings: Settings) -> dict[str, bytes]:
     """What `PeftModel.from_pretrained` needs beside an adapter's file."""
-    layers = {name.removeprefix("base_model.model.").rpartition(".lora_")[0] for name in open_adapter(path)[0]}
-    config = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": settings.generator}
-    lora = {"r": settings.lora_rank, "lora_alpha": settings.lora_alpha, "target_modules": sorted(layers)}
-    return {"adapter_config.json": encode(config | lora)}
+    return {"adapter_config.json": encode(peft_config(path, settings))}

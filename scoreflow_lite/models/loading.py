@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +13,10 @@ import transformers
 
 from ..errors import ScoreFlowError
 from ..progress import say
+from .adapter_file import PROMPT_DATE
 from .batch import ATTENTION
 from .hardware import Hardware, is_out_of_memory, make_room
 
-# Some templates write today's date into the prompt, which would change cached replies and an adapter's prompt daily.
-PROMPT_DATE = datetime(2025, 1, 1)
 TODAY = re.compile(r"""strftime_now\((['"])(.*?)\1\)""")
 MARK = "@@@"
 

@@ -19,6 +19,7 @@ class Menu:
     def __init__(self, sequences: Iterable[Sequence[int]]) -> None:
         self.sequences = sorted(set(map(tuple, sequences)))
         self.tokens = sorted(set().union(*self.sequences))
+        self.longest = max(map(len, self.sequences))
 
     def after(self, written: tuple[int, ...]) -> list[int]:
         """The tokens that can follow. In sorted order, the sequences that go on with one token stand together."""

@@ -8,4 +8,3 @@ from .sampling import *
 from .scores import *
 from .searches import *
 from .traces import *
-from .views import slider as slider

@@ -17,7 +17,7 @@ from ...stats import verdict
 from .style import BLUE, COLOURS, FIRST_COLOURS, GREEN, GREY, ORANGE, RED, draw_interval, figure, name_rows, plain
 from .traces import workflow_name
 
-MARKERS = "osD^vPX*<>"
+MARKERS = "osD^vP"
 Rows = Sequence[Mapping[str, Any]]
 
 
@@ -31,10 +31,8 @@ def plot_scores(runs: Sequence[Run], common: bool = False) -> Figure:
 
 def sweep_figures(runs: Sequence[Run]) -> dict[str, bytes]:
     """A sweep's figures as files, by name."""
-    files, figures = {}, {"sweep": plot_differences(runs), "curves": plot_budget(runs)}
-    if len({run.settings.token_price for run in runs}) > 1:
-        figures["frontier"] = plot_pareto(runs)
-    for name, fig in figures.items():
+    files = {}
+    for name, fig in {"sweep": plot_differences(runs), "curves": plot_budget(runs)}.items():
         for form in ("png", "pdf"):
             image = io.BytesIO()
             fig.savefig(image, format=form, dpi=200)
@@ -70,8 +68,7 @@ def plot_budget(runs: Sequence[Run]) -> Figure:
             style = style_of(list(dict.fromkeys(names)).index(name))
             ax.step(calls, [*best, best[-1]], where="post", markevery=slice(-1), label=wrapped(name), **style)
     ax.set(xlabel="distinct calls spent on optimizing", xlim=(0, None))
-    priced = "priced " if any(run.settings.token_price for run in runs) else ""
-    ax.set(ylabel=f"best {priced}validation score so far", ylim=(0, 1.02))
+    ax.set(ylabel="best validation score so far", ylim=(0, 1.02))
     handles, texts = ax.get_legend_handles_labels()
     once = dict(zip(texts, handles, strict=True))
     fig.legend(once.values(), once.keys(), loc="outside right upper", frameon=False)
@@ -82,23 +79,15 @@ def plot_pareto(runs: Sequence[Run], common: bool = False) -> Figure:
     """Test score against the cost of answering a task: in tokens, or in calls where a server counts no tokens."""
     entries = [pooled(seeds) for seeds in variants(runs, common)]
     unit = "calls" if any(entry.per_task("tokens") is None for entry in entries) else "tokens"
-    points = {entry.label: (entry.per_task(unit) or 0.0, entry.score) for entry in entries}
-    fig = plot_frontier(points)
-    for place, entry in enumerate(entries):
-        fig.axes[0].vlines(points[entry.label][0], *entry.interval, color=style_of(place)["color"], alpha=0.35)
-    fig.axes[0].set(xlabel=f"executor {unit} a test task", ylabel="test score, with its 95% interval")
-    return fig
-
-
-def plot_frontier(points: Mapping[str, tuple[float, float]], highlight: Sequence[str] = ()) -> Figure:
-    """Each named (tokens a task, share right), and their Pareto front. With `highlight`, the others are grey."""
+    points = [(entry.per_task(unit) or 0.0, entry.score) for entry in entries]
     fig, ax = figure(8, 4)
-    for place, (name, point) in enumerate(points.items()):
-        colour = style_of(list(highlight or points).index(name))["color"] if name in (highlight or points) else "0.7"
-        ax.plot(*point, style_of(place)["marker"], markersize=8, color=colour, label=wrapped(name))
-    front, right = pareto_front(list(points.values())), 1.05 * max(cost for cost, _ in points.values())
+    for place, (entry, (cost, score)) in enumerate(zip(entries, points, strict=True)):
+        style = style_of(place)
+        ax.vlines(cost, *entry.interval, color=style["color"], alpha=0.35)
+        ax.plot(cost, score, linestyle="none", markersize=8, label=plain(entry.label), **style)
+    front, right = pareto_front(points), 1.05 * max(cost for cost, _ in points)
     ax.step(*zip(*front, (right, front[-1][1])), "--", where="post", color=GREY, zorder=0, label="Pareto front")
-    ax.set(xlabel="executor tokens per task", ylabel="share of right answers", xlim=(0, None))
+    ax.set(xlabel=f"executor {unit} a test task", ylabel="test score, with its 95% interval", xlim=(0, None))
     fig.legend(loc="outside right upper", frameon=False)
     return fig
 

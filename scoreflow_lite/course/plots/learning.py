@@ -109,11 +109,10 @@ def influence(scores: Tensor, curves: Mapping[float, Tensor]) -> Figure:
     return fig
 
 
-def plot_loss(trainings: Sequence[tuple[Sequence[Any], Sequence[Any]]], floors: Sequence[float] = ()) -> Figure:
+def plot_loss(trainings: Sequence[tuple[Sequence[Mapping[str, Any]], Sequence[tuple[int, float]]]]) -> Figure:
     """The loss over the updates, from the data set and the log of each training in turn.
 
     An update sees one task. So the curve adds up each task's latest term, and divides by those tasks' weight.
-    `floors` has each training's lowest loss for a policy that ignores the task.
     """
     fig, ax = figure(8, 3.4)
     start = 1
@@ -123,9 +122,6 @@ def plot_loss(trainings: Sequence[tuple[Sequence[Any], Sequence[Any]]], floors: 
             latest[place] = term
             curve.append(sum(latest.values()) / (sum(sum(dataset[each]["weights"]) for each in latest) or math.inf))
         ax.plot(range(start, start + len(log)), curve, lw=2, label=f"iteration {number}")
-        if floors:
-            label = "the floor without reading the task" if number == 1 else None
-            ax.hlines(floors[number - 1], start, start + len(log), color=RED, ls=":", label=label)
         start += len(log)
     ax.axhline(math.log(2), color=GREY, lw=0.8, ls="--", label="ln 2")
     ax.set(xlabel="update", ylabel="loss, by each task's latest term", ylim=(0, None))
@@ -237,16 +233,4 @@ def plot_clip(loss: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Figure:
         title = f"{'better' if advantage > 0 else 'worse'} than expected: A = {advantage:+.0f}"
         ax.set(title=title, xlabel="ρ, the new probability over the old", ylabel="loss")
     axes[0].legend(frameon=False)
-    return fig
-
-
-def plot_lines(curves: Mapping[str, Sequence[float]], xlabel: str, ylabel: str) -> Figure:
-    """A line for each named list of values, from step 0."""
-    fig, ax = figure(7.5, 3.6)
-    for name, values in curves.items():
-        ax.plot(values, lw=2, label=plain(name))
-    ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
-    ax.locator_params("x", integer=True)
-    ax.grid(axis="y", alpha=0.3)
-    fig.legend(loc="outside upper center", ncols=3, frameon=False)
     return fig
