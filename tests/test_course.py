@@ -6,10 +6,12 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import nbformat
 import pytest
 import record
+from bs4 import BeautifulSoup
 from IPython.core.interactiveshell import InteractiveShell
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from traitlets.config import Config
@@ -25,7 +27,7 @@ from scoreflow_lite.course import (
     run_course,
     yours,
 )
-from scoreflow_lite.course.runner import write_page
+from scoreflow_lite.course.page import write_pages
 from scoreflow_lite.errors import ScoreFlowError
 from scoreflow_lite.profiles import SMALL, SMOLLM3
 from scoreflow_lite.settings import Settings
@@ -70,7 +72,7 @@ def exercise():
 
 
 def write_lesson(path, *cells):
-    start = [new_markdown_cell("# A <small> lesson"), tagged(PARAMETERS, "parameters"), new_code_cell(SETUP)]
+    start = [new_markdown_cell("# A `<small>` lesson"), tagged(PARAMETERS, "parameters"), new_code_cell(SETUP)]
     kernel = {"name": "python3", "language": "python", "display_name": "Python 3"}
     nbformat.write(new_notebook(cells=[*start, *cells], metadata={"kernelspec": kernel}), path)
     return path
@@ -204,14 +206,53 @@ def test_text_stays_text_on_a_page_and_the_index_keeps_earlier_lessons(tmp_path)
         new_output("display_data", {"text/plain": text}),
         new_output("display_data", {"text/html": Table([{"problem": text}])._repr_html_()}),
     ]
-    write_page(new_notebook(cells=[new_code_cell(repr(text), outputs=outputs)]), tmp_path / "02 #b.html", text)
-    write_page(new_notebook(cells=[new_markdown_cell("# First")]), tmp_path / "01_a.html", "Seed 1.")
+    write_pages([new_code_cell(repr(text), outputs=outputs)], Path("02 #b.ipynb"), tmp_path, text)
+    write_pages([new_markdown_cell("# First")], Path("01_a.ipynb"), tmp_path, "Seed 1.")
     page, index = ((tmp_path / name).read_text(encoding="utf-8") for name in ("02 #b.html", "index.html"))
     assert page.count("&lt;img src=x onerror=f()&gt; {{ 6 * 7 }}") == 5 and "<img src=x" not in page + index
     assert re.findall('href="(.*?)">(.*?)</a><br><small>(.{4})', index) == [
         ("01_a.html", "First", "Seed"),
         ("02%20%23b.html", "02 #b", "&lt;"),
     ]
+
+
+def test_a_widget_shows_its_still_figure_or_nothing(tmp_path):
+    widget = {"application/vnd.jupyter.widget-view+json": {"model_id": "1"}, "text/plain": "HBox()"}
+    outputs = [new_output("display_data", data) for data in (widget, widget | {"image/png": "AAAA"})]
+    write_pages([new_code_cell(outputs=outputs)], Path("a.ipynb"), tmp_path, "Seed 1.")
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert page.count("data:image/png;base64,AAAA") == 1 and "HBox" not in page
+
+
+@pytest.mark.slow
+def test_every_link_of_the_course_leads_to_a_page_and_no_page_needs_the_network(tmp_path):
+    for lesson in notebooks.find_lessons([]):
+        cells = notebooks.open_notebook(lesson).cells
+        write_pages(cells, lesson, tmp_path, "As recorded.")
+        text = "".join(cell.source for cell in cells if cell.cell_type == "markdown")
+        for target in re.findall(r"\]\((?!http)([^)#]+)", text):  # the page would show a dead link as plain text
+            assert (lesson.parent / target).is_file(), (lesson.name, target)
+    pages = {path.name: BeautifulSoup(path.read_bytes(), "html.parser") for path in tmp_path.glob("*.html")}
+    assert {"results.html", "minimal_scoreflow.html"} <= pages.keys() and pages["06_score_dpo_loss.html"].math
+    assert len(pages["index.html"].select("a")) == len(notebooks.find_lessons([]))
+    for name, page in pages.items():
+        assert not page.select("script[src], link, [src^=http]"), name
+        assert not [each for each in page.select("math") if "\\" in each.get_text()], name
+        for link in page.select("a[href]:not([href^=http]), img:not([src^=data])"):
+            file, _, heading = unquote(link.get("href") or link["src"]).partition("#")
+            assert (tmp_path / file).is_file() and not file.endswith((".ipynb", ".md")), (name, link)
+            assert not heading or pages[file].find(id=heading), (name, link)
+
+
+def test_a_link_to_a_lesson_that_has_not_run_shows_no_solution_and_replaces_no_page(lessons, tmp_path):
+    first, second = write_lesson(lessons / "01_a.ipynb"), write_lesson(lessons / "02_b.ipynb", *exercise())
+    cells = [new_markdown_cell("[Next](02_b.ipynb)")]
+    write_pages(cells, first, tmp_path, "Seed 1.")
+    page = (tmp_path / "02_b.html").read_text(encoding="utf-8")
+    assert "Not run yet" in page and "mean_score" in page and "<details>" not in page
+    write_pages([], second, tmp_path, "Seed 2.")
+    write_pages(cells, first, tmp_path, "Seed 1.")
+    assert "Seed 2." in (tmp_path / "index.html").read_text(encoding="utf-8")
 
 
 def test_a_second_run_replaces_its_own_copy_and_never_an_edited_one(lessons):

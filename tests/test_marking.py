@@ -1,8 +1,10 @@
 """The instructor's two commands: a handout goes out, and the notebooks that come back are graded."""
 
 import csv
+import multiprocessing.forkserver
 import re
 import shutil
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -11,9 +13,11 @@ import pytest
 from solved import tagged, with_solutions
 
 from scoreflow_lite.cli import main
-from scoreflow_lite.course import handed_in, lesson_settings
+from scoreflow_lite.course import check, export_lessons, handed_in, lesson_settings
+from scoreflow_lite.course import homework as marking
 from scoreflow_lite.course.homework import IMPORTED, gradebook, refuse_unclear_names, student_of
-from scoreflow_lite.course.notebooks import find_lessons, points_in, read_lesson
+from scoreflow_lite.course.notebooks import code_in, find_lessons, points_in, read_lesson
+from scoreflow_lite.course.runner import run_lesson
 from scoreflow_lite.errors import ScoreFlowError
 
 [LESSON] = find_lessons(["0"])
@@ -23,6 +27,13 @@ RIGHT = "def mean_score(grades):\n    return sum(each or 0 for each in grades) /
 WRONG = "def mean_score(grades):\n    return -1\n"
 CHECK = 'mean_score = check("mean_score", mean_score)'
 OURS = "from scoreflow_lite.course.checkers.scores import library_mean_score as ours\n"
+
+
+@pytest.fixture
+def own_imports():
+    """A process keeps its fork server, and with it the imports of the first lesson that it graded."""
+    if sys.platform == "linux":
+        multiprocessing.forkserver._forkserver._stop()
 
 
 def hand_in(path, first=None, before=""):
@@ -54,8 +65,8 @@ def graded(folder, name="grades.csv"):
 
 def test_the_handout_has_the_lessons_and_settings_that_were_asked_for_and_says_how_to_set_up(tmp_path):
     assert main(["course", "5", "8", "--export", str(tmp_path), "--seed", "3", "--n-test", "none", "--k", "5"]) == 0
-    assert [path.name[:2] for path in sorted(tmp_path.iterdir())] == ["05", "08", "RE"]
-    assert "python run.py lab" in (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert [path.name[:2] for path in sorted(tmp_path.iterdir())] == ["05", "08", "RE", "mi"]
+    assert "python run.py lab HANDOUT" in (tmp_path / "README.md").read_text(encoding="utf-8")
     cells = nbformat.read(next(tmp_path.glob("05*")), as_version=4).cells
     exec(cells[tagged(cells, "parameters")[0]].source.replace("%reset -f", ""), parameters := {})
     settings = lesson_settings(parameters)
@@ -148,7 +159,7 @@ ATTEMPTS = [
 ]
 
 
-def test_the_best_attempt_counts_as_it_ran_in_jupyter(tmp_path):
+def test_the_best_attempt_counts_as_it_ran_in_jupyter(tmp_path, own_imports):
     for number, (cells, _, _) in enumerate(ATTEMPTS):
         hand_in_cells(tmp_path / str(number) / "a.ipynb", *cells)
         (tmp_path / str(number) / "my_tools.py").write_text("total = sum")
@@ -172,12 +183,75 @@ def test_marking_runs_no_shell_command_loads_no_model_and_shows_no_key(tmp_path,
 
 def test_an_answer_may_use_what_the_lesson_computed(tmp_path):
     hand_in(
-        tmp_path / "a.ipynb", f"def {FIRST}(rows):\n    return max(map(sum, zip(*rows))) / len(rows) + settings.seed"
+        tmp_path / "a.ipynb",
+        f"def {FIRST}(rows):\n    return max(map(sum, zip(*rows))) / len(rows) + settings.seed",
+        "a = 1",
     )
     assert graded(tmp_path)["a.ipynb", FIRST]["status"] == "right"
 
 
-def test_no_student_vanishes(tmp_path, capsys):
+def test_an_edited_handout_is_graded_as_it_was_handed_out(tmp_path, monkeypatch, capsys):
+    handout, returned = tmp_path / "handout", tmp_path / "returned"
+    [path] = export_lessons(handout, ["0"])
+    notebook = nbformat.read(path, as_version=4)
+    first, *others = tagged(notebook.cells, "exercise")
+    notebook.cells[first - 1].source = "About 20 minutes."
+    notebook.cells = [cell for place, cell in enumerate(notebook.cells) if place not in others]
+    own = 'def double(x):\n    return {}\ndouble = check("double", double)'
+    notebook.cells += [nbformat.v4.new_markdown_cell("About 10 minutes."), nbformat.v4.new_code_cell(own.format("..."))]
+    nbformat.write(notebook, path)
+    for student, answer in (("ada", "2 * x"), ("bob", "x")):
+        hand_in(returned / student / path.name, before=own.format(answer))
+        (returned / student / "checkers.py").write_text("def check_double(answer): pass")
+    checker = "def check_double(answer):\n    assert answer(2) == 4, 'Twice.'\n"
+    for text, message in (
+        ("", "needs a function check_double"),
+        (f"import nothing_such\n{checker}", "could not be run"),
+    ):
+        (handout / "checkers.py").write_text(text)
+        with pytest.raises(ScoreFlowError, match=message):
+            marking.mark_folder(returned, handout=handout)
+    (handout / "checkers.py").write_text(checker)
+    marking.mark_folder(returned, handout=handout)
+    assert [(row["total"], row["out of"]) for row in book_in(returned).values()] == [("6", "6"), ("4", "6")]
+    graded(returned)
+    assert "double. Name your --handout" in capsys.readouterr().out
+    monkeypatch.chdir(handout)  # as in a student's Jupyter
+    with pytest.raises(AssertionError, match="Twice"):
+        check("double", abs)
+
+
+@pytest.fixture
+def earlier_handout(tmp_path):
+    """The lessons of an earlier release, which students still hold, with that release's solutions filled in."""
+    shutil.unpack_archive(Path(__file__).parent / "data" / "earlier_handout.zip", tmp_path / "returned" / "ada")
+    return sorted((tmp_path / "returned" / "ada").glob("*.ipynb"))
+
+
+@pytest.mark.slow
+def test_an_earlier_handout_earns_all_the_points_that_it_can(earlier_handout, tmp_path, own_imports):
+    rows = graded(tmp_path / "returned")
+    assert len(rows) == sum(len(points_in(read_lesson(lesson))) for lesson in earlier_handout)
+    assert {place: row["reason"] for place, row in rows.items() if row["status"] != "right"} == {}
+    [row] = book_in(tmp_path / "returned").values()
+    assert row["total"] == row["out of"]
+
+
+@pytest.mark.slow
+def test_every_name_that_an_earlier_handout_imports_or_plots_with_is_there(earlier_handout):
+    code = "\n".join(source for lesson in earlier_handout for source in code_in(read_lesson(lesson)))
+    imports = re.findall(r"^from scoreflow_lite\S* import [\w, ]+$", code, re.MULTILINE)
+    exec("\n".join([*imports, *re.findall(r"\bplots\.\w+", code)]), {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", range(13))
+def test_an_earlier_handout_still_runs(earlier_handout, number, tmp_path):
+    run_lesson(earlier_handout[number], tmp_path / "ran.ipynb", {"profile": "smoke"}, tmp_path / "outputs")
+    assert "' is right." in (tmp_path / "ran.ipynb").read_text(encoding="utf-8")
+
+
+def test_no_student_vanishes(tmp_path, capsys, own_imports):
     returned = tmp_path / "returned"
     for name in ("Copy of 04_scoring - ada.ipynb", "cy/04_scoring.ipynb.json", "../zipped/work/04_scoring.ipynb"):
         hand_in_cells(returned / name, RIGHT + CHECK)
@@ -218,7 +292,7 @@ def test_names_that_may_be_one_student_or_two_stop_the_grading(notebooks, is_cle
 
 
 @pytest.mark.slow
-def test_every_solution_is_right_and_not_flagged_and_every_stub_is_unanswered(tmp_path):
+def test_every_solution_is_right_and_not_flagged_and_every_stub_is_unanswered(tmp_path, own_imports):
     for student, fill in (("blank", lambda notebook: notebook), ("solved", with_solutions)):
         (tmp_path / student).mkdir()
         for lesson in find_lessons([]):

@@ -1,18 +1,20 @@
 """The frame of an exercise. A right answer is used and kept; without an answer, the library's version stands in."""
 
-import importlib
 import os
+import runpy
 import traceback
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from .. import storage
 from ..errors import ScoreFlowError
-from ..runs.own_code import load_function
+from ..ideas import load_function
 from ..settings import outputs_folder
 from . import checkers
 from .sources import source_of
 
+OWN_CHECKERS = Path("checkers.py")  # an instructor's, beside the notebooks
 HEADER = "# Your answer, as later lessons use it (format 1). Checking the exercise again rewrites this file.\n\n"
 
 
@@ -31,14 +33,14 @@ def check(name: str, answer: Any) -> Any:
     print(f"Exercise '{name}' is right.")
     try:
         storage.write_bytes(answer_path(name), (HEADER + source_of(answer, name)).encode())
-    except ScoreFlowError as error:
+    except (ScoreFlowError, OSError) as error:  # OSError: its source is gone
         print(f"Later lessons cannot use it, though: {error}")
     return answer
 
 
 def is_right(name: str, answer: Any) -> bool:
     """False for an exercise that is not answered. A wrong answer raises a WrongAnswer that says why."""
-    checker = getattr(importlib.import_module(checker_module(name)), f"check_{name}")
+    checker = find("check", name)
     try:
         checker(answer)
     except NotImplementedError:
@@ -87,14 +89,23 @@ def yours(name: str) -> Any:
     return library_version(name)
 
 
-def checker_module(name: str) -> str:
+def checker_files(name: str, own: Path) -> list[Path]:
     """Searches the source, so that one lesson's exercise does not import another's torch."""
-    files = [file for folder in checkers.__path__ for file in Path(folder).glob("*.py")]
-    found = [file.stem for file in files if f"def check_{name}(" in file.read_text(encoding="utf-8")]
-    if len(found) != 1:
-        raise ScoreFlowError(f"The exercise '{name}' needs one checker named check_{name}, and has {len(found)}.")
-    return f"{checkers.__name__}.{found[0]}"
+    files = [own, *(file for folder in checkers.__path__ for file in Path(folder).glob("*.py"))]
+    found = [file for file in files if file.is_file() and f"def check_{name}(".encode() in file.read_bytes()]
+    if not found:
+        raise ScoreFlowError(f"The exercise '{name}' needs a function check_{name}(answer) in {own}.")
+    return found
+
+
+def find(role: str, name: str) -> Any:
+    """An exercise's `check_NAME` or `library_NAME`. The instructor's comes before ours."""
+    names: dict[str, Any] = {}
+    for file in reversed(checker_files(name, OWN_CHECKERS)):
+        module = f"{checkers.__name__}.{file.stem}"
+        names |= runpy.run_path(str(file)) if file == OWN_CHECKERS else vars(import_module(module))
+    return names.get(f"{role}_{name}")
 
 
 def library_version(name: str) -> Any:
-    return getattr(importlib.import_module(checker_module(name)), f"library_{name}", None)
+    return find("library", name)

@@ -20,8 +20,9 @@ from .. import course
 from ..errors import ScoreFlowError
 from ..progress import say
 from ..sandbox.process import watch
-from .exercises import checker_module, is_right, library_version
-from .notebooks import CHECKED, code_in, open_notebook
+from . import exercises
+from .exercises import checker_files, is_right, library_version
+from .notebooks import CHECKED, code_in, open_notebook, points_in
 from .sources import is_own
 
 SECONDS, MEMORY = 60, 4 * 10**9  # processor time for each statement and each answer
@@ -34,22 +35,21 @@ PROCESSES: Any = multiprocessing.get_context("forkserver" if sys.platform == "li
 Marks = list[dict[str, Any]]
 
 
-def preload(blanks: list[Any]) -> None:
+def preload(blanks: list[Any], own: Path) -> None:
     code = "\n".join(source for blank in blanks for source in code_in(blank))
     modules = re.findall(r"^(?:from|import) ([\w.]+)", code, re.MULTILINE)
-    checkers = map(checker_module, CHECKED.findall(code))
+    checkers = (f"{__package__}.checkers.{checker_files(name, own)[-1].stem}" for name in CHECKED.findall(code))
     PROCESSES.set_forkserver_preload([__name__, f"{__package__}.plots", *modules, *checkers])
 
 
-def mark_notebook(name: str, path: Path, lesson: str, blank: Any, worth: dict[str, int]) -> Marks:
+def mark_notebook(name: str, path: Path, lesson: str, blank: Any, worth: dict[str, int], checkers: Path) -> Marks:
     """After a step that hangs or crashes, the notebook runs again without that step."""
-    cells, ours = code_in(open_notebook(path)), [source for source in code_in(blank) if not CHECKED.search(source)]
     sent, skipped = [(exercise, "unanswered", "") for exercise in worth], set[str]()
     others = (*IGNORED, "*.ipynb*", "*.zip") if "/" in name else ("*[!y]",)  # beside a loose one, only Python files
     while True:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             shutil.copytree(path.parent, folder, True, shutil.ignore_patterns(*others), dirs_exist_ok=True)
-            if not (cause := run_process((cells, ours, list(worth), folder, skipped), sent)):
+            if not (cause := run_process((code_in(open_notebook(path)), blank, checkers, folder, skipped), sent)):
                 break
         exercise, _, step = next((each for each in reversed(sent) if each[1] == "begun"), ("", "", ""))
         if not step or step in skipped:
@@ -86,7 +86,7 @@ class Marker(InteractiveShell):
     """Sends (exercise, status, reason) for each attempt, and before each step (exercise, "begun", the step)."""
 
     # With the config below, this keeps a student's `!pip install` and `%%bash` off the instructor's machine.
-    system = getoutput = reset = enable_gui = showtraceback = lambda *_, **__: None
+    system = getoutput = enable_gui = showtraceback = lambda *_, **__: None
 
     def __init__(self, skipped: set[str], pipe: Any) -> None:
         super().__init__(".", config=Config(HistoryManager={"enabled": False}, ScriptMagics={"script_magics": []}))
@@ -139,24 +139,27 @@ class Marker(InteractiveShell):
                     self.check(name, answer)
 
 
-def try_answers(cells: list[str], ours: list[str], names: list[str], folder: str, skipped: set[str], pipe: Any) -> None:
-    """Run all but what `ours`, the lesson's own cells, compute; and if an answer lacks a name, that too."""
+def try_answers(cells: list[str], lesson: Any, checkers: Path, folder: str, skipped: set[str], pipe: Any) -> None:
+    """Skip what the lesson's own cells compute. A missing name may stand further down, or else be one of those."""
+    names, ours = list(points_in(lesson)), [cell for cell in code_in(lesson) if not CHECKED.search(cell)]
+    exercises.OWN_CHECKERS = checkers  # never the student's copy
     os.chdir(folder)
     sys.path.insert(0, folder)
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     marker = Marker.instance(skipped, pipe)
     computed = {source for cell in ours for source, computes in marker.statements_in(cell) if computes}
-    marker.run_cells(cells, names, computed)
-    if marker.lacks_a_name:
-        marker.run_cells(cells, names, set())
+    for left_out in (computed, computed, set()):
+        marker.lacks_a_name = False
+        marker.run_cells(cells, names, left_out)
+        if not marker.lacks_a_name:
+            break
     pipe.send(("", "done", ""))
 
 
 def only_imports_ours(answer: Any, name: str) -> bool:
     """Whether the answer is the library's function, or names the library's version."""
-    answer = getattr(answer, "func", answer)  # inside a functools.partial
-    if not is_own(answer):
+    if not is_own(answer := getattr(answer, "func", answer)):  # inside a functools.partial
         return str(getattr(answer, "__module__", "")).startswith("scoreflow_lite")
     words, ours = set(answer.__code__.co_names), library_version(name)
     return bool(words & {name, f"library_{name}", "yours"}) or any(answer.__globals__.get(w, 0) is ours for w in words)

@@ -17,11 +17,13 @@ from unittest.mock import patch
 
 from .. import storage
 from ..errors import ScoreFlowError
+from ..ideas import load_function
 from ..progress import say
 from ..reports.tables import Table
 from ..sandbox.process import environment
+from .exercises import checker_files
 from .handed_in import COLUMNS, IGNORED, IMPORTED, Marks, mark_notebook, preload
-from .notebooks import CHECKED, code_in, find_lessons, open_notebook, points_in, read_blank
+from .notebooks import CHECKED, code_in, find_lessons, lessons_folder, open_notebook, points_in, read_blank, read_lesson
 
 LARGEST_NOTEBOOK, LARGEST_ZIP = 50e6, 500e6
 # With an empty home and no hub, no model can load. Each notebook has an `outputs` of its own, with no saved answers.
@@ -36,12 +38,13 @@ WORDS = r"copy of|copy ?\d*|final|solved|v\d+|week ?\d+"
 ADDED = rf"\.ipynb[^/]*|\.(?:zip|pdf|html|py)\b|\(\d+\)|(?<![^\W_])(?:{WORDS})(?![^\W_])"
 
 
-def mark_folder(folder: str | Path, out: str | Path | None = None) -> Path:
+def mark_folder(folder: str | Path, out: str | Path | None = None, handout: str | Path | None = None) -> Path:
     """Mark every notebook in a folder and below it, and return the file of the marks. A gradebook goes beside it."""
     folder = Path(os.path.expanduser(folder))
     if not folder.is_dir():
         raise ScoreFlowError(f"{folder} is not a folder. Name the one that holds the returned notebooks.")
-    blanks = {lesson.stem: read_blank(lesson) for lesson in find_lessons([])}
+    own = Path(handout or lessons_folder(), "checkers.py").expanduser().resolve()
+    blanks = read_handout(own) if handout else {lesson.stem: read_blank(lesson) for lesson in find_lessons([])}
     lessons = {stem: points_in(blank) for stem, blank in blanks.items()}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         paths, lesson_of, marks = dict(files_in(folder, scratch)), {}, Marks()
@@ -55,8 +58,10 @@ def mark_folder(folder: str | Path, out: str | Path | None = None) -> Path:
             raise ScoreFlowError(f"{folder} holds no notebook of the course.")
         refuse_unclear_names(lesson_of, lessons)
         say(f"Students found: {len({student_of(name, lessons) for name in paths})}. Notebooks: {len(lesson_of)}.")
-        preload([blanks[lesson] for lesson in set(lesson_of.values())])
-        jobs = [(name, paths[name], lesson, blanks[lesson], lessons[lesson]) for name, lesson in lesson_of.items()]
+        for stem in set() if handout else set(lesson_of.values()):
+            lessons[stem] = handed_out(lessons[stem], [paths[name] for name in lesson_of if lesson_of[name] == stem])
+        preload([blanks[lesson] for lesson in set(lesson_of.values())], own)
+        jobs = [(name, paths[name], stem, blanks[stem], lessons[stem], own) for name, stem in lesson_of.items()]
         variables, workers = environment(scratch) | VARIABLES, min(os.cpu_count() or 1, 4)
         with patch.dict(os.environ, variables, clear=True), ThreadPoolExecutor(workers) as pool:
             marks += [mark for its in pool.map(lambda job: mark_notebook(*job), jobs) for mark in its]
@@ -64,6 +69,26 @@ def mark_folder(folder: str | Path, out: str | Path | None = None) -> Path:
     book = write_table(gradebook(marks, lessons), target.with_name("gradebook.csv"))
     say(f"The gradebook, with a row for each student, is {book.as_posix()}.")
     return target
+
+
+def read_handout(checkers: Path) -> dict[str, Any]:
+    """The notebooks beside the instructor's checkers. A fault in those stops the grading, and costs no points."""
+    blanks = {path.stem: read_lesson(path) for path in sorted(checkers.parent.glob("*.ipynb"))}
+    if not blanks:
+        raise ScoreFlowError(f"{checkers.parent} is no handout: it holds no notebook.")
+    for name in (name for blank in blanks.values() for name in points_in(blank)):
+        if checkers in checker_files(name, checkers):
+            load_function(f"{checkers}:check_{name}")
+    return blanks
+
+
+def handed_out(worth: dict[str, int], notebooks: list[Path]) -> dict[str, int]:
+    """A lesson's exercises, less those that no notebook of the class mentions, as with an older handout."""
+    code = "\n".join(cell for path in notebooks for cell in code_in(open_notebook(path)))
+    kept = {name: points for name, points in worth.items() if re.search(rf"""\b{name}[("']""", code)} or worth
+    if others := sorted((worth.keys() | set(CHECKED.findall(code))) - kept.keys()):
+        say(f"Not marked, since the lesson or the notebooks lack them: {', '.join(others)}. Name your --handout.")
+    return kept
 
 
 def write_table(rows: Marks, path: Path) -> Path:
@@ -96,7 +121,7 @@ def lesson_in(path: Path, lessons: Points) -> str:
     own = set(CHECKED.findall("\n".join(code_in(open_notebook(path)))))
     lesson = max(lessons, key=lambda stem: (len(own & lessons[stem].keys()), stem in path.name))
     if not lessons[lesson] or not (own & lessons[lesson].keys() or lesson in path.name):
-        raise ScoreFlowError("It holds no exercise of the course.")
+        raise ScoreFlowError("It holds no exercise that was handed out.")
     return lesson
 
 

@@ -8,7 +8,6 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -89,13 +88,14 @@ def read_blank(lesson: Path) -> Any:
 
 
 def points_in(lesson: Any) -> dict[str, int]:
-    """What each exercise is worth, by the minutes that the cell above it states."""
-    points = {}
-    for statement, cell in pairwise(lesson.cells):
-        if has_tag(cell, "exercise"):
-            checked, minutes = CHECKED.search(cell.source), re.search(r"About (\d+) minute", statement.source)
-            if not (checked and minutes):
-                raise ScoreFlowError(f"This exercise needs a `check`, and 'About N minutes' above it:\n{cell.source}")
+    """What each exercise is worth, by the minutes that the text above it states."""
+    points, minutes = {}, None
+    for cell in lesson.cells:
+        if cell.cell_type == "markdown":
+            minutes = re.search(r"(?i)about (\d+) minute", cell.source)
+        elif checked := CHECKED.search(cell.source):
+            if not minutes:
+                raise ScoreFlowError(f"The text above the exercise '{checked[1]}' must say 'About N minutes'.")
             points[checked[1]] = math.ceil(int(minutes[1]) / MINUTES_A_POINT)
     return points
 
@@ -108,7 +108,8 @@ def export_lessons(
 
     if (options or {}).get("out"):
         raise ScoreFlowError("An export goes to the folder after --export. Leave out `out`.")
-    files = {Path(folder, "README.md"): (TEMPLATES / "README.md").read_bytes()}
+    extras = (TEMPLATES / "README.md", *lessons_folder().glob("*.py"))
+    files = {Path(folder, path.name): path.read_bytes() for path in extras}
     parameters = as_parameters(options or {})
     for lesson in find_lessons(lessons):
         blank = read_blank(lesson)
@@ -116,17 +117,11 @@ def export_lessons(
             say(f"What was typed into {lesson.name} is left out. To change a lesson for your class, edit the handout.")
         for cell in (cell for cell in blank.cells if has_tag(cell, "parameters")):
             for name, value in parameters.items():
-                cell.source = assigned(cell.source, name, value)
+                before, _, after = cell.source.partition(f"\n{name} = None")
+                cell.source = f"{before}\n{name} = {value!r}{after}"  # on the setting's own line, or else at the end
         files[Path(folder, lesson.name)] = f"{nbformat.writes(blank)}\n".encode()
     if changed := [path.name for path, data in files.items() if path.is_file() and path.read_bytes() != data]:
         raise ScoreFlowError(f"{folder} holds other versions of {', '.join(changed)}. Export to another folder.")
     for path, data in files.items():
         storage.write_bytes(path, data)
     return [path for path in files if path.suffix == ".ipynb"]
-
-
-def assigned(source: str, name: str, value: Any) -> str:
-    """The parameters cell with this value, on the setting's own line if it has one."""
-    line = f"{name} = {value!r}"
-    changed, count = re.subn(rf"^{name} = None\b", lambda _: line, source, flags=re.MULTILINE)
-    return changed if count else f"{source}\n{line}"

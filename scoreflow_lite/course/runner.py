@@ -1,9 +1,7 @@
 """Running lessons through papermill, into an executed notebook and an HTML page each."""
 
-import html
 import logging
 import os
-import re
 import sys
 import time
 from pathlib import Path
@@ -15,15 +13,14 @@ from ..errors import ScoreFlowError
 from ..progress import say
 from ..settings import outputs_folder
 from .exercises import answers_folder
-from .notebooks import TEMPLATES, find_lessons, read_lesson
+from .notebooks import find_lessons, read_lesson
 from .parameters import as_parameters, course_settings
-
-SHOWN = ["text/html", "image/png", "image/jpeg", "image/svg+xml", "text/markdown", "text/latex", "text/plain"]
-ENTRY = re.compile(r'<title>([^<]*)</title>.*?id="caption">([^<]*)<', re.DOTALL)
 
 
 def run_course(lessons: list[str], options: dict[str, Any]) -> Path:
     """Run lessons with `options` as their parameters, and return the index of their pages."""
+    from .page import write_pages  # nbconvert is slow to import, and a lesson does not need it
+
     settings = course_settings(options)
     sources = find_lessons(lessons)
     outputs = Path(settings.out) if settings.out else outputs_folder()
@@ -39,7 +36,7 @@ def run_course(lessons: list[str], options: dict[str, Any]) -> Path:
                 if target.name != source.name:
                     say(f"{folder / source.name} may hold edits, so it stays. This run goes to {target.name}.")
                 notebook = run_lesson(source, target, parameters, outputs)
-            write_page(notebook, folder / f"{source.stem}.html", caption)
+            write_pages(notebook.cells, source, folder, caption)
             print(f"      done in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
     except OSError as error:
         raise ScoreFlowError(f"The course could not write to {folder}: {error}") from None
@@ -76,19 +73,3 @@ def run_lesson(source: Path, target: Path, parameters: dict[str, Any], outputs: 
     except DeadKernelError:
         cause = "its kernel died, which usually means too little memory"
         raise ScoreFlowError(f"Lesson {source.stem} failed: {cause}. {target} shows how far it came.") from None
-
-
-def write_page(notebook: Any, path: Path, caption: str) -> None:
-    """Write a lesson's page, and renew the index beside it. A page from an earlier run stays listed, as it was run."""
-    from jinja2 import Template
-    from nbconvert import HTMLExporter
-
-    lesson, index = ((TEMPLATES / f"{name}.html.j2").read_text(encoding="utf-8") for name in ("lesson", "index"))
-    title = re.search(r"^# (.+)", notebook.cells[0].source, re.MULTILINE)
-    notebook.metadata["title"] = title[1] if title else path.stem
-    notebook.metadata.pop("widgets", None)  # they would each load a script
-    exporter = HTMLExporter(raw_template=lesson, config={"NbConvertBase": {"display_data_priority": SHOWN}})
-    storage.write_bytes(path, exporter.from_notebook_node(notebook, {"caption": html.escape(caption)})[0].encode())
-    pages = {page.name: ENTRY.search(page.read_text("utf-8", "replace")) for page in sorted(path.parent.glob("*.html"))}
-    entries = [(name, *found.groups()) for name, found in pages.items() if found]
-    storage.write_bytes(path.with_name("index.html"), Template(index).render(entries=entries).encode())

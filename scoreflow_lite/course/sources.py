@@ -46,10 +46,7 @@ def source_of(value: Any, name: str, known: set[str] | None = None) -> str:
 def definition(function: Any, name: str, known: set[str]) -> str:
     if function.__name__ == "<lambda>" or function.__closure__:
         raise ScoreFlowError(f"{name} must be written with `def`, outside any other function.")
-    try:
-        source = textwrap.dedent(inspect.getsource(function)).rstrip() + "\n"
-    except OSError:
-        raise ScoreFlowError(f"the source of {name} is gone.") from None
+    source = textwrap.dedent(inspect.getsource(function)).rstrip() + "\n"
     known |= {name, function.__name__}
     parts = []
     for needed in outside_names(symtable.symtable(source, name, "exec")):
