@@ -43,8 +43,8 @@ EXAMPLES = {
 SHOWN = {
     "course": "profile seed out executor base_url".split(),
     "doctor": "profile generator executor base_url device".split(),
-    "room": "profile tasks kind n_train repeats executor base_url score_table".split(),
-    "optimize": "profile tasks seed out executor base_url score_table objective iterations budget".split(),
+    "room": "profile tasks kind n_train repeats executor base_url score_table instruction".split(),
+    "optimize": "profile tasks seed out executor base_url score_table objective iterations budget instruction".split(),
     "sweep": "profile tasks seed out executor base_url score_table objective loss".split(),
     "evaluate": "profile tasks split seed out executor base_url".split(),
     "solve": "executor base_url device".split(),
@@ -70,12 +70,13 @@ def build_parser() -> argparse.ArgumentParser:
     add("doctor", "--full", "also try a short run, and save the report", action="store_true")
     add("grade", "folder", "every notebook in it and below it is graded", metavar="FOLDER")
     add("grade inspect", "--out", "the file to write; by default it goes into the folder", metavar="FILE")
+    add("grade", "--handout", "mark the exercises of this handout, with its checkers", metavar="FOLDER")
     add("evaluate", "workflow", "a .py file, a baseline such as cot, or a run", metavar="WORKFLOW")
     add("optimize sweep", "method", METHOD, metavar="METHOD")
     add("room optimize sweep evaluate", "--dry-run", "show the tasks and the cost; spend nothing", action="store_true")
     add("optimize sweep evaluate", "--again", "run anew, even if it has already finished", action="store_true")
     add("inspect export", "run", "a run folder", metavar="RUN")
-    add("solve", "run", "a run folder, or an export", metavar="RUN")
+    add("solve", "run", "a run folder, an export, or `starter` for the generator that we trained", metavar="RUN")
     add("solve", "asked", "a question, or a file of questions", metavar="QUESTION")
     add("solve", "--family", "math, qa or code; by default the run's, or else a guess")
     add("compare", "runs", "run folders, or folders of them; the first run is the reference", nargs="+", metavar="RUN")
@@ -98,7 +99,7 @@ def add_settings(command: argparse.ArgumentParser, name: str) -> None:
         if (name, spec.name) == ("solve", "out"):
             text = "for a file of questions, a new CSV file for the answers"
         how: Any = dict(metavar="BOOL", nargs="?", const="true") if spec.type is bool else dict(metavar="X")
-        group.add_argument(flag(spec.name), help=text, **how)
+        group.add_argument(flag(spec.name), help=text, action="append" if spec.default == () else "store", **how)
 
 
 def flag(setting: str) -> str:
@@ -110,7 +111,7 @@ def meaning(spec: Field[Any], defaults: Settings | None) -> str:
     text += f": {', '.join(choices)}" if choices else ""
     default = getattr(defaults, spec.name, None)
     shown = str(default).lower() if isinstance(default, bool) else default
-    return str(text) if default is None or spec.name == "profile" else f"{text} (default: {shown})"
+    return str(text) if default in (None, ()) or spec.name == "profile" else f"{text} (default: {shown})"
 
 
 def list_settings(defaults: Settings) -> str:

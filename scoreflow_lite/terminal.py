@@ -24,7 +24,7 @@ def course(args: Namespace, options: Options) -> None:
 
     if args.export:
         written = export_lessons(os.path.expanduser(args.export), args.lessons, options)
-        say(f"Wrote {', '.join(path.name for path in written)} and README.md to {args.export}.")
+        say(f"Wrote a handout of {', '.join(path.name for path in written)} to {args.export}.")
     else:
         say(f"Results and figures: {run_course(args.lessons, options)}")
 
@@ -32,7 +32,7 @@ def course(args: Namespace, options: Options) -> None:
 def grade(args: Namespace, options: Options) -> None:
     from .course.homework import mark_folder
 
-    say(f"The points are in {mark_folder(args.folder, args.out).as_posix()}.")
+    say(f"The points are in {mark_folder(args.folder, args.out, args.handout).as_posix()}.")
 
 
 def doctor(args: Namespace, options: Options) -> int:
@@ -47,21 +47,19 @@ def room(args: Namespace, options: Options) -> None:
 
 def optimize(args: Namespace, options: Options) -> None:
     if args.dry_run:
-        method, settings, tasks = commands.plan(args.method, None, options)
-        say(dry_run.of_optimize(method.name, settings, tasks))
+        say(dry_run.of_runs([commands.plan(args.method, None, options)]))
     else:
         say(describe_run(commands.optimize(args.method, again=args.again, **options)))
 
 
 def sweep(args: Namespace, options: Options) -> None:
     if args.dry_run:
-        planned = [commands.plan(each, None, chosen) for each, chosen in commands.grid(args.method, options)]
-        say(dry_run.of_sweep([(method.name, settings, tasks) for method, settings, tasks in planned]))
+        say(dry_run.of_runs([commands.plan(each, None, its) for each, its in commands.grid(args.method, options)]))
         return
-    from .course.plots.comparisons import sweep_figures
-
     finished = commands.sweep(args.method, again=args.again, **options)
     say(f"\n{sweeps.summary_table(finished)}\n")
+    from .course.plots.comparisons import sweep_figures  # last, since matplotlib is slow to import
+
     say(sweeps.save(finished, sweep_figures(finished), options.get("out")))
 
 

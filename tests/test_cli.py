@@ -25,7 +25,7 @@ LAYERS = [
     "warm_start",
     "scoreflow generator train",
     "processes",
-    "scoring stats",
+    "scoring stats ideas",
     "workflows",
     "tasks grading executors",
     "models",

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 from scripted import plant_table, programs_win, scripted_scorer
@@ -38,6 +39,17 @@ def test_runs_are_paired_against_the_first(options):
     assert better["against the first"].startswith("+0.933 [+0.8") and better["verdict"] == "better"
     assert same["verdict"] == "inconclusive" and (first["calls a task"], same["calls a task"]) == ("1.0", "5.0")
     assert first["dollars per 1,000 tasks"] == f"${first['tokens a task'] / 10:.4f}"
+
+
+def test_a_priced_score_is_shown_beside_the_plain_one_with_a_verdict_of_its_own(options):
+    options["tasks"] = [Task(f"t{n}", "math", "What is twice 10?" + " Now." * 3 * n, "20") for n in range(10)]
+    cheap, costly = evaluate("cot", token_price=0.5, **options), evaluate("self_consistency", **options)
+    first, second = compare(cheap, costly).rows
+    assert first["test score"][:5] == second["test score"][:5] == "1.000"
+    assert (second["verdict"], second["priced verdict"]) == ("inconclusive", "worse")
+    value = fmean(1 - 0.5 * row["tokens"] / 1000 for row in cheap.results)
+    assert first["priced score"].startswith(f"{value:.3f}") and f"priced score {value:.3f}" in describe_run(cheap)
+    assert "priced" not in repr(compare(costly)) + describe_run(costly)
 
 
 def test_each_seed_is_shown_and_pooled_and_a_budget_does_not_split_a_method(options):
@@ -77,8 +89,8 @@ def test_tasks_that_only_share_an_id_are_never_paired(options):
     whole, edited = evaluate("io", **options), [replace(task, problem=f"{task.problem} Quick!") for task in TASKS]
     partly = evaluate("cot", **options | {"tasks": TASKS[:6] + edited[6:]})
     assert [row["tasks"] for row in compare([whole, partly], common=True).rows] == [6, 6]
-    with pytest.raises(ScoreFlowError, match="none in common"):
-        compare([whole, evaluate("io", **options | {"tasks": edited})], common=True)
+    apart = compare([whole, evaluate("io", **options | {"tasks": edited})], common=True)
+    assert apart.rows[1]["verdict"] == "no verdict" and "another set of tasks" in repr(apart)
 
 
 def rewritten(run, **changes):
@@ -196,7 +208,11 @@ def test_each_baseline_solves_each_family(name, family):
     [scored] = scripted_scorer(lambda request: right, Settings.create()).score([(baseline(name, family), task)], 1)
     assert (scored.score, scored.error) == (1, None)
     calls = {"io": 1, "cot": 1, "self_consistency": 5, "medprompt": 3, "multipersona": 6, "self_refine": 2}
-    assert scored.calls == calls[name]
+    if name == "ensemble":
+        operators = {step.operator for step in scored.traces[0].steps}
+        assert {"sc_ensemble", dict(math="programmer", qa="answer_generate", code="test")[family]} < operators
+    else:
+        assert scored.calls == calls[name]
 
 
 def test_medprompt_votes_five_times_over_shuffled_chains_and_self_refine_stops_after_three_rounds():

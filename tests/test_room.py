@@ -78,11 +78,9 @@ def test_it_finds_planted_room_on_training_tasks_and_optimize_reuses_its_calls()
         run = optimize("router", budget=2 * 24 * 2 + 2, **options)  # enough for the first answers alone
     assert len(run.rows("history")) >= 2 and all("held out" in str(body) for body in server.requests)
     assert (found.verdict, found.by_trying.mean, found.by_reading.mean) == ("train", 0.5, 0.5)
-    assert [(row["kind"], row["#1"], row["#2"]) for row in found.table().rows] == [
-        ("sums", "1.00", "0.00"),
-        ("words", "0.00", "1.00"),
-        ("all", "0.50", "0.50"),
-    ]
+    cells = [line.replace(" ", "").split("|")[1:5] for line in repr(found).splitlines()]
+    for row in (["sums", "12", "1.00", "0.00"], ["words", "12", "0.00", "1.00"], ["all", "24", "0.50", "0.50"]):
+        assert row in cells
     assert repr(found).splitlines()[-1].startswith("Train a generator")
 
 
@@ -112,6 +110,21 @@ def test_scores_that_say_nothing_of_the_workflows_give_no_advice(reply, cause):
     with ScriptedServer(reply) as server:
         found = room(tasks=TASKS, base_url=server.url, operators="custom", n_train=24)
     assert found.verdict == "not measured" and cause in repr(found) and "Use the fixed" not in repr(found)
+
+
+def test_it_names_the_kind_that_every_workflow_fails_and_an_instruction_mends_it():
+    def reply(messages):
+        text = messages[-1]["content"]
+        return f"Answer: {7 if 'twice' in text or 'in minutes' in text else 420}"
+
+    with ScriptedServer(reply) as server:
+        options = dict(tasks=TASKS, base_url=server.url, operators="custom", n_train=24, price_in=10, price_out=10)
+        without, told = room(**options), room(instruction="Answer in minutes.", token_price=0.1, **options)
+    assert "Every workflow fails on words" in repr(without) and "gave '420', not '7'" in repr(without)
+    assert "fails on sums" not in repr(without) and "fails" not in repr(told) and "in minutes" in told.best
+    line = next(line for line in repr(told).splitlines() if line.startswith("| #3"))
+    score, priced, tokens, paid = (float(cell.strip(" $")) for cell in line.split("|")[2:6])
+    assert (score, priced, paid) == pytest.approx((1, 1 - 0.1 * tokens / 1000, tokens / 100), abs=0.006)
 
 
 def test_on_the_score_table_the_rival_is_the_best_of_the_whole_menu(monkeypatch, capsys):

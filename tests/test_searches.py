@@ -77,6 +77,22 @@ def test_a_search_finds_the_planted_workflow(name, tmp_path):
     assert len(set(workflows)) == len(workflows)
 
 
+@pytest.mark.parametrize("idea", ["instruction", "workflows"])
+@pytest.mark.parametrize("blocks", ["checks", "plain"])
+@pytest.mark.parametrize("name", [*SEARCHES, "router"])
+def test_every_rival_finds_the_users_idea_without_help(name, blocks, idea, tmp_path):
+    def script(request):
+        asked = re.search(r"(?s)twice (\d+).*Double it, then stop", request.messages[-1][1])
+        return f"Answer: {2 * int(asked[1])}" if asked else "Answer: 0"
+
+    ideas = dict(
+        instruction="Double it, then stop.", workflows='def workflow():\n    return custom("Double it, then stop.")'
+    )
+    scorer = scorer_for(script, "custom", blocks=blocks, rounds=2, **{idea: ideas[idea]})
+    outcome = SEARCHES.get(name, router).search(scorer, TRAIN[:2], VALIDATION[:2], tmp_path)
+    assert "Double it, then stop." in outcome.best(TASKS)[0]
+
+
 def test_the_wide_search_finds_a_workflow_that_needs_a_condition_on_the_problem(tmp_path):
     words = [Task(f"w{word}", "math", f"What is twice {word}?", "2") for word in "abcdef"]
 

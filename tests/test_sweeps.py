@@ -27,17 +27,11 @@ def as_if(run, **options):
 def test_the_table_names_what_follows_from_the_swept_setting():
     ours, theirs = (sweep(method, seed=[0, 1], score_table=True) for method in ("fixed", "random"))
     table = summary_table([*map(as_if, ours), *(as_if(run, objective="ppo") for run in theirs)])
-    rates = [as_if(ours[0], objective=name).settings.learning_rate for name in ("score_dpo", "ppo")]
     assert [row["method"] for row in table.rows] == ["scoreflow (objective=score_dpo)", "scoreflow (objective=ppo)"]
-    assert f"learning_rate differs too: it is {rates[0]} for scoreflow (objective=score_dpo), {rates[1]}" in str(
-        table.notes
-    )
-    assert "| scoreflow (objective=ppo) " in repr(table) and "fresh samples" in repr(table)
-    table = summary_table([*map(as_if, ours), *(as_if(run, objective="sft") for run in theirs)])
-    assert "fresh samples" not in repr(table)
+    assert "its own default learning_rate" in repr(table)
     table = summary_table([*map(as_if, ours), *(as_if(run, loss="mine.py:ipo") for run in theirs)])
     assert [row["method"] for row in table.rows] == ["scoreflow", "scoreflow (loss=mine.py:ipo)"]
-    assert "inherits beta, learning_rate and alpha" in table.notes[-2]
+    assert "Yours inherit them" in table.notes[-2]
 
 
 def test_the_figures_draw_the_paired_difference(tiny_llama):
@@ -77,3 +71,22 @@ def test_a_sweep_over_the_grading_or_the_tasks_ends_in_a_table_without_a_verdict
         assert main(["sweep", "random", "--tasks", tasks, "--base-url", server.url, *flags]) == 0
     shown = capsys.readouterr().out
     assert named in shown and "| no verdict |" in shown and "against the first" not in shown
+
+
+def test_a_sweep_sets_priced_scores_only_beside_others_at_that_price(tmp_path):
+    table = summary_table(sweep("fixed,random", score_table=True, token_price=0.5))
+    row = table.rows[0]
+    assert row["priced validation"] < row["validation"] == 1 and row["test score"].startswith("1.000")
+    assert row["priced score"] < "1" and "Choose by the priced validation" in repr(table)
+    assert main(["sweep", "fixed", "--score-table", "--token-price", "0.1,0.5", "--out", str(tmp_path / "out")]) == 0
+    head = (tmp_path / "out" / "sweep.csv").read_text("utf-8-sig").splitlines()[0]
+    assert "priced" not in head and "tokens_a_task,dollars_per_1000_tasks" in head
+    assert (tmp_path / "out" / "frontier.png").exists()
+
+
+def test_a_sweep_keeps_an_instruction_with_commas_whole(tmp_path, capsys):
+    (path := tmp_path / "sums.csv").write_text("question,answer\n" + "".join(f"{n} + 0?,{n}\n" for n in range(9)))
+    told = ["--instruction", "Add, then answer.", "--instruction", "Be brief."]
+    with ScriptedServer(lambda messages: "Answer: 4") as server:
+        assert main(["sweep", "random", "--tasks", str(path), "--base-url", server.url, *told]) == 0
+    assert "[1/1]" in capsys.readouterr().out and all(text in str(server.requests) for text in told[1::2])

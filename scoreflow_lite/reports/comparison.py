@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,14 +12,15 @@ from ..executors.meter import RECORDED
 from ..runs.folder import Run, open_run
 from ..runs.identity import FREE_SETTINGS
 from ..runs.own_code import OWN_FUNCTIONS
-from ..settings import SPECS
+from ..scoring.scorer import priced
 from ..stats import interval, paired_interval, verdict
+from ..storage import fingerprint
 from .tables import Report, dollars, with_interval
 
 UNLABELLED = {*FREE_SETTINGS, "seed", "base_url", "optimizer_base_url", "split", "score_table"}
 # A difference in one of these is worth naming between methods too.
-CONDITIONS = ("executor", "executor_temperature", "reply_tokens", "operators", "token_price", *OWN_FUNCTIONS)
-OTHER_TASKS = "set of tasks"
+CONDITIONS = {"executor", "executor_temperature", "reply_tokens", "operators", "token_price", *OWN_FUNCTIONS}
+CONDITIONS |= {"instruction", "workflows"}
 
 Given = Run | str | os.PathLike[str]
 Result = dict[str, Any]  # a line of results.jsonl, with its run's seed
@@ -50,12 +51,38 @@ class Entry:
         groups, seeds = ([result[name] for result, _ in self.pairs] for name in ("group", "seed"))
         return fmean(own) - fmean(other), paired_interval(own, other, groups, seeds)
 
+    def numbers(self) -> dict[str, Any]:
+        row = dict(zip(("score", "low", "high"), (self.score, *self.interval)))
+        if not self.pairs:
+            return row | {"verdict": "no verdict" if self.differs else ""}
+        lead, bounds = self.lead()
+        return row | {"lead": lead, "lead_low": bounds[0], "lead_high": bounds[1], "verdict": verdict(bounds)}
+
+    def at_price(self, price: float) -> "Entry":
+        """The same, with each score less the price of its tokens."""
+
+        def less(result: Result) -> Result:
+            return result | {"score": priced(result["score"], result["tokens"], price)}
+
+        return replace(self, results=list(map(less, self.results)), pairs=[(less(a), less(b)) for a, b in self.pairs])
+
+    def dollars_per_1000(self) -> float | None:
+        paid = [(run.summary["cost"]["inference"]["dollars"], run) for run in self.runs]
+        return mean_if_known([d and 1000 * d / run.summary["n_tasks"] / run.settings.test_repeats for d, run in paid])
+
     def per_task(self, name: str) -> float | None:
         """The calls or tokens that answering one test task took."""
         return mean_if_known([result[name] for result in self.results])
 
     def optimization(self, name: str) -> float | None:
         return mean_if_known([run.summary["cost"]["optimization"][name] for run in self.runs])
+
+
+def price_of(found: Sequence[Sequence[Entry]]) -> float:
+    """The token_price at which all rows can be scored: the only one that a run was optimized for, or else 0."""
+    entries = [entry for seeds in found for entry in seeds]
+    prices = {entry.runs[0].settings.token_price for entry in entries} - {0}
+    return prices.pop() if len(prices) == 1 and all(entry.per_task("tokens") is not None for entry in entries) else 0
 
 
 def mean_if_known(values: Sequence[Any]) -> float | None:
@@ -93,7 +120,7 @@ def entries_of_seed(runs: dict[str, Run], reference: str, common: bool) -> Itera
         raise ScoreFlowError("No task is common to all of these runs. Compare them two at a time.")
     for label, run in runs.items():
         if not shared[label]:
-            yield Entry(label, [run], list(rows[label].values()), [], [OTHER_TASKS])
+            yield Entry(label, [run], list(rows[label].values()), [], ["set of tasks"])
             continue
         pairs = [(rows[label][task], rows[first][task]) for task in tasks] if first == reference != label else []
         differs = grading_differences(run, runs[first], pairs) if pairs else []
@@ -145,11 +172,12 @@ def labels(runs: Sequence[Run]) -> list[str]:
     for run, (method, own, chosen), origin in zip(runs, settings, origins):
         named = (in_every_name | chosen) - UNLABELLED
         marks = ["replay"] if is_replay(run) and not all(map(is_replay, runs)) else []
-        for name in (name for name in own if name in named and (name in chosen or own[name] is not None)):
+        for name in (name for name in own if name in named and (name in chosen or own[name] not in (None, ()))):
             others = [other for each, other, _ in settings if each == method or name in CONDITIONS]
             # A budget is often copied from another method's run, so it differs between the seeds of one variant.
             if any(other[name] != own[name] for other in others if name != "budget" or other["seed"] == own["seed"]):
-                marks.append(f"{name}={own[name]}")
+                texts = isinstance(own[name], tuple) and f"{len(own[name])} #{fingerprint(own[name])[:4]}"
+                marks.append(f"{name}={texts or own[name]}")
         marks += [each for each in origin if any(each not in other for other in origins)]
         names.append(method + (f" ({', '.join(marks)})" if marks else ""))
     codes = [(name, run.summary["own_code"][:6]) for name, run in zip(names, runs)]  # one name, but edited in between
@@ -173,17 +201,12 @@ def compare(runs: Given | Iterable[Given], *more: Given | Iterable[Given], commo
     Runs are compared on the tasks that they share. `common` vouches for the ids of runs that stored no more than ids.
     """
     found, rows = variants(runs_in([runs, *more]), common), []
+    price = price_of(found)
     for seeds in found:
-        if apart := [entry.runs[0].folder for entry in seeds if OTHER_TASKS in entry.differs]:
-            raise ScoreFlowError(
-                f"{apart[0]} and the first run of its seed were scored on different tasks, and have none in common. "
-                "Give them the same tasks, difficulty and task_seed."
-            )
-        rows += [describe(entry, str(entry.runs[0].settings.seed)) for entry in seeds]
+        rows += [describe(entry, str(entry.runs[0].settings.seed), price) for entry in seeds]
         if len(seeds) > 1:
-            rows.append(describe(pooled(seeds), "pooled"))
-    one_seed = len({row["seed"] for row in rows}) == 1
-    return Report(rows, notes=notes_on(found), hidden=("tasks", "seed") if one_seed else ("tasks",))
+            rows.append(describe(pooled(seeds), "pooled", price))
+    return Report(rows, notes=notes_on(found))
 
 
 def runs_in(given: Any) -> list[Run]:
@@ -195,7 +218,7 @@ def runs_in(given: Any) -> list[Run]:
 
 
 def notes_on(found: Sequence[Sequence[Entry]]) -> list[str]:
-    """What a reader of the table must know: the tasks, why a verdict is missing, and what else differs."""
+    """What a reader of the table must know: the tasks, and why a verdict is missing."""
     entries = [entry for seeds in found for entry in seeds]
     used, scored = [len(entry.results) for entry in entries], [entry.runs[0].summary["n_tasks"] for entry in entries]
     count = " to ".join(f"{n:,}" for n in sorted({min(used), max(used)}))
@@ -203,41 +226,38 @@ def notes_on(found: Sequence[Sequence[Entry]]) -> list[str]:
     notes = [f"Each run's score is on {count} tasks{shared}."]
     if all(is_replay(entry.runs[0]) for entry in entries):
         notes.append("All are replays of scores or replies that we recorded.")
+    if price := price_of(found):
+        notes.append(f"A priced score is less {price:g} for each 1,000 tokens. The test score is plain.")
     for seeds in found[1:]:
         label = seeds[0].label
         if differs := pooled(seeds).differs:
             notes.append(f"There is no verdict on {label}, since it has another {' and another '.join(differs)}.")
         if alone := [str(entry.runs[0].settings.seed) for entry in seeds if not entry.pairs and not entry.differs]:
             notes.append(f"The first method has no run with seed {', '.join(alone)} to set {label} against.")
-    # A label leaves out defaults, but those follow the objective, the profile and the tasks, so they can differ.
-    chosen = [(seeds[0].label, seeds[0].runs[0].settings, chosen_in(seeds[0].runs[0])) for seeds in found]
-    for name in (name for name in SPECS if name not in UNLABELLED):
-        values = {label: getattr(settings, name) for label, settings, its in chosen if name not in its}
-        if len(set(values.values())) > 1:
-            listed = ", ".join(f"{value} for {label}" for label, value in values.items())
-            notes.append(f"The default {name} differs too: it is {listed}.")
     return notes
 
 
-def describe(entry: Entry, seed: str) -> dict[str, Any]:
+def describe(entry: Entry, seed: str, price: float) -> dict[str, Any]:
     row = {"method": entry.label, "seed": seed, "tasks": len(entry.results)}
-    row |= {"test score": with_interval(entry.score, entry.interval), "against the first": ""}
-    row["verdict"] = "no verdict" if entry.differs else ""
-    if entry.pairs:
-        lead, bounds = entry.lead()
-        row["against the first"] = with_interval(lead, bounds, signed=True)
-        row["verdict"] = verdict(bounds)
-    spent = [(run.summary["cost"]["inference"]["dollars"], run) for run in entry.runs]
-    price = mean_if_known([paid and 1000 * paid / r.summary["n_tasks"] / r.settings.test_repeats for paid, r in spent])
+    row |= dict(zip(("test score", "against the first", "verdict"), score_cells(entry)))
+    if price:
+        names = "priced score", "priced, against the first", "priced verdict"
+        row |= dict(zip(names, score_cells(entry.at_price(price))))
     return row | {
         "calls to optimize": round(entry.optimization("calls") or 0),
         "tokens to optimize": (tokens := entry.optimization("tokens")) and round(tokens),
         "dollars to optimize": dollars(entry.optimization("dollars")),
         "calls a task": f"{entry.per_task('calls'):.1f}",
         "tokens a task": (tokens := entry.per_task("tokens")) and round(tokens),
-        "dollars per 1,000 tasks": dollars(price),
+        "dollars per 1,000 tasks": dollars(entry.dollars_per_1000()),
         "cut replies": sum(run.summary["cut_replies"] for run in entry.runs),
     }
+
+
+def score_cells(entry: Entry) -> tuple[str, str, str]:
+    found = entry.numbers()
+    lead = with_interval(found["lead"], (found["lead_low"], found["lead_high"]), signed=True) if entry.pairs else ""
+    return with_interval(found["score"], (found["low"], found["high"])), lead, found["verdict"]
 
 
 def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:

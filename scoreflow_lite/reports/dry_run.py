@@ -17,19 +17,18 @@ import numpy as np
 
 from ..executors.calls import Reply, Request
 from ..grading.metrics import metric_of
+from ..ideas import with_ideas
 from ..rivals.baselines import read_workflow
 from ..rivals.judgeflow import MOST_JUDGED
 from ..rivals.optimizer import ATTEMPTS, FAILURES_SHOWN
 from ..rivals.search import TOP, first_answers
-from ..runs.methods import METHODS, WITH_AN_OPTIMIZER
+from ..runs.methods import METHODS, WITH_AN_OPTIMIZER, Method
 from ..scoring import family_of
 from ..settings import Settings
 from ..tasks import Task
 from ..tasks.splits import split_tasks
-from ..workflows import operators_for
 from ..workflows.grammar import grammar_of
 from ..workflows.runner import run_workflows
-from .tables import Table
 
 REHEARSED_TASKS = 12
 CHARACTERS_PER_TOKEN = 4
@@ -51,7 +50,7 @@ class Rehearsal:
     def run(self, jobs: Sequence[tuple[str, Task]]) -> dict[Request, Reply]:
         """The distinct calls of one run of each job."""
         new, s = [job for job in dict.fromkeys(jobs) if job not in self.calls], self.settings
-        traces = run_workflows([(*job, 0) for job in new], cast(Any, self), operators_for("mixed", s.operators), s)
+        traces = run_workflows([(*job, 0) for job in new], cast(Any, self), with_ideas(s, "mixed")[1], s)
         self.calls |= {job: [call for step in trace.steps for call in step.calls] for job, trace in zip(new, traces)}
         return {request: reply for job in jobs for request, reply in self.calls[job]}
 
@@ -69,7 +68,7 @@ class Rehearsal:
         return Reply(text, read, longest if self.high else ceil(len(text) / CHARACTERS_PER_TOKEN))
 
 
-rehearsal_for = lru_cache(maxsize=2)(Rehearsal)  # the methods of one dry run try much the same workflows
+rehearsal_for = lru_cache(maxsize=2)(Rehearsal)  # training, validation and test try much the same workflows
 
 
 def rehearse(jobs: Sequence[tuple[str, Task]], s: Settings) -> np.ndarray:
@@ -92,7 +91,7 @@ def cost_of_workflows(workflows: Sequence[str], repeats: int, s: Settings, tasks
 
 
 def cost_of_method(method: str, s: Settings, tasks: list[Task]) -> np.ndarray:
-    splits, operators = split_tasks(tasks, s), operators_for(family_of(tasks), s.operators)
+    splits, operators = split_tasks(tasks, s), with_ideas(s, family_of(tasks))[1]
     grammar, few, rng = grammar_of(s, operators), splits.train[:REHEARSED_TASKS], Random(s.seed)
     rounds, firsts = s.rounds or ROUNDS_OF_A_BUDGET, len(first_answers(grammar))
     blocks = len(grammar.expand("<block>")) if "block" in grammar.rules else 0
@@ -101,7 +100,7 @@ def cost_of_method(method: str, s: Settings, tasks: list[Task]) -> np.ndarray:
         "scoreflow": (s.k * s.iterations, s.iterations + 1),
         "router": (firsts + rounds, firsts),
         "fixed": (firsts + blocks * max(1, rounds // 5) + TOP * s.repeats, TOP + 1),
-    }.get(method, (rounds + 1, min(rounds, TOP) + 1))
+    }.get(method, (rounds + 1 + len(s.instruction + s.workflows), min(rounds, TOP) + 1))
     if (s.free_text or not s.grammar) and method in ("scoreflow", *WITH_AN_OPTIMIZER):
         grammar = grammar.with_varied_instructions()  # a model's own instructions differ, and so share few calls
 
@@ -114,46 +113,36 @@ def cost_of_method(method: str, s: Settings, tasks: list[Task]) -> np.ndarray:
     if method in WITH_AN_OPTIMIZER:
         judged = min(len(splits.train), MOST_JUDGED) if method == "judgeflow" else 0
         role = "optimizer_" if s.optimizer or s.optimizer_base_url else ""
-        total += rounds * np.outer(
-            [1, ATTEMPTS + judged], call_cost(s, OPTIMIZER_PROMPT_TOKENS, s.workflow_tokens, role)
-        )
+        one = call_cost(s, OPTIMIZER_PROMPT_TOKENS, s.workflow_tokens, role)
+        total += rounds * np.outer([1, ATTEMPTS + judged], one)
     for row in total:
         if s.budget and row[0] and (row[0] > s.budget or (not s.rounds and method != "scoreflow")):
             row *= s.budget / row[0]
-    if (
-        method == "aflow" and s.score_table and s.tasks != "starter"
-    ):  # no text is recorded of the failures that it reads
+    if method == "aflow" and s.score_table and s.tasks != "starter":  # the failures that it reads must run again
         total += cost(1, rounds * FAILURES_SHOWN * s.repeats, is_free=False)
     return total + cost(2, len(splits.test) * s.test_repeats)  # the start, and the best
 
 
-def of_optimize(method: str, settings: Settings, tasks: list[Task]) -> str:
-    """The method that was asked for comes first, and the others follow for comparison."""
-    names = [name for name in METHODS if not (settings.score_table and name == "judgeflow")]
-    costs = {name: cost_of_method(name, settings, tasks) for name in sorted(names, key=lambda name: name != method)}
-    unknown = "" if method in METHODS else f"\nThe cost of your own method, {method}, cannot be estimated."
-    return report(settings, tasks, costs) + unknown
-
-
-def of_sweep(planned: Sequence[tuple[str, Settings, list[Task]]]) -> str:
-    known = [cost_of_method(*each) for each in planned if each[0] in METHODS]
-    name = f"{len(known)} of {len(planned)} runs together, if they shared no call"
-    return report(*planned[0][1:], {name: sum(known, np.zeros((2, 3)))})
+def of_runs(planned: Sequence[tuple[Method, Settings, list[Task]]]) -> str:
+    """For `optimize`, and for all the runs of a sweep as if they shared no call."""
+    known = [cost_of_method(method.name, s, tasks) for method, s, tasks in planned if method.name in METHODS]
+    return report(*planned[0][1:], np.sum(known, 0) if len(known) == len(planned) else np.full((2, 3), np.nan))
 
 
 def of_evaluate(workflow: str, settings: Settings, tasks: list[Task]) -> str:
-    name, source = read_workflow(workflow, family_of(tasks))
-    return report(settings, tasks, {name: cost_of_workflows([source], settings.test_repeats, settings, tasks)}, source)
+    _, source = read_workflow(workflow, family_of(tasks))
+    return report(settings, tasks, cost_of_workflows([source], settings.test_repeats, settings, tasks), source)
 
 
 def of_room(settings: Settings, tasks: list[Task]) -> str:
-    train, operators = split_tasks(tasks, settings).train, operators_for(family_of(tasks), settings.operators)
+    settings, operators, _ = with_ideas(settings, family_of(tasks))
+    train = split_tasks(tasks, settings).train
     firsts = first_answers(grammar_of(settings, operators))
-    return report(settings, tasks, {"room": cost_of_workflows(firsts, settings.repeats, settings, train)})
+    return report(settings, tasks, cost_of_workflows(firsts, settings.repeats, settings, train))
 
 
-def report(settings: Settings, tasks: list[Task], costs: dict[str, np.ndarray], evaluated: str = "") -> str:
-    operators, shown = operators_for("mixed" if evaluated else family_of(tasks), settings.operators), tasks[0]
+def report(settings: Settings, tasks: list[Task], cost: np.ndarray, evaluated: str = "") -> str:
+    operators, shown = with_ideas(settings, "mixed" if evaluated else family_of(tasks))[1], tasks[0]
     metrics = ", ".join(f"{metric} ({count:,})" for metric, count in Counter(map(metric_of, tasks)).most_common())
     lines = [f"{len(tasks):,} tasks; family {family_of(tasks)}; metric {metrics}", f"operators: {', '.join(operators)}"]
     if not evaluated:
@@ -162,17 +151,11 @@ def report(settings: Settings, tasks: list[Task], costs: dict[str, np.ndarray], 
         lines.append(f"splits: {sizes}; {splits.dropped:,} duplicates dropped")
         shown = splits.train[0]
     lines += ["", *first_prompt(evaluated or grammar_of(settings, operators).template, shown, settings), ""]
-    lines += [repr(Table([cost_row(*each) for each in costs.items()])), "", NOTE]
-    for name, highest in zip(("max_calls", "max_tokens", "max_dollars"), next(iter(costs.values()))[1]):
-        if (cap := getattr(settings, name)) is not None and cap < highest:
-            lines.append(f"{name} = {cap} holds for the whole command, which may stop there. Run it again to go on.")
-    return "\n".join(lines)
-
-
-def cost_row(name: str, cost: np.ndarray) -> dict[str, str]:
-    calls, tokens, paid = cost.T
-    row = {"method": name, "calls": "{:,.0f} to {:,.0f}".format(*calls), "tokens": "{:,.0f} to {:,.0f}".format(*tokens)}
-    return row | {"dollars": "unknown" if np.isnan(paid).any() else "${:.4f} to {:.4f}".format(*paid)}
+    for name, form, (low, high) in zip(("calls", "tokens", "dollars"), (",.0f", ",.0f", ".4f"), cost.T):
+        lines.append(f"{name}: " + ("unknown" if np.isnan(high) else f"{low:{form}} to {high:{form}}"))
+        if (cap := getattr(settings, f"max_{name}")) is not None and cap < high:
+            lines.append(f"  max_{name} = {cap} holds for the whole command, which may stop there, resumably.")
+    return "\n".join([*lines, NOTE])
 
 
 def first_prompt(workflow: str, task: Task, settings: Settings) -> list[str]:

@@ -27,6 +27,8 @@ def summary_lines(run: Run) -> list[str]:
     if "start_score" in s:
         gain = with_interval(s["score"] - s["start_score"], s["gain_interval"], signed=True)
         lines.append(f"before optimizing {s['start_score']:.3f}; paired gain {gain}: {verdict(s['gain_interval'])}")
+    if "priced_score" in s:
+        lines.append(f"priced score {s['priced_score']:.3f}, at {run.settings.token_price:g}; those above are plain")
     if "updates" in s:
         lines.append(f"{s['updates']} updates; iteration {s['best_iteration']} was best on validation; {s['stopped']}")
     if room := s.get("room"):

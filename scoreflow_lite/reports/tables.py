@@ -54,12 +54,11 @@ class Report(Table):
     """A table of methods that shows itself in parts, with notes below. `rows` and `csv()` stay whole."""
 
     notes: Sequence[str] = ()
-    hidden: Sequence[str] = ()  # columns that the notes stand for
 
     def parts(self) -> list[Table]:
         """The columns that are not all empty or zero, as a table of scores and tables of costs."""
         names = [name for name in self.rows[0] if any(str(row[name]).strip("$0.") for row in self.rows)]
-        names = [name for name in names if name not in self.hidden]
+        names = [name for name in names if name != "tasks"]  # a note gives their number
         keys = [name for name in names if name in ("method", "seed")]
         blocks = [names[: 1 + names.index("verdict" if "verdict" in names else "test score")]]
         for name in names[len(blocks[0]) :]:

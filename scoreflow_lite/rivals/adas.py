@@ -5,7 +5,7 @@ from .search import Search, rounds, search_by
 
 
 def explore(archive: Search) -> None:
-    archive.add(archive.template)
+    archive.begin()
     optimizer = Optimizer(archive)
     for _ in rounds(archive.scorer):
         optimizer.invent()

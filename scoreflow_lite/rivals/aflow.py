@@ -18,7 +18,7 @@ PATIENCE = 5
 def explore(tree: Search) -> str | None:
     if tree.settings.variance_filter:
         tree.train = varying_tasks(tree)
-    tree.add(tree.template)
+    tree.begin()
     optimizer = Optimizer(tree)
     for _ in rounds(tree.scorer):
         parent = select(tree)

@@ -1,4 +1,4 @@
-"""The paper's six hand-written baselines, as workflows, and whatever else `evaluate` is given."""
+"""The paper's six baselines and its authors' fixed ensembles, and whatever else `evaluate` is given."""
 
 import ast
 import os
@@ -41,12 +41,23 @@ BASELINES = {
             break
         answer = revised
     return answer""",
+    "ensemble": """def workflow():
+    drafts = [SOLVE(STEPS) for _ in range(2)]
+    return review(sc_ensemble(drafts + [programmer("\\n".join(drafts))]))""",
+}
+# The ensemble above is the one for math.
+ENSEMBLES = {
+    "code": """def workflow():
+    return test(sc_ensemble([SOLVE(STEPS) for _ in range(3)]))""",
+    "qa": """def workflow():
+    return sc_ensemble([review(answer_generate())] + [SOLVE(STEPS) for _ in range(3)])""",
 }
 
 
 def baseline(name: str, family: str) -> str:
     code = family == "code"
-    source = BASELINES[name].replace("SOLVE", "code_generate" if code else "custom")
+    source = ENSEMBLES.get(family, BASELINES[name]) if name == "ensemble" else BASELINES[name]
+    source = source.replace("SOLVE", "code_generate" if code else "custom")
     source = source.replace("DIRECT", f'"{prompts.PLAIN_CODE if code else prompts.DIRECT}"')
     return source.replace('" + STEPS', prompts.STEPS + '"').replace("STEPS", f'"{prompts.STEPS}"')
 

@@ -24,7 +24,7 @@ from ..workflows.grammar import assemble
 from ..workflows.prompts import Ask
 from .blocks import blocks_of, steps_by_block, without
 from .optimizer import Optimizer
-from .search import Node, Search, rounds, selection_probabilities, worst_run
+from .search import TOP, Node, Search, rounds, selection_probabilities, worst_run
 
 JUDGE = (
     "A workflow's blocks ran one after another and got a task wrong. They are listed in no particular order. "
@@ -51,7 +51,7 @@ def search(scorer: Scorer, train: Sequence[Task], validation: Sequence[Task], fo
 
 
 def explore(pool: Search, verdicts: dict[int, list[tuple[Scored, Ranking]]]) -> None:
-    pool.add(first_workflow(pool))
+    pool.begin(first_workflow(pool))
     optimizer = Optimizer(pool)
     for _ in rounds(pool.scorer):
         parent = select(pool)
@@ -73,7 +73,8 @@ def first_workflow(pool: Search) -> str:
 
 
 def select(pool: Search) -> Node:
-    best = pool.top()
+    """A parent among the best that have blocks to judge; a workflow of the user's may have none."""
+    best = sorted((node for node in pool.nodes if blocks_of(node.workflow)), key=lambda node: -node.score)[:TOP]
     return pool.rng.choices(best, selection_probabilities([node.score for node in best], alpha=0.2, mix=0))[0]
 
 

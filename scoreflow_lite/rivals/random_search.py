@@ -4,7 +4,7 @@ from .search import RANDOM_TRIES, Search, rounds, search_by
 
 
 def explore(found: Search) -> str | None:
-    found.add(found.template)
+    found.begin()
     for _ in rounds(found.scorer):
         draws = (found.grammar.sample(found.rng) for _ in range(RANDOM_TRIES))
         if not (workflow := next(filter(found.admits, draws), None)):

@@ -17,7 +17,7 @@ from ..progress import say
 from ..scoring import Scored, Scorer
 from ..scoring.validation import Outcome, always, calls_spent, validate
 from ..tasks import Task
-from ..workflows.grammar import TAIL, Grammar, assemble
+from ..workflows.grammar import TAIL, Grammar, assemble, grammar_for
 from ..workflows.quality import faults
 from ..workflows.runner import Trace
 
@@ -82,6 +82,13 @@ class Search:
         details = {"workflow": best["workflow"], "best_step": best["step"], "stopped": stopped}
         return Outcome(always(self.template), always(best["workflow"]), self.history, details)
 
+    def begin(self, root: str = "") -> None:
+        """Score the root, and then the user's own instructions and workflows, so that no search can overlook them."""
+        first, usual = self.add(root or self.template), first_answers(grammar_for(self.scorer.operators))
+        for workflow in first_answers(self.grammar):
+            if workflow not in usual and self.is_new(workflow):
+                self.add(workflow, first, author="user")
+
     def add(self, workflow: str, parent: Node | None = None, **more: Any) -> Node:
         """Score a workflow. A new leader is validated at once, since the budget may end at any call."""
         scored = self.scorer.score([(workflow, task) for task in self.train])
@@ -111,7 +118,7 @@ class Search:
     def admits(self, workflow: str) -> bool:
         """Whether it is new and meets the quality condition on every training task. This costs no call."""
         jobs = [(workflow, task.problem) for task in self.train]
-        return self.is_new(workflow) and not any(faults(jobs, self.scorer.operators))
+        return self.is_new(workflow) and not any(faults(jobs, self.scorer.operators, self.grammar))
 
 
 def search_by(explore: Callable[[Search], str | None]) -> Callable[..., Outcome]:
