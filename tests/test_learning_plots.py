@@ -6,8 +6,10 @@ import torch
 
 from scoreflow_lite import score_dpo_loss
 from scoreflow_lite.course.exercises import library_version
+from scoreflow_lite.course.floor import loss_floor
 from scoreflow_lite.course.plots import comparisons, learning
 from scoreflow_lite.course.plots.diagrams import plot_own_loop
+from scoreflow_lite.pairs import Sample, make_groups
 
 pytestmark = pytest.mark.filterwarnings("error")
 PROGRAM = "def workflow():\n    return programmer()"
@@ -88,3 +90,26 @@ def test_the_loop_credits_only_the_pieces_that_it_is_given():
     shown = repr(plot_own_loop({"make_pairs": sorted, "pair_dataset": library_version("pair_dataset")}))
     assert "score. make_dataset, make_pairs (yours), pair_dataset (the library's). train. validate." in shown
     assert "sample, nucleus (yours)." in repr(plot_own_loop({"nucleus": sorted}, {"sample": ["nucleus"]}))
+
+
+def test_tasks_that_disagree_leave_a_floor_that_only_reading_them_gets_under():
+    dataset = [
+        {"task_id": "x", "workflows": ["A", "B"], "scores": [1.0, 0.0], "pairs": [(0, 1)], "weights": [0.75]},
+        {"task_id": "y", "workflows": ["B", "A"], "scores": [1.0, 0.0], "pairs": [(0, 1)], "weights": [0.25]},
+    ]
+    blind, entropy = loss_floor(dataset), -0.75 * np.log(0.75) - 0.25 * np.log(0.25)
+    assert (blind[0], blind[-1]) == pytest.approx((np.log(2), entropy), abs=0.003)
+    assert loss_floor(dataset, sees=str)[-1] < 0.003 and loss_floor([])[-1] == 0
+    (ax,) = drawn(learning.plot_loss([(dataset, [(0, 0.5)])], floors=[0.25]))
+    assert ax.collections[0].get_segments()[0][:, 1].tolist() == [0.25, 0.25]
+
+
+@pytest.mark.parametrize(("name", "alpha"), [("DPO", 0), ("Score-DPO", 3)])
+def test_the_first_pushes_are_the_gradients_of_the_librarys_loss(name, alpha):
+    scores, rewards = [1, 0.9, 0.9, 0.3, 0], torch.zeros(5, requires_grad=True)
+    [group] = make_groups([Sample("", str(place), score) for place, score in enumerate(scores)], alpha)
+    for pair in group.pairs:
+        counted = (scores[pair.winner], scores[pair.loser]) if alpha else (1, 0)
+        (pair.weight * score_dpo_loss(rewards[pair.winner], rewards[pair.loser], *counted)).backward()
+    pushes = learning.first_pushes(scores)[name]
+    assert (pushes / pushes[0]).tolist() == pytest.approx((rewards.grad / rewards.grad[0]).tolist(), abs=1e-5)

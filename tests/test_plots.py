@@ -1,6 +1,7 @@
 """Figures show what they were given, and anyone's text stays text."""
 
 import base64
+import json
 import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -27,11 +28,12 @@ class Page(HTMLParser):
 
     def __init__(self, view):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags, self.attributes, self.text = [], {}, ""
         self.feed(view._repr_html_())
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
+        self.attributes[tag] = dict(attributes)
 
     def handle_data(self, data):
         self.text += data
@@ -103,6 +105,11 @@ def test_the_matrix_puts_each_score_in_its_cell():
         "b | 0.33 ●○○ | 1.00 ●●●",
         "mean of all tasks | 0.50 | 0.50",
     ]
+    cell = plots.plot_score_matrix(scored, workflows).html.split("<td")[1]
+    assert re.findall(r">(0\.\d\d .*?|repeat.*?)<", cell) == [
+        "0.67 ○●●", "repeat 1: grade 0", "repeat 2: grade 1", "repeat 3: grade 1",
+    ]  # fmt: skip
+    assert "First?" in cell and "Answer: 2" in cell
 
 
 def test_the_map_marks_each_lessons_part():
@@ -123,3 +130,20 @@ def test_the_lora_drawing_counts_both_roads_weights():
 def test_the_chances_of_a_ranking_are_stacked():
     bars = plots.plot_ranking_noise({1: (0.5, 0.375, 0.125)}).axes[0].patches
     assert [(bar.get_y(), bar.get_height()) for bar in bars] == [(0, 0.5), (0.5, 0.375), (0.875, 0.125)]
+
+
+def test_a_slider_holds_every_frame_and_shows_the_still_one_alone():
+    view = plots.slider(lambda value: plots.plot_workflow(f"<i>{value}"), "α", [3, 0], start=1)
+    page = Page(view)
+    handle = page.attributes["input"]
+    frames = json.loads(handle["data-frames"])
+    assert page.text == "α = 1<i>1" and frames[int(handle["value"])] in view.html
+    assert all(f"&lt;i&gt;{value}" in frame for value, frame in zip((0, 1, 3), frames, strict=True))
+    charts = plots.slider(lambda value: plots.plot_lines({AWKWARD: [0, value]}, "x", "y"), "β", [1], start=1)
+    assert Page(charts).attributes["img"]["src"].startswith("data:image/png;base64,iVBOR")
+
+
+def test_the_frontier_greys_what_is_not_highlighted_and_leaves_out_what_is_beaten():
+    cheap, poor, best, front = plots.plot_frontier({"a": (1, 0.5), "b": (2, 0.4), "c": (3, 0.9)}, ["c"]).axes[0].lines
+    assert cheap.get_color() == poor.get_color() != best.get_color()
+    assert front.get_xydata()[:-1].tolist() == [[1, 0.5], [3, 0.9]]

@@ -70,7 +70,7 @@ def test_each_block_shows_its_kind_and_what_it_gave():
     shown = repr(plot_blocks(workflow, scored)).splitlines()
     assert [line[9:] for line in shown if line.startswith("block")] == ["a sequence", "a conditional", "a loop"]
     gave = [line[6:] for line in shown if line.startswith("Gave")]
-    assert gave == ["Answer: 22", "(called no operator)", "Answer: 0"]
+    assert gave == ["Answer: 22", "(kept the answer as it was)", "Answer: 0"]
     with pytest.raises(ScoreFlowError, match="no blocks"):
         plot_blocks("def workflow():\n    return custom()")
 
@@ -78,7 +78,7 @@ def test_each_block_shows_its_kind_and_what_it_gave():
 def test_a_block_that_only_checks_gives_no_draft():
     workflow = assemble([DIRECT, "    if not passes(answer):\n        answer = programmer()\n"])
     [scored] = scorer_for(world()).score([(workflow, TRAIN[0])])
-    assert repr(plot_blocks(workflow, scored)).endswith("(checked the answer, and kept it)")
+    assert repr(plot_blocks(workflow, scored)).endswith("(kept the answer as it was)")
 
 
 def test_the_ranks_stand_by_block_above_their_sums():

@@ -8,3 +8,4 @@ from .sampling import *
 from .scores import *
 from .searches import *
 from .traces import *
+from .views import slider as slider

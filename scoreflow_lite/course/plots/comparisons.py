@@ -11,28 +11,22 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from ...reports.comparison import Entry, labels, pareto_front, pooled, variants
+from ...reports.comparison import labels, pareto_front, pooled, variants
 from ...runs.folder import Run
 from ...stats import verdict
 from .style import BLUE, COLOURS, FIRST_COLOURS, GREEN, GREY, ORANGE, RED, draw_interval, figure, name_rows, plain
 from .traces import workflow_name
 
-MARKERS = "osD^vP"
+MARKERS = "osD^vPX*<>"
 Rows = Sequence[Mapping[str, Any]]
-
-
-def plot_scores(runs: Sequence[Run], common: bool = False) -> Figure:
-    """Each variant's test score with its 95% interval, and a tick for each seed where there are several."""
-    found = variants(runs, common)
-    fig, ax = figure(7.5, 1.2 + 0.45 * len(found))
-    draw_variants(ax, found)
-    return fig
 
 
 def sweep_figures(runs: Sequence[Run]) -> dict[str, bytes]:
     """A sweep's figures as files, by name."""
-    files = {}
-    for name, fig in {"sweep": plot_differences(runs), "curves": plot_budget(runs)}.items():
+    files, figures = {}, {"sweep": plot_scores(runs), "curves": plot_budget(runs)}
+    if len({run.settings.token_price for run in runs}) > 1:
+        figures["frontier"] = plot_pareto(runs)
+    for name, fig in figures.items():
         for form in ("png", "pdf"):
             image = io.BytesIO()
             fig.savefig(image, format=form, dpi=200)
@@ -40,16 +34,20 @@ def sweep_figures(runs: Sequence[Run]) -> dict[str, bytes]:
     return files
 
 
-def plot_differences(runs: Sequence[Run]) -> Figure:
+def plot_scores(runs: Sequence[Run], common: bool = False) -> Figure:
     """Each variant's test score, and beside it the paired difference from the first, which decides the verdict."""
-    found = variants(runs)
+    found = variants(runs, common)
     fig, (scores, leads) = figure(11, 1.2 + 0.6 * len(found), ncols=2, sharey=True)
-    draw_variants(scores, found)
     for place, seeds in enumerate(found):
-        if (entry := pooled(seeds)).pairs:
+        entry, times = pooled(seeds), f"{len(seeds)} × " if len(seeds) > 1 else ""
+        draw_interval(scores, place, entry.score, entry.interval, BLUE, f"{times}{len(seeds[0].results)} tasks")
+        scores.plot([seed.score for seed in seeds], [place] * len(seeds), "|", color=GREY, markersize=12)
+        if entry.pairs:
             draw_interval(leads, place, *entry.lead(), ORANGE)
         else:
             leads.text(0, place, " no verdict" if place else " the reference", va="center", color=GREY)
+    name_rows(scores, [textwrap.fill(seeds[0].label, 30) for seeds in found])
+    scores.set(xlim=(-0.02, 1.02), xlabel="test score, with its 95% interval; a tick marks each seed")
     leads.axvline(0, color=GREY, linewidth=1)
     leads.locator_params("x", nbins=6)
     reach = max(map(abs, leads.get_xlim()))
@@ -68,7 +66,8 @@ def plot_budget(runs: Sequence[Run]) -> Figure:
             style = style_of(list(dict.fromkeys(names)).index(name))
             ax.step(calls, [*best, best[-1]], where="post", markevery=slice(-1), label=wrapped(name), **style)
     ax.set(xlabel="distinct calls spent on optimizing", xlim=(0, None))
-    ax.set(ylabel="best validation score so far", ylim=(0, 1.02))
+    priced = "priced " if any(run.settings.token_price for run in runs) else ""
+    ax.set(ylabel=f"best {priced}validation score so far", ylim=(0, 1.02))
     handles, texts = ax.get_legend_handles_labels()
     once = dict(zip(texts, handles, strict=True))
     fig.legend(once.values(), once.keys(), loc="outside right upper", frameon=False)
@@ -79,39 +78,35 @@ def plot_pareto(runs: Sequence[Run], common: bool = False) -> Figure:
     """Test score against the cost of answering a task: in tokens, or in calls where a server counts no tokens."""
     entries = [pooled(seeds) for seeds in variants(runs, common)]
     unit = "calls" if any(entry.per_task("tokens") is None for entry in entries) else "tokens"
-    points = [(entry.per_task(unit) or 0.0, entry.score) for entry in entries]
+    points = {entry.label: (entry.per_task(unit) or 0.0, entry.score) for entry in entries}
+    fig = plot_frontier(points)
+    for place, entry in enumerate(entries):
+        fig.axes[0].vlines(points[entry.label][0], *entry.interval, color=style_of(place)["color"], alpha=0.35)
+    fig.axes[0].set(xlabel=f"executor {unit} a test task", ylabel="test score, with its 95% interval")
+    return fig
+
+
+def plot_frontier(points: Mapping[str, tuple[float, float]], highlight: Sequence[str] = ()) -> Figure:
+    """Each named (tokens a task, share right), and their Pareto front. With `highlight`, the others are grey."""
     fig, ax = figure(8, 4)
-    for place, (entry, (cost, score)) in enumerate(zip(entries, points, strict=True)):
-        style = style_of(place)
-        ax.vlines(cost, *entry.interval, color=style["color"], alpha=0.35)
-        ax.plot(cost, score, linestyle="none", markersize=8, label=plain(entry.label), **style)
-    front, right = pareto_front(points), 1.05 * max(cost for cost, _ in points)
+    for place, (name, point) in enumerate(points.items()):
+        colour = style_of(list(highlight or points).index(name))["color"] if name in (highlight or points) else "0.7"
+        ax.plot(*point, style_of(place)["marker"], markersize=8, color=colour, label=wrapped(name))
+    front, right = pareto_front(list(points.values())), 1.05 * max(cost for cost, _ in points.values())
     ax.step(*zip(*front, (right, front[-1][1])), "--", where="post", color=GREY, zorder=0, label="Pareto front")
-    ax.set(xlabel=f"executor {unit} a test task", ylabel="test score, with its 95% interval", xlim=(0, None))
+    ax.set(xlabel="executor tokens per task", ylabel="share of right answers", xlim=(0, None))
     fig.legend(loc="outside right upper", frameon=False)
     return fig
 
 
 def plot_transfer(runs: Sequence[Run]) -> Figure:
-    """Runs where they were optimized, beside the same runs with another executor or other tasks, in orange."""
+    """Runs where they were optimized, beside the same runs with another executor or other tasks."""
     fig, ax = figure(8, 1.3 + 0.5 * len(runs))
     for row, run in enumerate(runs):
-        colour = ORANGE if "optimized_for" in run.summary else BLUE
-        draw_interval(ax, row, run.summary["score"], run.summary["interval"], colour, run.summary["method"])
+        draw_interval(ax, row, run.summary["score"], run.summary["interval"], BLUE, run.summary["method"])
     name_rows(ax, [f"{PurePath(run.settings.executor).name}\non {PurePath(run.settings.tasks).name}" for run in runs])
     ax.set(xlabel="test score, with its 95% interval", xlim=(-0.02, 1.02))
     return fig
-
-
-def draw_variants(ax: Any, found: Sequence[Sequence[Entry]]) -> None:
-    for place, seeds in enumerate(found):
-        entry, times = pooled(seeds), f"{len(seeds)} × " if len(seeds) > 1 else ""
-        draw_interval(ax, place, entry.score, entry.interval, BLUE, f"{times}{len(seeds[0].results)} tasks")
-        if len(seeds) > 1:
-            ax.plot([seed.score for seed in seeds], [place] * len(seeds), "|", color=GREY, markersize=12)
-    name_rows(ax, [textwrap.fill(seeds[0].label, 30) for seeds in found])
-    ticks = "; a tick marks each seed" if any(len(seeds) > 1 for seeds in found) else ""
-    ax.set(xlim=(-0.02, 1.02), xlabel=f"test score, with its 95% interval{ticks}")
 
 
 def wrapped(label: str, width: int = 30) -> str:

@@ -1,6 +1,7 @@
 """Diagrams. Each is a file in svg/, with gaps that Jinja fills."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -29,16 +30,6 @@ def plot_map(lesson: int) -> View:
     return diagram("map", lesson=lesson)
 
 
-def plot_operator_call() -> View:
-    """One call of `programmer`, from top to bottom: who hands what to whom."""
-    return diagram("operator_call")
-
-
-def plot_policy_and_reference() -> View:
-    """One workflow read by two models, whose log-probabilities differ by its implicit reward."""
-    return diagram("policy_and_reference")
-
-
 def plot_lora(outputs: int, inputs: int, rank: int) -> View:
     """A frozen matrix, and the two thin ones that are trained beside it."""
     return diagram("lora", outputs=outputs, inputs=inputs, rank=rank)
@@ -53,6 +44,7 @@ def plot_own_loop(pieces: Mapping[str, Callable], steps: Mapping[str, Sequence[s
     return diagram("loop", steps=own)
 
 
-def plot_two_ways() -> View:
-    """How AFlow and ScoreFlow each get from a task to a workflow, once they have been optimized."""
-    return diagram("two_ways")
+# These have no gaps to fill. Each file's description says what it shows.
+plot_operator_call = partial(diagram, "operator_call")
+plot_policy_and_reference = partial(diagram, "policy_and_reference")
+plot_two_ways = partial(diagram, "two_ways")

@@ -2,18 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...pairs import Sample, make_groups
 from .style import BLUE, GREEN, GREY, OPERATOR_COLOURS, ORANGE, RED, Tensor, figure, name_rows, plain
 from .traces import workflow_name
 from .views import View, cell, grid, tint
-
-if TYPE_CHECKING:
-    from ..stand_in import StandIn, VariantResult
 
 
 def plot_shift_and_masks(
@@ -109,10 +105,11 @@ def influence(scores: Tensor, curves: Mapping[float, Tensor]) -> Figure:
     return fig
 
 
-def plot_loss(trainings: Sequence[tuple[Sequence[Mapping[str, Any]], Sequence[tuple[int, float]]]]) -> Figure:
+def plot_loss(trainings: Sequence[tuple[Sequence[Any], Sequence[Any]]], floors: Sequence[float] = ()) -> Figure:
     """The loss over the updates, from the data set and the log of each training in turn.
 
     An update sees one task. So the curve adds up each task's latest term, and divides by those tasks' weight.
+    `floors` has each training's lowest loss for a policy that ignores the task.
     """
     fig, ax = figure(8, 3.4)
     start = 1
@@ -122,6 +119,9 @@ def plot_loss(trainings: Sequence[tuple[Sequence[Mapping[str, Any]], Sequence[tu
             latest[place] = term
             curve.append(sum(latest.values()) / (sum(sum(dataset[each]["weights"]) for each in latest) or math.inf))
         ax.plot(range(start, start + len(log)), curve, lw=2, label=f"iteration {number}")
+        if floors:
+            label = "the floor without reading the task" if number == 1 else None
+            ax.hlines(floors[number - 1], start, start + len(log), color=RED, ls=":", label=label)
         start += len(log)
     ax.axhline(math.log(2), color=GREY, lw=0.8, ls="--", label="ln 2")
     ax.set(xlabel="update", ylabel="loss, by each task's latest term", ylim=(0, None))
@@ -149,8 +149,8 @@ def plot_nf4_block(block: Tensor, levels: Tensor) -> Figure:
     return fig
 
 
-def plot_stand_in(stand_in: "StandIn", logits: Tensor) -> Figure:
-    """The training grades of each kind of task, above the policy of the first seed."""
+def plot_stand_in(stand_in: Any, logits: Tensor) -> Figure:
+    """A `StandIn`'s training grades on each kind of task, above the policy of the first seed."""
     train, workflows = stand_in.train, stand_in.workflows
     rows = sorted(set(train.kinds.tolist()))
     panels = {
@@ -167,8 +167,8 @@ def plot_stand_in(stand_in: "StandIn", logits: Tensor) -> Figure:
     return fig
 
 
-def plot_step_sizes(trials: Mapping[str, "VariantResult"]) -> Figure:
-    """Each variant's score on the tuning seeds against its step size, with a ring round the one chosen."""
+def plot_step_sizes(trials: Mapping[str, Any]) -> Figure:
+    """Each `VariantResult`'s score on the tuning seeds against its step size, with a ring round the one chosen."""
     fig, ax = figure(7.5, 3.6)
     for name, trial in trials.items():
         [line] = ax.plot(list(trial.tuning), list(trial.tuning.values()), "o-", ms=4, label=plain(name))
@@ -178,29 +178,16 @@ def plot_step_sizes(trials: Mapping[str, "VariantResult"]) -> Figure:
     return fig
 
 
-def first_pushes(scores: Sequence[float]) -> dict[str, Tensor]:
-    """For one task, minus each objective's gradient by each workflow's log-probability, before any update."""
-    import torch
-
-    from ...loss import PairBatch, PairLoss, dpo, score_dpo, sft_loss
-    from ...rivals.objectives import ppo_loss
-
-    s, logp = torch.tensor(scores), torch.zeros(len(scores), requires_grad=True)
-    start, ones = logp.detach(), torch.ones(len(scores))
-
-    def paired(loss: PairLoss, alpha: float) -> Tensor:
-        [group] = make_groups([Sample("", str(place), score) for place, score in enumerate(scores)], alpha)
-        w, lo = [pair.winner for pair in group.pairs], [pair.loser for pair in group.pairs]
-        each = loss(PairBatch(logp[w], logp[lo], start[w], start[lo], ones[w], ones[lo], s[w], s[lo], 1.0))
-        return torch.tensor([pair.weight for pair in group.pairs]) @ each
-
-    losses = {
-        "SFT": sft_loss(logp, ones)[s == s.max()].mean(),
-        "PPO": ppo_loss(logp, start, s - s.mean()).mean(),
-        "DPO": paired(dpo, 0),
-        "Score-DPO": paired(score_dpo, 3),
+def first_pushes(scores: Sequence[float]) -> dict[str, Any]:
+    """For one task, minus each objective's gradient by each log-probability before any update, up to a factor."""
+    s = np.array(scores)
+    gaps = np.maximum(s[:, None] - s, 0)  # a row is a winner, and a column a loser
+    return {
+        "SFT": 1.0 * (s == s.max()),
+        "PPO": s - s.mean(),
+        "DPO": np.sign(gaps).sum(1) - np.sign(gaps).sum(0),
+        "Score-DPO": s * (gaps**3).sum(1) - (1 - s) * (gaps**3).sum(0),
     }
-    return {name: -torch.autograd.grad(loss, logp)[0] for name, loss in losses.items()}
 
 
 def plot_pushes(scores: Sequence[float]) -> Figure:
@@ -208,7 +195,7 @@ def plot_pushes(scores: Sequence[float]) -> Figure:
     pushes = first_pushes(scores)
     fig, axes = figure(9.5, 3, ncols=len(pushes), sharey=True)
     for ax, (name, push) in zip(axes, pushes.items(), strict=True):
-        heights = (push / push.abs().max()).tolist()
+        heights = (push / abs(push).max()).tolist()
         ax.bar(range(len(scores)), heights, color=[GREEN if height > 0 else RED for height in heights])
         ax.axhline(0, color="black", lw=0.8)
         ax.set_xticks(range(len(scores)), [f"{score:.2g}" for score in scores])
@@ -233,4 +220,16 @@ def plot_clip(loss: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Figure:
         title = f"{'better' if advantage > 0 else 'worse'} than expected: A = {advantage:+.0f}"
         ax.set(title=title, xlabel="ρ, the new probability over the old", ylabel="loss")
     axes[0].legend(frameon=False)
+    return fig
+
+
+def plot_lines(curves: Mapping[str, Sequence[float]], xlabel: str, ylabel: str) -> Figure:
+    """A line for each named list of values, from step 0."""
+    fig, ax = figure(7.5, 3.6)
+    for name, values in curves.items():
+        ax.plot(values, lw=2, label=plain(name))
+    ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
+    ax.locator_params("x", integer=True)
+    ax.grid(axis="y", alpha=0.3)
+    fig.legend(loc="outside upper center", ncols=3, frameon=False)
     return fig

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from ...scoring import Scored
 from .style import BLUE, GREY, ORANGE, RED, figure, plain
-from .traces import workflow_name
-from .views import View, cell, grid, tint
+from .traces import steps_of, workflow_name
+from .views import View, card, cell, fold, grid, pre, tag, tint
 
 
 def plot_score_matrix(scored: Sequence[Scored], workflows: Mapping[str, str]) -> View:
@@ -18,12 +18,18 @@ def plot_score_matrix(scored: Sequence[Scored], workflows: Mapping[str, str]) ->
     tasks = dict.fromkeys(task for task, _ in found)
     cells = {task: [score_cell(found[task, source]) for source in workflows.values()] for task in tasks}
     means = [cell(f"{fmean(found[task, source].score for task in tasks):.2f}") for source in workflows.values()]
-    return grid("● right, ◐ partly right, ○ wrong.", ["task", *workflows], cells | {"mean of all tasks": means})
+    title = "● right, ◐ partly right, ○ wrong. Click a score to open its traces."
+    return grid(title, ["task", *workflows], cells | {"mean of all tasks": means})
 
 
 def score_cell(scored: Scored) -> View:
     dots = "".join("●" if grade == 1 else "◐" if grade else "○" for grade in scored.grades)
-    return cell(f"{scored.score:.2f} {dots}", style=tint(BLUE, 0.4 * scored.score))
+    label = f"{scored.score:.2f} {dots}"
+    titles = [f"repeat {number}: grade {grade:.2g}" for number, grade in enumerate(scored.grades, start=1)]
+    repeats = [card(title, GREY, steps_of(trace)) for title, trace in zip(titles, scored.traces)]
+    task = pre(f"{scored.task.problem}\nKnown answer: {scored.task.answer}")
+    inside = tag("div", task, *repeats, style="min-width:17em;text-align:left")
+    return cell(fold(label, inside, text=label), style=tint(BLUE, 0.4 * scored.score))
 
 
 def plot_score_table(table: Sequence[Sequence[Scored]]) -> Figure:

@@ -80,13 +80,9 @@ def plot_blocks(workflow: str, scored: Scored | None = None) -> View:
     cards = []
     for place, block in enumerate(blocks):
         kind = KINDS.get(type(ast.parse(textwrap.dedent(block)).body[-1]), "sequence")
-        gave = pre(tag("b", "Gave: "), last_draft(steps_by_block(worst_run(scored))[place])) if scored else ""
+        steps = steps_by_block(worst_run(scored))[place] if scored else []
+        answers = [step.result for step in steps if CHECKS.get(step.operator) not in QUESTIONS]
+        gave = pre(tag("b", "Gave: "), answers[-1] if answers else "(kept the answer as it was)") if scored else ""
         cards.append(card(f"block {place + 1}: a {kind}", GREY, plot_workflow(block), gave))
     task = pre(f"{scored.task.problem}\nKnown answer: {scored.task.answer}") if scored else ""
     return tag("div", task, side_by_side(*cards))
-
-
-def last_draft(steps: list[Step]) -> str:
-    if drafts := [step.result for step in steps if CHECKS.get(step.operator) not in QUESTIONS]:
-        return drafts[-1]
-    return "(checked the answer, and kept it)" if steps else "(called no operator)"

@@ -4,15 +4,17 @@ GitHub drops every style, so a colour only repeats what a tag or a word says. Co
 """
 
 import base64
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 from ...progress import printable
 from ...reports.tables import NO_MATHS
 
 SEPARATORS = {"div": "\n", "details": "\n", "ul": "\n", "li": "\n", "table": "\n", "tr": " | "}  # in the plain text
-PRE = "white-space:pre-wrap;overflow-wrap:anywhere;margin:2px 0;padding:0;background-color:transparent"
+PRE = "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;margin:2px 0;padding:0;background:none"
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +34,7 @@ class View:
 def tag(name: str, *parts: View | str, **attributes: object) -> View:
     """An element. A part that is a string is anyone's text, and is escaped."""
     views = [part if isinstance(part, View) else View(escape(printable(part)), printable(part)) for part in parts]
-    opening = name + "".join(f' {key}="{escape(str(value))}"' for key, value in attributes.items() if value != "")
+    opening = name + "".join(f' {key}="{escape(str(value))}"' for key, value in attributes.items())
     text = SEPARATORS.get(name, "").join(view.text for view in views if view.text)
     return View(f"<{opening}>{''.join(view.html for view in views)}</{name}>", text)
 
@@ -51,9 +53,9 @@ def pre(*parts: View | str) -> View:
     return tag("pre", *parts, style=PRE)
 
 
-def fold(title: str, *parts: View | str) -> View:
-    """The plain text leaves out what is folded."""
-    return View(tag("details", tag("summary", title, style="cursor:pointer"), *parts).html, "")
+def fold(title: str, *parts: View | str, text: str = "") -> View:
+    """The plain text has `text` in place of all that is folded."""
+    return View(tag("details", tag("summary", title, style="cursor:pointer"), *parts).html, text)
 
 
 def card(title: str, colour: str, *parts: View | str) -> View:
@@ -78,3 +80,22 @@ def grid(title: str, columns: Sequence[str], rows: Mapping[str, Sequence[View]])
     head = tag("tr", *(tag("th", name, style="text-align:center") for name in columns))
     body = (tag("tr", tag("th", name, style="vertical-align:top"), *cells) for name, cells in rows.items())
     return tag("div", tag("p", title), tag("table", head, *body, style="margin-left:0;table-layout:auto"))
+
+
+def slider(draw: Callable[[Any], Any], name: str, values: Sequence[float], start: float) -> View:
+    """A slider over `draw(value)`, which gives a figure or a view. Where scripts do not run, it shows that of `start`.
+
+    Every frame is drawn now, so the slider needs no kernel, and it moves in the lesson's HTML page too.
+    """
+    values, frames = sorted({*values, start}), []
+    for value in values:
+        drawn, label = draw(value), f"{name} = {value:g}"
+        shown = drawn if isinstance(drawn, View) else image(drawn._repr_png_(), "png", f"The figure at {label}")
+        frames.append(tag("div", tag("p", tag("b", label)), shown))
+    still, stored = values.index(start), escape(json.dumps([frame.html for frame in frames]))
+    handle = (
+        f'<input type="range" min="0" max="{len(values) - 1}" value="{still}" aria-label="{escape(name)}" '
+        f'data-frames="{stored}" style="width:20em;max-width:90%" '
+        'oninput="this.nextElementSibling.innerHTML = JSON.parse(this.dataset.frames)[this.value]">'
+    )
+    return tag("div", View(handle, ""), frames[still])
