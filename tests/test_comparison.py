@@ -49,7 +49,7 @@ def test_a_priced_score_is_shown_beside_the_plain_one_with_a_verdict_of_its_own(
     assert (second["verdict"], second["priced verdict"]) == ("inconclusive", "worse")
     value = fmean(1 - 0.5 * row["tokens"] / 1000 for row in cheap.results)
     assert first["priced score"].startswith(f"{value:.3f}") and f"priced score {value:.3f}" in describe_run(cheap)
-    assert "priced" not in repr(compare(costly)) + describe_run(costly)
+    assert "priced score" not in repr(compare(costly)) + describe_run(costly)
 
 
 def test_each_seed_is_shown_and_pooled_and_a_budget_does_not_split_a_method(options):

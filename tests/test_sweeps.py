@@ -8,7 +8,7 @@ from scripted_server import ScriptedServer
 
 from scoreflow_lite import Settings, sweep
 from scoreflow_lite.cli import main
-from scoreflow_lite.course.plots.comparisons import plot_differences
+from scoreflow_lite.course.plots.comparisons import plot_scores
 from scoreflow_lite.reports.comparison import pooled, variants
 from scoreflow_lite.reports.sweeps import summary_table
 
@@ -37,7 +37,7 @@ def test_the_table_names_what_follows_from_the_swept_setting():
 def test_the_figures_draw_the_paired_difference(tiny_llama):
     options = dict(score_table=True, generator=tiny_llama, warm_start_steps=0, test_temperature=1)
     runs = sweep("scoreflow", seed=[0, 1], objective=["score_dpo", "dpo"], **options)
-    scores, leads = plot_differences(runs).axes
+    scores, leads = plot_scores(runs).axes
     assert scores.get_yticklabels()[1].get_text().startswith("scoreflow (objective=dpo)")
     lead, bounds = pooled(variants(runs)[1]).lead()
     assert leads.lines[0].get_xdata()[0] == lead and tuple(leads.collections[0].get_segments()[0][:, 0]) == bounds
