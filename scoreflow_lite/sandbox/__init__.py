@@ -1,6 +1,5 @@
 """Model-written programs run in a child process with limits. This stops accidents, not attackers."""
 
-from .process import ProgramResult, run_program
-from .worker import Worker
+from .process import ProgramResult, Worker, run_program
 
 __all__ = ["ProgramResult", "Worker", "run_program"]

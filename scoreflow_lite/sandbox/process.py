@@ -1,8 +1,10 @@
 """Running a program in a guarded child to its end or to a limit, alike on Linux, macOS and Windows."""
 
+import atexit
 import contextlib
 import functools
 import importlib.util
+import json
 import os
 import re
 import shutil
@@ -14,9 +16,10 @@ import threading
 import time
 import zoneinfo
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import psutil
 
@@ -37,6 +40,18 @@ DISK_LIMIT = 64 * MEGABYTE
 EXITED = "SystemExit: the program exited before its end"
 # More children than cores would only starve each other, and multiply the memory limit.
 SLOTS = threading.BoundedSemaphore(min(os.cpu_count() or 2, 8))
+START_SECONDS = 60.0
+LOOP = """
+import faulthandler, json, sys
+def reply(value):
+    faulthandler.cancel_dump_traceback_later()
+    print(json.dumps(value), file=sys.__stdout__, flush=True)
+sys.stdout = sys.stderr
+reply(True)
+for line in sys.stdin.buffer:
+    faulthandler.dump_traceback_later({lifetime}, exit=True)
+    reply(answer(*json.loads(line)))
+"""
 
 
 @functools.cache
@@ -178,3 +193,61 @@ def steady(text: str, folder: str) -> str:
         text = text.replace(repr(path)[1:-1], ".").replace(path, ".")
     text = re.sub(r"(cannot import name '\w+' from '[\w.]+') \(.*\)", r"\1", text)
     return re.sub(r" at 0x[0-9a-fA-F]{6,}", "", text)
+
+
+class Worker:
+    """A guarded child that stays alive, for a function whose imports are too slow to repeat on every call.
+
+    It calls the function `answer` that `source` defines, on JSON values, and may also import `packages`.
+    """
+
+    def __init__(self, source: str, timeout: float = 10.0, packages: tuple[str, ...] = ()) -> None:
+        self.source = source + LOOP.format(lifetime=PATIENCE * timeout + 5)
+        self.timeout, self.packages = timeout, packages
+        self.lock = threading.Lock()
+        self.child: subprocess.Popen[bytes] | None = None
+        self.folder = ""
+        atexit.register(self.close)
+
+    def call(self, *arguments: Any) -> Any:
+        """The function's result, or None if it failed or passed a limit; the next call then gets a new child."""
+        with self.lock:
+            line = b""
+            try:
+                child = self.child if self.child and self.child.poll() is None else self.open()
+                send(child, json.dumps(arguments).encode() + b"\n")
+                line = read_line(child, self.timeout)
+            finally:
+                if not line:  # also after Ctrl-C, or the next call would get this one's reply
+                    self.close()
+            return json.loads(line) if line else None
+
+    def open(self) -> subprocess.Popen[bytes]:
+        self.close()
+        try:
+            self.folder = tempfile.mkdtemp(prefix="scoreflow-")
+            self.child = child = start(self.source, self.folder, subprocess.PIPE, START_SECONDS, self.packages)
+            if not read_line(child, START_SECONDS):
+                raise OSError(report_of(child).removeprefix("!"))
+        except OSError as problem:
+            raise RunStopped(f"A worker process did not start: {problem}") from None
+        return child
+
+    def close(self) -> None:
+        if self.child:
+            stop(self.child)
+            shutil.rmtree(self.folder, ignore_errors=True)
+        self.child = None
+
+
+def read_line(child: subprocess.Popen[bytes], timeout: float) -> bytes:
+    """The child's next line, or nothing if it ended or had to be killed."""
+    assert child.stdout
+    with ThreadPoolExecutor(1) as reader:
+        line = reader.submit(child.stdout.readline)
+        try:
+            watch(child.pid, line.done, timeout)
+        finally:
+            if not line.done():
+                child.kill()
+        return line.result()

@@ -20,12 +20,25 @@ from ..score_tables import table_menu
 from ..settings import Settings
 from . import prompts
 from .checks import CHECKS
-from .instructions import VARIED_INSTRUCTIONS
 from .operators import Operator, parameters
 
 HEAD, TAIL = "def workflow():\n", "    return answer"
 FREE_TEXT = "/[A-Z][A-Za-z ,.]{5,90}/"
 MENUS = {"advice": [prompts.STEPS, prompts.DIRECT], "code_advice": [prompts.PLAIN_CODE, prompts.CAREFUL_CODE]}
+# Thousands of different instructions, which the warm start shows a generator that is to write its own.
+VARIED_INSTRUCTIONS = {
+    "advice": ["<verb> <thing>.", "<verb> <thing> <manner>.", "<verb> <thing>, then <ending>."],
+    "code_advice": ["<code_verb> <code_thing>.", "<code_verb> <code_thing> <manner>."],
+    "verb": "Read,Check,List,Explain,Find,Restate,Consider,Write down,Work out,Look at,Use,Compare,Note".split(","),
+    "thing": (
+        "the question,each step,the given facts,the numbers,what is asked,the key idea,every detail,your reasoning,"
+        "the units,the result,the main clue,a simpler case"
+    ).split(","),
+    "manner": ["first", "carefully", "twice", "briefly", "in order", "before you answer", "one at a time", "clearly"],
+    "ending": ["answer", "solve it", "give the result", "decide", "check your work", "reply in a few words"],
+    "code_verb": "Handle,Check,Test,Consider,Plan for,Think about,Look at,Cover".split(","),
+    "code_thing": ["empty input", "the example", "each case", "the return type", "the loop", "large values", "ties"],
+}
 CONDITIONS = ['"Error" in answer', "len(answer) > 200", '"assert" in problem', "any(c.isdigit() for c in problem)"]
 RETRY = """\
     for _ in range(2):
@@ -49,10 +62,6 @@ class Grammar:
     most_blocks: int = MOST_BLOCKS
     given: tuple[str, ...] = ()  # whole workflows among the alternatives of <workflow>, which need not have blocks
     instructions: tuple[str, ...] = ()  # the user's own, which are the rule <own>
-
-    @property
-    def has_checks(self) -> bool:
-        return "check" in self.rules
 
     @property
     def is_menu(self) -> bool:
@@ -219,4 +228,4 @@ def assemble(blocks: Sequence[str]) -> str:
 
 def on_offer(operators: Mapping[str, Operator], grammar: Grammar) -> Mapping[str, Operator]:
     """What a model that writes this grammar's workflows is told about."""
-    return {**operators, **CHECKS} if grammar.has_checks else operators
+    return {**operators, **CHECKS} if "check" in grammar.rules else operators

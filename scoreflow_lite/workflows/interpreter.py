@@ -35,26 +35,21 @@ class Paused:
 
 
 @dataclass(frozen=True)
-class Finished:
-    output: Any
-
-
-@dataclass(frozen=True)
 class Interpreter:
     pool: monty.Monty
     operators: Mapping[str, Any]
 
-    def start(self, source: str, problem: str, seed: str) -> Paused | Finished:
+    def start(self, source: str, problem: str, seed: str) -> Paused | monty.MontyComplete:
         code, inputs = definitions(source) + "\n\nworkflow()", {"problem": problem}
         return self.advance(lambda session, out: session.feed_start(code, inputs=inputs, print_callback=out), seed)
 
-    def resume(self, paused: Paused, result: str | bool) -> Paused | Finished:
+    def resume(self, paused: Paused, result: str | bool) -> Paused | monty.MontyComplete:
         def go_on(session: Any, out: Any) -> Any:
             return session.load_snapshot(paused.state, print_callback=out).resume({"return_value": result})
 
         return self.advance(go_on, paused.seed)
 
-    def advance(self, begin: Callable[[Any, Any], Any], seed: str) -> Paused | Finished:
+    def advance(self, begin: Callable[[Any, Any], Any], seed: str) -> Paused | monty.MontyComplete:
         policy: monty.OSPolicy = {"sleep": "call_host", "datetime": "call_host", "random_start": {"seed": seed}}
         try:
             with self.pool.checkout(limits=LIMITS, os_policy=policy) as session:
@@ -64,13 +59,13 @@ class Interpreter:
         except (monty.MontyError, UnicodeError) as error:
             raise WorkflowError(reason(error)) from None
 
-    def classify(self, event: Any, seed: str) -> Paused | Finished:
+    def classify(self, event: Any, seed: str) -> Paused | monty.MontyComplete:
         while isinstance(event, monty.NameLookupSnapshot):
             if event.variable_name not in self.operators:
                 raise WorkflowError(f"NameError: name '{event.variable_name}' is not defined")
             event = event.resume(value=handle(event.variable_name))
         if isinstance(event, monty.MontyComplete):
-            return Finished(event.output)
+            return event
         if not isinstance(event, monty.FunctionSnapshot):
             raise WorkflowError("a workflow cannot wait for futures")
         if event.is_os_function:

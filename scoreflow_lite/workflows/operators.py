@@ -1,4 +1,4 @@
-"""The seven operators.
+"""The seven operators, and the answer extractor that follows every workflow.
 
 An operator is a generator function. It gets the visible task and the workflow's arguments, yields a prompt to receive
 the executor's reply, and returns text. One that calls no model may be a plain function. Its docstring is what the
@@ -7,6 +7,7 @@ generator model reads about it.
 
 import builtins
 import inspect
+import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
@@ -16,9 +17,10 @@ from typing import Any
 from ..errors import ScoreFlowError
 from ..grading.answers import read_answer
 from ..grading.code import find_code, split_at_fences
+from ..grading.metrics import PUBLISHED, wants_long_answer
 from ..grading.numbers import as_number
 from ..grading.options import stated_choice
-from ..grading.phrases import tokens
+from ..grading.phrases import SMALL_WORDS, takes_back, tokens
 from ..settings import suggest
 from ..tasks import Task
 from . import prompts
@@ -27,6 +29,7 @@ from .prompts import Ask, fenced
 ATTEMPTS = 3
 PROGRAM_FAILED = "a program failed"
 END_OF_CODE = ("\n```",)
+JOINING_WORDS = {"and", "of", "the"}  # these also stand inside a name or a list
 
 
 @dataclass(frozen=True)
@@ -193,3 +196,38 @@ def describe(operators: Mapping[str, Operator]) -> str:
         f"{name}({', '.join(parameters(operator) or ())}): {(operator.__doc__ or '').strip().splitlines()[0]}"
         for name, operator in operators.items()
     )
+
+
+def extract(task: Task, output: str) -> Steps:
+    """Text whose answer the grader can find: the output itself, or where the rules are unsure, the executor's reading.
+
+    Several guesses or a program's error stay as they are, so that the executor cannot pick a right answer from them.
+    The task's own answer only tells how long an answer is wanted, and reaches no prompt.
+    """
+    reading = read_answer(task, output)
+    if task.family == "code" or not output.strip() or reading.refusal:
+        return output
+    if reading.answer and not reading.unsure and not says_more(reading.answer, task):
+        return output
+    source = output if reading.unsure else reading.answer or output
+    text = f"{task.problem}\nSolution: {source}"
+    if wants_long_answer(task):
+        reply: str = yield Ask(text, prompts.EXTRACT_WHOLE, prefill="Answer:")
+    else:
+        reply = yield Ask(text, prompts.EXTRACT, prompts.EXTRACT_EXAMPLES[task.family], "Answer:", ("\n",))
+    picked = read_answer(task, reply).answer
+    is_copied = picked and set(tokens(picked)) <= set(tokens(source))  # or else it has answered by itself
+    return reply if is_copied or not reading else output
+
+
+def says_more(answer: str, task: Task) -> bool:
+    """Whether words around a stated answer would lose it marks: a sentence, or after a long answer more paragraphs."""
+    words = re.findall(r"\w+", answer.lower())
+    if task.metric not in ("f1", "exact", *PUBLISHED) or len(answer.split()) <= len(task.answer.split()):
+        return False
+    if wants_long_answer(task) or len(words) < 3 or takes_back(answer, ""):
+        return "\n\n" in answer
+    # "Ivan works in Boston" and "Ivan likes blue" are sentences. "Bank of America" and "plum, pear, fig" are not.
+    asked = set(re.findall(r"\w+", re.split(r"[.\n]\s*(?=\S)", task.problem.lower())[-1]))
+    repeats_the_question = words[0] in asked - SMALL_WORDS and not set(words) <= asked
+    return repeats_the_question or bool(set(words[1:]) & (SMALL_WORDS - JOINING_WORDS))

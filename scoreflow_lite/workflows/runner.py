@@ -17,9 +17,8 @@ from ..sandbox import run_program
 from ..settings import Settings
 from ..tasks import Task
 from .checks import BUILT_IN, QUESTIONS, YES
-from .extractor import extract
 from .interpreter import Interpreter, Paused, WorkflowError, open_pool
-from .operators import OPERATORS, Note, Operator, Program, Steps, Tests
+from .operators import OPERATORS, Note, Operator, Program, Steps, Tests, extract
 from .prompts import ANSWER_FORMS, Ask, in_style
 
 MOST_OPERATOR_CALLS = 24
