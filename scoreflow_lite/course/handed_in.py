@@ -39,7 +39,7 @@ def preload(blanks: list[Any], own: Path) -> None:
     code = "\n".join(source for blank in blanks for source in code_in(blank))
     modules = re.findall(r"^(?:from|import) ([\w.]+)", code, re.MULTILINE)
     checkers = (f"{__package__}.checkers.{checker_files(name, own)[-1].stem}" for name in CHECKED.findall(code))
-    PROCESSES.set_forkserver_preload([__name__, f"{__package__}.plots", *modules, *checkers])
+    PROCESSES.set_forkserver_preload([__name__, "nbformat", f"{__package__}.plots", *modules, *checkers])
 
 
 def mark_notebook(name: str, path: Path, lesson: str, blank: Any, worth: dict[str, int], checkers: Path) -> Marks:

@@ -24,7 +24,8 @@ class WithMathML(IPythonRenderer):
         return f'<span class="formula">{self.inline_math(body, "block")}</span>'
 
     def inline_math(self, body: str, display: str = "inline") -> str:
-        return re.sub("<mi>(?=log|ln|exp)", '<mi class="function">', convert(body, display=display).replace("\\_", "_"))
+        mathml = convert(body.replace(r"\arg", r"\operatorname{arg}"), display=display).replace("\\_", "_")
+        return re.sub("<mi>(?=log|ln|exp)", '<mi class="function">', mathml)
 
 
 def markdown(source: str, attachments: Any = None) -> str:
