@@ -12,13 +12,12 @@ from typing import Any
 from . import processes, storage
 from .errors import ScoreFlowError
 from .executors.meter import one_allowance
-from .ideas import Function, with_ideas
+from .ideas import OWN_FUNCTIONS, Function, name_of, with_ideas
 from .progress import say
 from .rivals.baselines import BASELINES, baseline, read_workflow
 from .runs.exporting import usable
 from .runs.folder import Run, open_run
 from .runs.methods import METHODS, Method, check_operators_are_used, find_method
-from .runs.own_code import OWN_FUNCTIONS, name_of
 from .runs.questions import keys_of, tested_among
 from .runs.saving import make_run, score_run
 from .scoring import Grader, family_of, open_scorer

@@ -1,21 +1,24 @@
-"""What a user names by its file: a function as FILE.py:NAME, and workflows as FILE.py."""
+"""A user's own functions and workflows: loading them from files, and telling one version from another."""
 
+import inspect
 import os
 import re
 import runpy
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .errors import ScoreFlowError
 from .settings import Settings, suggest
-from .storage import digest
+from .storage import digest, fingerprint
 from .tasks.files import decode
 from .workflows.operators import Operator, operators_for
 from .workflows.quality import workflows_in
 
+OWN_FUNCTIONS = ("loss", "f", "d", "objective")  # settings that can name a function of the training
 Function = Callable[..., Any]
 
 
@@ -32,7 +35,8 @@ def with_ideas(
     operators = operators_for(family, ",".join(names + [each.__name__ for each in own]), [*extra, *own])
     files = [each for each in settings.workflows if "def workflow(" not in each]
     if files and "workflows" not in settings.stored:
-        sources = [source for file in files for source in workflows_in(text_of(file), operators)]
+        texts = [re.sub(r"\r\n?", "\n", decode(Path(file), existing(file).read_bytes())) for file in files]
+        sources = [source for text in texts for source in workflows_in(text, operators)]
         settings = settings.changed(workflows=[each for each in settings.workflows if each not in files] + sources)
     return settings, operators, grader
 
@@ -55,10 +59,6 @@ def existing(file: str) -> Path:
     return path
 
 
-def text_of(file: str) -> str:
-    return re.sub(r"\r\n?", "\n", decode(Path(file), existing(file).read_bytes()))
-
-
 def load_function(spec: str) -> Function:
     """The function that FILE.py:NAME names. The file is run, as `python FILE.py` would run it, but not as __main__."""
     file, _, name = spec.rpartition(":")
@@ -78,3 +78,30 @@ def load_function(spec: str) -> Function:
     with suppress(TypeError):  # so that a change to one of its helpers counts too
         vars(function)["file_hash"] = digest(path)
     return function
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__)).strip("<>")
+
+
+def fingerprint_of(functions: Sequence[Any]) -> str:
+    return fingerprint(list(map(source_of, functions))) if functions else ""
+
+
+def source_of(function: Any) -> list[Any]:
+    """A function's source text, and the plain values that it was made with, such as a tolerance, but for counters."""
+    if isinstance(function, partial):
+        return [source_of(function.func), plain(dict(enumerate(function.args)) | function.keywords)]
+    owner = function if inspect.isfunction(function) else getattr(function, "__self__", function)
+    try:
+        source = inspect.getsource(function if inspect.isroutine(function) else type(function))
+    except (OSError, TypeError):  # without a source, it is the same only as itself
+        return [os.getpid(), id(owner)]
+    values = getattr(owner, "__dict__", {})  # for FILE.py:NAME, these hold the whole file
+    if inspect.isfunction(function):
+        values = values | dict(enumerate(function.__defaults__ or ())) | inspect.getclosurevars(function).nonlocals
+    return [source, plain({name: value for name, value in values.items() if f"{name} +=" not in source})]
+
+
+def plain(values: dict[Any, Any]) -> dict[str, Any]:
+    return {str(name): value for name, value in values.items() if isinstance(value, int | float | str)}

@@ -360,7 +360,7 @@ def test_bad_tasks_from_python_are_refused(bad, score):
 
 def test_a_package_that_is_not_installed_does_not_cost_the_results(score, monkeypatch):
     monkeypatch.setattr("scoreflow_lite.runs.saving.PACKAGES", ("openai", "not-installed"))
-    assert score().summary["versions"] == {"openai": importlib.metadata.version("openai"), "not-installed": None}
+    assert score().summary["versions"] == {"openai": importlib.metadata.version("openai")}
 
 
 def test_solve_and_transfer_follow_a_run_that_was_moved(score, server, tmp_path):

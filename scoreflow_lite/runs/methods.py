@@ -1,21 +1,22 @@
-"""From the `method` of `optimize` to the search that runs: one of ours, or the user's own."""
+"""From the `method` of `optimize` to the search that runs: ours, ours with the user's loss, or the user's own."""
 
 import importlib
 import inspect
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, SupportsFloat
 
 from ..errors import ScoreFlowError
-from ..ideas import Function, load_function
+from ..ideas import OWN_FUNCTIONS, Function, load_function, name_of
+from ..profiles import OBJECTIVES
 from ..scoring import Scorer
 from ..scoring.validation import Outcome, always
 from ..settings import Settings
 from ..workflows.grammar import grammar_of
 from ..workflows.operators import Operator
-from .own_code import Checked, name_of, own_functions
 
 # Each module has a `search`. It is imported only when it runs, since ScoreFlow's needs torch.
 METHODS = {
@@ -51,7 +52,7 @@ def find_method(method: str | Function, settings: Settings, given: dict[str, Fun
         raise ScoreFlowError("The judge reads every block's reply, which the score table cannot replay. Use recorded.")
     if method == "scoreflow" and (own or settings.objective != "score_dpo"):
         return Method(method, partial(run_scoreflow_with, own), list(own.values()))
-    return Method(method, partial(run_ours, METHODS[method]))
+    return Method(method, lambda *given: importlib.import_module(f"scoreflow_lite.{METHODS[method]}").search(*given))
 
 
 def check_operators_are_used(operators: Mapping[str, Operator], settings: Settings) -> None:
@@ -62,10 +63,6 @@ def check_operators_are_used(operators: Mapping[str, Operator], settings: Settin
             f"With blocks = {settings.blocks}, no workflow calls the operator {unused[0]}. "
             "Set blocks to all or plain, or leave the operator out."
         )
-
-
-def run_ours(module: str, *arguments: Any) -> Any:
-    return importlib.import_module(f"scoreflow_lite.{module}").search(*arguments)
 
 
 def run_scoreflow_with(own: dict[str, Function], scorer: Scorer, train: Any, validation: Any, folder: Any) -> Outcome:
@@ -96,13 +93,72 @@ def run_own(search: Function, scorer: Scorer, *others: Any) -> Outcome:
     """A user's search may return an `Outcome`, or simply a workflow, or a function from tasks to their workflows."""
     arguments = (scorer, *others)[: 3 if len(inspect.signature(search).parameters) == 3 else 4]
     found, start = search(*arguments), always(scorer.grammar.template)
-    if isinstance(found, Outcome):
-        return found
     if isinstance(found, str):
         return Outcome(start, always(found), [], {"workflow": found})
-    if callable(found):
-        return Outcome(start, found, [])
+    if isinstance(found, Outcome) or callable(found):
+        return found if isinstance(found, Outcome) else Outcome(start, found, [])
     raise ScoreFlowError(
         f"Your method {name_of(search)} returned {type(found).__name__}. It must return a workflow's source, "
         "a function from tasks to their workflows, or an Outcome."
     )
+
+
+def own_functions(settings: Settings, given: dict[str, Function]) -> dict[str, Function]:
+    """Those of `OWN_FUNCTIONS` that the user has replaced. `given` holds the ones that were passed in Python."""
+    named = {name: spec for name, spec in settings.values(OWN_FUNCTIONS).items() if spec}
+    if settings.objective in OBJECTIVES:
+        del named["objective"]
+    own = {name: given.get(name) or load_function(spec) for name, spec in named.items()}
+    if (for_pairs := own.keys() - {"objective"}) and settings.objective not in ("score_dpo", "dpo"):
+        raise ScoreFlowError(
+            f"The objective {settings.objective} has no pairs, so it cannot use your {min(for_pairs)}."
+        )
+    if "f" in own and ("loss" in own or settings.objective == "dpo" or not settings.use_f):
+        raise ScoreFlowError("f is a part of Score-DPO's loss, so it has no effect beside loss, dpo or use_f=false.")
+    return own
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A user's loss, f, d or objective, whose mistakes are named before they can spoil a run."""
+
+    role: str
+    function: Function
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self.role == "f":  # one score at a time, so that f may use `if` or `math`
+            [scores] = arguments
+            return scores.new_tensor([self.number(score) for score in scores.cpu()])
+        if self.role == "d":
+            return self.number(*arguments)
+        each, [batch] = self.call(*arguments), arguments
+        logp = batch.logp_w if self.role == "loss" else batch.logp
+        shape, wanted = (tuple(logp.shape), "one loss a pair") if self.role == "loss" else ((), "the group's one loss")
+        if getattr(each, "shape", None) != shape:
+            got = f"the shape {tuple(each.shape)}" if hasattr(each, "shape") else type(each).__name__
+            raise self.error(f"must return a tensor with {wanted}, of the shape {shape}, not {got}")
+        if logp.requires_grad and not each.requires_grad:
+            inputs = "logp_w or logp_l" if self.role == "loss" else "logp"
+            raise self.error(f"has no gradient: it must depend on {inputs}, without detach() or item()")
+        if not each.isfinite().all():
+            raise self.error("gave a loss that is not finite")
+        return each
+
+    def number(self, *scores: Any) -> float:
+        value = self.call(*scores)
+        highest = 1 if self.role == "f" else sys.float_info.max
+        if not isinstance(value, SupportsFloat) or not 0 <= float(value) <= highest:
+            wanted = "from 0 to 1" if self.role == "f" else "of 0 or more"
+            raise self.error(
+                f"must return a number {wanted}, and gave {value} for {', '.join(f'{s:g}' for s in scores)}"
+            )
+        return float(value)
+
+    def call(self, *arguments: Any) -> Any:
+        try:
+            return self.function(*arguments)
+        except (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError) as error:
+            raise self.error(f"raised {type(error).__name__}: {error}") from error
+
+    def error(self, cause: str) -> ScoreFlowError:
+        return ScoreFlowError(f"Your {self.role}, {name_of(self.function)}, {cause}.")

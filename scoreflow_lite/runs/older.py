@@ -69,9 +69,12 @@ def converted(stored: Row, folder: Path) -> Row:
             settings[name] = json.dumps(clean)
     kind = "optimize" if "start_score" in stored else "transfer" if "optimized_for" in stored else "evaluate"
     holds = {"adapter": "adapter_model.safetensors"} if "holds" in stored else what_it_holds(stored)
-    found = ADDED_SINCE | holds | {"kind": kind} | stored | {"settings": settings}
+    found = ADDED_SINCE | holds | {"kind": kind, "grader": ""} | stored | {"settings": settings}
     if "form" not in found:
-        found |= {"form": {"metric": settings.get("metric") or ""} | labels_in(folder), "grader": grader_in(folder)}
+        found["form"] = {"metric": settings.get("metric") or ""} | labels_in(folder)
+        with suppress(ScoreFlowError, KeyError):  # one hash stood for a user's grader and operators together
+            own = storage.read_versioned(folder / "run.json")["inputs"]["grader or operators"]
+            found["grader"] = "" if own == storage.fingerprint([]) else own
     return found
 
 
@@ -81,14 +84,6 @@ def labels_in(folder: Path) -> Row:
         [listed] = {cast(Any, LABELS_LINE.search(row["problem"]))[1] for row in storage.read(folder / "traces.jsonl")}
         return {"metric": "label", "labels": listed.split(", ")}
     return {}
-
-
-def grader_in(folder: Path) -> str:
-    """One hash stood for a user's grader and operators together."""
-    with suppress(ScoreFlowError, KeyError):
-        stored: str = storage.read_versioned(folder / "run.json")["inputs"]["grader or operators"]
-        return "" if stored == storage.fingerprint([]) else stored
-    return ""
 
 
 def export_in(folder: Path) -> Run | None:

@@ -44,8 +44,7 @@ def as_task(question: str | Task, form: Form, family: str) -> Task:
     # Grading reads only the length of this expected answer, to know whether a few words are wanted.
     explains = not form.metric and re.match(r"(?i)\W*(why|explain|describe)\b", task.problem)
     task = replace(task, answer=task.answer or "word " * (20 if explains else form.answer_words))
-    if not task.metric:
-        task = with_metric(task, form)
+    task = task if task.metric else with_metric(task, form)
     tests = tuple(line.strip() for line in task.problem.splitlines() if line.strip().startswith("assert "))
     return replace(task, public_tests=task.public_tests or tests)
 

@@ -1,12 +1,12 @@
 """The one way to make a run: claim its folder, search, score the result on the test tasks, and write all that down."""
 
-import importlib.metadata
 import json
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from importlib.metadata import distributions
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,6 +15,7 @@ from .. import storage
 from ..errors import ScoreFlowError
 from ..executors.meter import Meter, Usage
 from ..grading.metrics import metric_of
+from ..ideas import fingerprint_of
 from ..progress import say
 from ..scoring import Scored, Scorer
 from ..scoring.validation import Outcome, Policy
@@ -26,7 +27,6 @@ from ..workflows.operators import OPERATORS, PROGRAM_FAILED
 from ..workflows.runner import Trace
 from .folder import FORMAT, RESULTS_VERSION, Row, Run, checked, open_run, what_it_holds
 from .identity import OWN_CODE, claim
-from .own_code import fingerprint_of
 from .questions import form_of, keys_of, tasks_hash
 
 PACKAGES = ("scoreflow-lite", "torch", "transformers", "peft", "trl", "bitsandbytes", "openai")
@@ -196,7 +196,7 @@ def summarize(method: str, scorer: Scorer) -> Row:
         "settings": asdict(settings),
         "given": sorted(settings.given),
         "model_folders": {name: os.path.abspath(model) for name, model in models.items() if os.path.isdir(model)},
-        "versions": {name: version(name) for name in PACKAGES},
+        "versions": {name: package.version for name in PACKAGES for package in distributions(name=name)},
         "family": scorer.family,
         "operators": list(scorer.operators),
         "executor_calls": sent.calls,
@@ -209,9 +209,3 @@ def summarize(method: str, scorer: Scorer) -> Row:
         "cost": {phase: asdict(meter.needed[phase]) for phase in ("optimization", "inference")},
         "notes": notes,
     }
-
-
-def version(package: str) -> str | None:
-    with suppress(importlib.metadata.PackageNotFoundError):  # scoring against a server needs few of them
-        return importlib.metadata.version(package)
-    return None

@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
+
+import torch
 
 from .. import storage
 from ..executors.meter import BudgetSpent
 from ..generator import Generator
-from ..pairs import Sample
+from ..pairs import Sample, make_groups, share_like_dpo
 from ..progress import say
-from ..scoreflow import Objective, best_iteration, iterate
+from ..scoreflow import Iteration, Objective, best_iteration, iterate
 from ..scoring import Scorer
 from ..scoring.validation import Outcome, always, validate
 from ..tasks import Task
-from ..train import pair_terms
+from ..train import Update, WeightedPairs, pair_terms
 from ..warm_start import warm_started
-from .diagnostics import describe, measures_of, no_pairs, one_line
 from .folder import FORMAT, Row, adapter_path
 
 
@@ -83,3 +85,55 @@ def resume(scorer: Scorer, tasks: Sequence[Task], folder: Path) -> tuple[Generat
         for name in ("samples.jsonl", "training.jsonl")
     )
     return generator, saved["history"], [Sample(**row | {"ids": tuple(row["ids"])}) for row in samples], training
+
+
+def measures_of(updates: Sequence[Update]) -> list[Row]:
+    """The lines of training.jsonl. Each loss is scaled to estimate that of all terms."""
+    terms, rows = len({id(update.term) for update in updates}), []
+    for update in updates:
+        loss = update.term.loss
+        row = {"step": update.step, "loss": terms * loss(update.logp).item(), "gradient_norm": update.gradient_norm}
+        rows.append(row | (pair_measures(loss, update.logp) if isinstance(loss, WeightedPairs) else {}))
+    return rows
+
+
+def pair_measures(loss: WeightedPairs, logp: torch.Tensor) -> Row:
+    p, weights = loss.pairs(logp), torch.tensor([pair.weight for pair in loss.group.pairs])
+    share = weights / weights.sum().clamp(min=1e-30)
+    each = {"pair_loss": loss.pair_loss(p), "reward_winner": p.r_w, "reward_loser": p.r_l, "margin": p.r_w - p.r_l}
+    return {name: (share @ values).item() for name, values in each.items()}
+
+
+def describe(done: Iteration, tasks: int) -> Row:
+    """An iteration's line of history.jsonl."""
+    groups = make_groups(done.trained_on)
+    if 0 < len(groups) < tasks / 5:
+        say(f"Warning: only {len(groups)} of {tasks} tasks give a pair. Raise k, temperature or repeats.")
+    losses = {id(update.term): update.term.loss for update in done.updates}.values()
+    weighted = [loss.group for loss in losses if isinstance(loss, WeightedPairs)]
+    return {
+        "train_score": fmean(sample.score for sample in done.new),
+        "valid_first_try": fmean(not draft.fault and not draft.redraws for draft in done.drafts),
+        "distinct_workflows": len({sample.workflow for sample in done.new}),
+        "tasks_with_pairs": len(groups),
+        "pairs": sum(len(group.pairs) for group in groups),
+        "weight_on_1_0": share_like_dpo(weighted or groups),
+        "updates": done.updates[-1].step + 1,
+    }
+
+
+def one_line(row: Row) -> str:
+    line = f"iteration {row['step']}: validation {row['validation_score']:.3f}"
+    if row["step"]:
+        line += f"; {row['distinct_workflows']} distinct workflows"
+        line += f", {row['pairs']} pairs on {row['tasks_with_pairs']} tasks"
+        line += f"; {row['weight_on_1_0']:.0%} of their weight on scores (1, 0), where Score-DPO is DPO"
+    return line
+
+
+def no_pairs(samples: Sequence[Sample], iteration: int) -> str:
+    mean = fmean(sample.score for sample in samples)
+    advice = "Try easier tasks or a stronger executor" if mean < 0.5 else "Try harder tasks"
+    reason = f"no task gave a pair: its workflows all tied (mean score {mean:.2f})"
+    say(f"Warning: nothing to learn from in iteration {iteration}, as {reason}. {advice}, or raise k or temperature.")
+    return reason
