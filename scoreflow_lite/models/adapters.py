@@ -15,8 +15,8 @@ import torch
 
 from ..errors import ScoreFlowError
 from ..settings import Settings
-from ..storage import encode, write_bytes
-from .adapter_file import ADAPTER_FORMAT, Language, peft_config, read_header
+from ..storage import write_bytes
+from .adapter_file import ADAPTER_FORMAT, Language, read_header
 from .hardware import IN_USE, explaining_memory, for_training
 from .loading import ChatModel
 from .resident import frozen_model, release_models, resident, twin
@@ -121,8 +121,3 @@ def open_adapter(path: Path, like: Weights | None = None) -> tuple[Weights, Lang
     if like and {name: x.shape for name, x in weights.items()} != {name: x.shape for name, x in like.items()}:
         raise ScoreFlowError(f"{path} was made for another generator, lora_rank, lora_depth or lora_targets.")
     return weights, language
-
-
-def peft_files(path: Path, settings: Settings) -> dict[str, bytes]:
-    """What `PeftModel.from_pretrained` needs beside an adapter's file."""
-    return {"adapter_config.json": encode(peft_config(path, settings))}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .. import storage
 from ..errors import ScoreFlowError
+from ..models.adapter_file import PROMPT_DATE, peft_config, read_header
 from ..pairs import Sample, make_groups
 from ..score_tables import FAITHFUL_FILES
 from ..workflows.grammar import Grammar, grammar_of
@@ -54,17 +55,16 @@ def usable(run: Run) -> Run:
 
 def generator_files(run: Run) -> dict[str, bytes]:
     """The prompt and the grammar are those that a generator takes on with this adapter."""
-    from ..generator import system_prompt
-    from ..models.adapters import open_adapter, peft_files
-    from ..models.loading import PROMPT_DATE
-
     settings, path = run.settings, run.folder / run.summary["adapter"]
-    if language := open_adapter(path)[1]:
+    if language := read_header(path)[1]:
         system = language.system
         grammar = Grammar(language.rules, settings.free_text, instructions=settings.instruction)
     else:
+        from ..generator import system_prompt
+
         operators = operators_for("mixed", ",".join(run.summary["operators"]))
         system, grammar = system_prompt(operators, grammar_of(settings, operators)), grammar_of(settings, operators)
+    own_bytes = len("".join(settings.instruction + settings.workflows).encode())
     how = {
         "format": FORMAT,
         "base_model": settings.generator,
@@ -77,10 +77,11 @@ def generator_files(run: Run) -> dict[str, bytes]:
             "without_a_system_turn": "the user's turn opens with the system text and an empty line",
         },
         "temperature": settings.test_temperature,
-        "max_new_tokens": settings.workflow_tokens,
+        # With room for the user's own texts: a workflow can hold one three times, and a token is at least a byte.
+        "max_new_tokens": settings.workflow_tokens + 3 * own_bytes,
         "lark_grammar": grammar.lark() if settings.grammar else None,
     }
-    files = peft_files(path, settings) | {ADAPTER: path.read_bytes()}  # PEFT ignores the prompt and grammar in it
+    files = {"adapter_config.json": storage.encode(peft_config(path, settings)), ADAPTER: path.read_bytes()}
     pairs = {"pairs.jsonl": storage.encode(pair_rows(run, system))} if run.file("samples").exists() else {}
     return files | {"prompt.json": storage.encode(how)} | pairs
 

@@ -99,7 +99,8 @@ def generator_in(folder: Path) -> Row:
     """Its adapter holds the weights alone. A copy under outputs/ gets the prompt and the grammar of prompt.json."""
     import safetensors.torch
 
-    from ..models.adapters import Language, save_adapter
+    from ..models.adapter_file import Language
+    from ..models.adapters import save_adapter
 
     prompt, config = storage.read_versioned(folder / "prompt.json"), storage.read(folder / "adapter_config.json")
     path, lark, layers = folder / "adapter_model.safetensors", prompt["lark_grammar"] or "", config["target_modules"]
