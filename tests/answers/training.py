@@ -67,9 +67,42 @@ def train(network, dataset, references, log_probs, pair_loss, settings, flaw="",
     return log
 
 
+def imitate(weights, entries, log_probs, learning_rate, reduce=torch.mean, make=torch.optim.Adam, zeroing=True):
+    optimizer, losses = make(weights, learning_rate), []
+    for entry in entries:
+        loss = reduce(-log_probs(entry))
+        loss.backward()
+        optimizer.step()
+        if zeroing:
+            optimizer.zero_grad()
+        losses.append(loss.item())
+    return losses
+
+
 FLAWS = "decay,no shuffle,no beta,own loss,no weights,constant rate,no step,no zeroing,logs tensors".split(",")
 FLAWS += ["clipping", "new optimizers"]
 ANSWERS = {
+    "lora_forward": {
+        "right": [
+            lambda x, frozen, A, B, alpha: frozen(x) + x @ (B @ A).T * alpha / A.shape[0],
+            lambda x, frozen, A, B, alpha: torch.stack([frozen(row) + alpha / len(A) * B @ (A @ row) for row in x]),
+        ],
+        "wrong": [
+            lambda x, frozen, A, B, alpha: frozen(x) + x @ A.T @ B.T,
+            lambda x, frozen, A, B, alpha: frozen(x) + alpha * x @ A.T @ B.T,
+            lambda x, frozen, A, B, alpha: alpha / len(A) * x @ A.T @ B.T,
+            lambda x, frozen, A, B, alpha: frozen(x).detach() + alpha / len(A) * x @ A.T @ B.T,
+        ],
+    },
+    "imitate": {
+        "right": [imitate, partial(imitate, make=partial(torch.optim.AdamW, weight_decay=0))],
+        "wrong": [
+            partial(imitate, reduce=torch.sum),
+            partial(imitate, make=torch.optim.AdamW),
+            partial(imitate, make=torch.optim.SGD),
+            partial(imitate, zeroing=False),
+        ],
+    },
     "load_qlora": {
         "right": [load, partial(load, by_name=True)],
         "wrong": [

@@ -21,6 +21,7 @@ from ...settings import Settings
 from ...train import Term, descend, shuffled
 from .expecting import Answer, call, expect_form, same
 from .scores import Entry
+from .loss import expect_function
 
 Log = list[tuple[int, float]]  # for each update, the entry's place in the data set, and its term of the loss
 ENTRIES = [
@@ -29,6 +30,24 @@ ENTRIES = [
     {"task_id": 2, "scores": [0.5, 0.5, 1.0], "pairs": [(2, 0), (2, 1)], "weights": [0.1, 0.05]},
     {"task_id": 3, "scores": [0.0, 0.25, 0.0], "pairs": [(1, 0), (1, 2)], "weights": [0.03, 0.02]},
 ]
+
+
+def library_lora_forward(x: Tensor, frozen: Answer, A: Tensor, B: Tensor, lora_alpha: float) -> Tensor:
+    return frozen(x) + lora_alpha / len(A) * (x @ A.T) @ B.T
+
+
+def check_lora_forward(answer: Answer) -> None:
+    for rank, hint in ((2, "Add B A x to frozen(x), for each row of x."), (4, "Scale B A x by lora_alpha / rank.")):
+        layer = toy_policy(rank)[0].get_base_model()[0]
+        x, A, B = torch.arange(10.0).reshape(2, 5).cos(), layer.lora_A.default.weight, layer.lora_B.default.weight
+
+        def pefts(x: Tensor, A: Tensor, B: Tensor, layer: Any = layer) -> Tensor:
+            return torch.func.functional_call(layer, {"lora_A.default.weight": A, "lora_B.default.weight": B}, x)
+
+        def yours(x: Tensor, A: Tensor, B: Tensor, layer: Any = layer) -> Tensor:
+            return answer(x, layer.base_layer, A, B, 2)
+
+        expect_function(yours, pefts, (x, A.detach(), B.detach()), 3, hint)
 
 
 def library_load_qlora(name: str, rank: int, lora_alpha: int, top_blocks: int, device: str, dtype: torch.dtype) -> Any:
@@ -69,13 +88,41 @@ def check_load_qlora(answer: Answer) -> None:
     assert len(trained) == 2 * 14 and all("lora_" in name for name in trained), "Train those A and B, and nothing else."
 
 
-def toy_policy() -> tuple[Any, Answer]:
+def toy_policy(rank: int = 2) -> tuple[Any, Answer]:
     """An adapted layer that gives each of four tasks a policy over three workflows, and its `log_probs(entry)`."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        config = peft.LoraConfig(r=2, lora_alpha=2, target_modules=["0"], init_lora_weights=False)
+        config = peft.LoraConfig(r=rank, lora_alpha=2, target_modules=["0"], init_lora_weights=False)
         network, tasks = peft.get_peft_model(torch.nn.Sequential(torch.nn.Linear(5, 3)), config), torch.randn(4, 5)
     return network, lambda entry: network(tasks[entry["task_id"]]).log_softmax(-1)
+
+
+def library_imitate(weights: list[Tensor], entries: Sequence[Entry], log_probs: Answer, learning_rate: float) -> Any:
+    optimizer, losses = torch.optim.AdamW(weights, lr=learning_rate, weight_decay=0), []
+    for entry in entries:
+        loss = -log_probs(entry).mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return losses
+
+
+@torch.enable_grad()
+def check_imitate(answer: Answer) -> None:
+    def run(loop: Answer) -> tuple[Any, Weights]:
+        network, log_probs = toy_policy()
+        return loop([x for x in network.parameters() if x.requires_grad], ENTRIES, log_probs, 0.1), get_weights(network)
+
+    (got, weights), (wanted, wanted_weights) = run(answer), run(library_imitate)
+    assert isinstance(got, list) and same(got[:1], wanted[:1]), (
+        f"Return each update's loss: minus the mean log-probability. The list should open with {wanted[0]:.4f}."
+    )
+    expect_form(got, wanted)
+    assert same(got, wanted) and same(weights, wanted_weights), (
+        "The first loss is right, but the updates are not. Make one AdamW with the learning_rate and weight_decay=0. "
+        "For each entry, zero the gradient, go backward, and step."
+    )
 
 
 @torch.no_grad()
