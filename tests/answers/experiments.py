@@ -1,11 +1,13 @@
-"""Right and wrong answers to the exercises of lessons 11 and 12."""
+"""Right and wrong answers to the exercises of lessons 08, 11 and 12."""
 
 import math
+from functools import partial
 from statistics import fmean, pstdev, stdev
 
 import numpy as np
 import torch
 from scipy import stats
+from sklearn.linear_model import Ridge
 
 from scoreflow_lite.course import find_answer
 from scoreflow_lite.workflows.operators import custom
@@ -93,7 +95,22 @@ def forgets_from(task, handbook):
     return (yield hands_on_the_generator(task, handbook))
 
 
+def route(x, y, new, ridge=1.0, centre=True, pick=torch.argmax):
+    means = y.mean(0) * centre
+    weights = torch.linalg.inv(x.T @ x + ridge * torch.eye(x.shape[1])) @ x.T @ (y - means)
+    return [int(pick(row)) for row in new @ weights + means]
+
+
+def route_by_sklearn(x, y, new):
+    means = y.mean(0).numpy()
+    return (Ridge(fit_intercept=False).fit(x, y.numpy() - means).predict(new) + means).argmax(1).tolist()
+
+
 ANSWERS = {
+    "route": {
+        "right": [route, route_by_sklearn],
+        "wrong": [partial(route, ridge=1e-4), partial(route, centre=False), partial(route, pick=torch.argmin)],
+    },
     "lead_over_seeds": {
         "right": [lead, lead_in_numpy],
         "wrong": [

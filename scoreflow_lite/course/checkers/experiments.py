@@ -1,4 +1,4 @@
-"""The checkers of lessons 11 and 12."""
+"""The checkers of the experiments in lessons 08, 11 and 12."""
 
 from collections.abc import Generator, Mapping, Sequence
 from functools import partial
@@ -15,6 +15,24 @@ from ...workflows.operators import Steps, custom
 from ...workflows.prompts import DIRECT, Ask
 from .expecting import Answer, call, expect, expect_form, same
 from .loss import expect_function
+
+
+def library_route(train_features: Tensor, train_scores: Tensor, features: Tensor) -> list[int]:
+    x, means = train_features, train_scores.mean(0)
+    weights = x.T @ torch.linalg.solve(x @ x.T + torch.eye(len(x)), train_scores - means)
+    return list((features @ weights + means).argmax(1).tolist())
+
+
+def check_route(answer: Answer) -> None:
+    words = torch.tensor([[1.0, 0, 0], [1, 0, 0], [1, 0, 0], [0, 1, 0]])
+    cases = [
+        ([[0.0, 1], [0, 1], [1, 0], [1, 0]], "Predict each workflow's score, and return the place of the highest."),
+        ([[0.0, 1], [0, 1], [0, 1], [1, 0]], "A task with no known word gets the best mean, so add the means back."),
+        ([[0.0, 1], [0, 1], [0, 1], [0.6, 0]], "With the I in the formula, one task does not outweigh the means."),
+    ]
+    for scores, hint in cases:
+        arguments = words, torch.tensor(scores), torch.eye(3)
+        expect(answer, arguments, library_route(*arguments), hint)
 
 
 def library_lead_over_seeds(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float, float]:
