@@ -1,6 +1,6 @@
 """A stand-in for the generator, for experiments that need many seeds: a row of logits for each kind of task.
 
-It is no language model, and it is told each task's kind. It chooses among the score table's workflows, its grades are a
+It is no language model, and it is told each task's kind. It chooses among a score table's workflows, its grades are a
 real executor's, and its pairs and losses are the library's. It trains for one iteration, from a uniform reference.
 """
 
@@ -14,10 +14,15 @@ from torch import Tensor
 
 from ..loss import PairBatch, PairLoss
 from ..pairs import Sample, make_groups
+from ..score_tables import is_faithful
 from ..scoring import Scored, open_scorer
+from ..scoring.replay import table_for
 from ..settings import Settings
-from ..tasks.loading import splits_of
-from .shipped import followed_scores, table_scores
+from ..stats import interval
+from ..tasks.listed import without_text
+from ..tasks.loading import tasks_of
+from ..tasks.splits import split_tasks
+from .shipped import followed_scores
 
 K, BETA, STEPS, REPEATS = 8, 0.1, 20, 3
 RATES = (30, 100, 300, 1000, 3000, 10000)
@@ -25,11 +30,12 @@ RATES = (30, 100, 300, 1000, 3000, 10000)
 
 @dataclass(frozen=True)
 class Condition:
-    """How a sampled workflow gets its score."""
+    """What a seed learns from."""
 
     repeats: int = REPEATS
     token_price: float = 0.0
     pass_fail: bool = False  # a partly right answer counts as wrong
+    n_train: int | None = None  # each seed draws so many of the training tasks; by default it has them all
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,7 @@ class Grid:
     """Every workflow on every task of one split."""
 
     kinds: np.ndarray  # (tasks,) each task's row of logits
+    groups: list[str]
     grades: np.ndarray  # (tasks, workflows, repeats)
     tokens: np.ndarray
 
@@ -44,6 +51,7 @@ class Grid:
     def of(rows: Sequence[Sequence[Scored]], kinds: list[str]) -> "Grid":
         return Grid(
             np.array([kinds.index(row[0].task.kind) for row in rows]),
+            [row[0].task.group for row in rows],
             np.array([[cell.grades for cell in row] for row in rows]),
             np.array([[[trace.tokens or 0 for trace in cell.traces] for cell in row] for row in rows]),
         )
@@ -88,8 +96,15 @@ class VariantResult:
 
     tuning: dict[int, float]  # each step size's mean score on the tuning seeds
     rate: int
-    scores: list[float]  # for each seed, the expected validation score less any price
+    logits: Tensor  # (seeds, kinds, workflows)
+    by_task: np.ndarray  # (seeds, validation tasks) the expected score, less any price
+    right: float  # the mean grade, without the price
     tokens: float  # a task
+
+    @property
+    def scores(self) -> list[float]:
+        """For each seed."""
+        return list(self.by_task.mean(1).tolist())
 
 
 @dataclass(frozen=True)
@@ -101,17 +116,18 @@ class StandIn:
 
     @staticmethod
     def of(settings: Settings) -> "StandIn":
-        """On the whole score table, or else on a table of 24 tasks a split that the executor fills now."""
-        train, validation = map(table_scores, ("train", "validation")) if settings.score_table else fill_table(settings)
+        """On the whole of a score table, or else on 24 tasks a split that the executor scores now."""
+        train, validation = fill_table(settings)
         kinds = list(dict.fromkeys(row[0].task.kind for row in train + validation))
         return StandIn([cell.workflow for cell in train[0]], kinds, Grid.of(train, kinds), Grid.of(validation, kinds))
 
     def samples(self, condition: Condition, seed: int) -> list[Sample]:
-        """K draws a training task. The seed also picks the repeats. A workflow goes by its column's number."""
-        rng = np.random.default_rng(seed)
-        scores = self.train.scores(condition, rng.permutation(REPEATS)[: condition.repeats].tolist()).tolist()
-        drawn = rng.integers(len(self.workflows), size=(len(scores), K)).tolist()
-        return [Sample(str(task), str(w), scores[task][w]) for task, columns in enumerate(drawn) for w in columns]
+        """K draws a task, or all of a shorter menu. The seed also picks the repeats. A workflow goes by its number."""
+        rng, (tasks, menu, repeats) = np.random.default_rng(seed), self.train.grades.shape
+        scores = self.train.scores(condition, rng.permutation(repeats)[: condition.repeats].tolist()).tolist()
+        drawn = rng.integers(menu, size=(tasks, K)).tolist() if menu > K else [range(menu)] * tasks
+        chosen = sorted(rng.permutation(tasks)[: condition.n_train])
+        return [Sample(str(task), str(w), scores[task][w]) for task in chosen for w in drawn[task]]
 
     def pairs(self, condition: Condition, alpha: float, seeds: Sequence[int]) -> Pairs:
         shape, rows = (len(seeds), len(self.kinds), len(self.workflows)), []
@@ -137,18 +153,26 @@ class StandIn:
         tuning = {rate: float(self.expected(pairs.trained(loss, rate), scores).mean()) for rate in RATES}
         rate = max(tuning, key=tuning.__getitem__)
         logits = self.pairs(condition, alpha, seeds).trained(loss, rate)
-        tokens = float(self.expected(logits, self.validation.tokens.mean(-1)).mean())
-        return VariantResult(tuning, rate, self.expected(logits, scores).mean(1).tolist(), tokens)
+        right, tokens = (self.expected(logits, x.mean(-1)).mean() for x in (self.validation.grades, self.validation.tokens))
+        return VariantResult(tuning, rate, logits, self.expected(logits, scores), float(right), float(tokens))
+
+    def lead(self, ours: np.ndarray, theirs: np.ndarray) -> tuple[float, tuple[float, float]]:
+        """One `by_task` less another, or less one workflow's scores, with a 95% interval over tasks and seeds."""
+        leads = ours - theirs
+        seeds = np.arange(len(leads)).repeat(leads.shape[1]).tolist()
+        return float(leads.mean()), interval(leads.ravel().tolist(), self.validation.groups * len(leads), -1.0, seeds)
 
 
 def fill_table(settings: Settings) -> tuple[list[list[Scored]], list[list[Scored]]]:
-    """The score table's workflows on other tasks, or with another executor."""
-    scorer, splits = open_scorer(settings), splits_of(settings)
-    workflows = [cell.workflow for cell in followed_scores()]
+    """The training and the validation tasks, with a row for each task and a column for each workflow."""
+    sizes = table_for(settings)["sizes"] if settings.score_table else {"repeats": REPEATS}
+    settings, most = settings.changed(**sizes), None if settings.score_table else 24
+    scorer = open_scorer(settings)
+    splits = split_tasks(without_text() if is_faithful(settings.tasks) else tasks_of(settings), settings)
+    menu = scorer.grammar.expand("<workflow>") if settings.score_table else [cell.workflow for cell in followed_scores()]
 
     def rows(split: str, repeats: int) -> list[list[Scored]]:
-        tasks = getattr(splits, split)[:24]
-        cells = scorer.score([(workflow, task) for task in tasks for workflow in workflows], repeats)
-        return [cells[start : start + len(workflows)] for start in range(0, len(cells), len(workflows))]
+        cells = scorer.score([(each, task) for task in getattr(splits, split)[:most] for each in menu], repeats)
+        return [cells[start : start + len(menu)] for start in range(0, len(cells), len(menu))]
 
-    return rows("train", REPEATS), rows("validation", 1)
+    return rows("train", settings.repeats), rows("validation", 1)

@@ -1,5 +1,7 @@
 """Right and wrong answers to the exercises on the loss."""
 
+import math
+
 import torch
 from torch.nn.functional import cross_entropy, logsigmoid, softplus
 
@@ -24,7 +26,21 @@ def log_of_zero(logits, ids, counted, allowed):
     return log_probs.gather(1, ids[1:, None])[counted[1:]].sum()
 
 
+def margin(gaps, alpha, wins=lambda gap: gap > 0, finish=math.log):
+    a, b = (sum(abs(gap) ** alpha for gap in gaps if wins(sign * gap)) for sign in (1, -1))
+    return finish(a / b)
+
+
 ANSWERS = {
+    "best_margin": {
+        "right": [margin, lambda gaps, alpha: -margin([-gap for gap in gaps], alpha)],
+        "wrong": [
+            lambda gaps, alpha: margin(gaps, alpha, wins=lambda gap: gap >= 0),
+            lambda gaps, alpha: margin(gaps, alpha, finish=float),
+            lambda gaps, alpha: margin(gaps, 1),
+            lambda gaps, alpha: -margin(gaps, alpha),
+        ],
+    },
     "workflow_log_prob": {
         "right": [by_loop, by_cross_entropy],
         "wrong": [

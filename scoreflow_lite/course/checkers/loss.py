@@ -1,5 +1,6 @@
 """Checkers for the lesson on the loss. Training follows these answers' gradients, so those are checked too."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor, tensor
 
 from ... import loss
-from .expecting import Answer, call, expect_form, same
+from .expecting import Answer, call, expect, expect_form, same
 
 
 def library_workflow_log_prob(logits: Tensor, ids: Tensor, counted: Tensor, allowed: Tensor) -> Tensor:
@@ -51,6 +52,21 @@ def check_score_dpo_loss(answer: Answer) -> None:
     ]
     for arguments, hint in cases:
         expect_function(answer, loss.score_dpo_loss, arguments, 2, hint)
+
+
+def library_best_margin(gaps: Sequence[float], alpha: float) -> float:
+    return math.log(sum(gap**alpha for gap in gaps if gap > 0) / sum((-gap) ** alpha for gap in gaps if gap < 0))
+
+
+def check_best_margin(answer: Answer) -> None:
+    cases = [
+        ([0.1, 0.1, 0.1, -0.9], 0, "At α = 0 only the number of wins counts: the logarithm of 3 to 1."),
+        ([0.1, 0.1, 0.1, -0.9], 1, "A adds up d over a's wins, and B over b's. A gap's size counts, not its sign."),
+        ([0.5, -0.25, -0.25], 3, "Raise each gap to the power α before you add them up."),
+        ([0.5, 0.0, 0.0, -0.5], 0, "A tie gives no pair, although 0 ** 0 is 1."),
+    ]
+    for gaps, alpha, hint in cases:
+        expect(answer, (gaps, alpha), library_best_margin(gaps, alpha), hint)
 
 
 @torch.enable_grad()
