@@ -1,6 +1,7 @@
-"""Runs the study, and records it in outputs/reference/starter/ and combined/. docs/results.md has its protocol.
+"""Runs the study, and records it in outputs/reference/{starter,combined,priced}/. docs/results.md has its protocol.
 
-    python studies/study.py [--on starter|combined] [--only NAME ...] [--seeds N ...] [--missing] [--real-tasks FILES]
+    python studies/study.py [--on starter|combined|priced] [--only NAME ...] [--seeds N ...] [--missing]
+                            [--real-tasks FILES] [--faithful-tasks FILE]
 
 It works in outputs/studies/, and resumes when it is run again. Then run room.py, claims.py and tables.py.
 """
@@ -141,7 +142,14 @@ ON_STARTER: Runs = {
     "larger_generator": (partial(replayed, "scoreflow", profile="gpu", **HALF), 1),
     "live": (live, 1),
 }
-STUDIES = {"starter": ON_BOTH | ON_STARTER, "combined": ON_BOTH}
+ON_PRICED: Runs = {
+    "scoreflow": (partial(replayed, "scoreflow"), 1),
+    "dpo": (partial(replayed, "scoreflow", objective="dpo"), 1),
+    "fixed": (partial(replayed, "fixed"), 1),
+    "router": (partial(replayed, "router"), 1),
+}
+STUDIES = {"starter": ON_BOTH | ON_STARTER, "combined": ON_BOTH, "priced": ON_PRICED}
+TASKS = {"starter": "starter", "combined": REAL_TASKS, "priced": "faithful-cot"}
 
 
 def record(run: Run, trial: Trial, name: str) -> None:
@@ -149,13 +157,13 @@ def record(run: Run, trial: Trial, name: str) -> None:
     target, is_starter = trial.folder_of(name), trial.study == "starter"
     shutil.rmtree(target, ignore_errors=True)
     kept = ["results", "history"]
-    if target.name == SHIPPED:
+    if target.name == SHIPPED and trial.study != "priced":  # that generator cannot run live
         storage.write_bytes(target / run.summary["adapter"], (run.folder / run.summary["adapter"]).read_bytes())
         kept += ["start_results", *(["traces", "start_traces", "samples", "training"] if is_starter else [])]
     for rows in kept:
         if run.file(rows).exists():
             storage.write(target / f"{rows}.jsonl.gz", run.rows(rows))
-    settings = run.summary["settings"] | {"out": None, "cache": None, "tasks": "starter" if is_starter else REAL_TASKS}
+    settings = run.summary["settings"] | {"out": None, "cache": None, "tasks": TASKS[trial.study]}
     storage.write(target / "summary.json", {**run.summary, "settings": settings})
 
 
@@ -166,13 +174,15 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--seeds", nargs="+", type=int, help="of those that the study has for each run")
     parser.add_argument("--missing", action="store_true", help="leave out the runs that have a record")
     parser.add_argument("--real-tasks", default=REAL_TASKS, metavar="FILES", help="your copies, in place of the hub's")
+    parser.add_argument("--faithful-tasks", default=TASKS["priced"], metavar="FILE", help="in place of the download")
     args = parser.parse_args(arguments)
+    sources = TASKS | {"combined": args.real_tasks, "priced": args.faithful_tasks}
     os.environ["SCOREFLOW_OUTPUTS"] = str(outputs_folder() / "studies")
     for study in args.on:
         for name in (name for name in args.only if name in STUDIES[study]):
             make, seeds = STUDIES[study][name]
             for seed in (seed for seed in args.seeds or range(seeds) if seed < seeds):
-                trial = Trial(study, "starter" if study == "starter" else args.real_tasks, seed)
+                trial = Trial(study, sources[study], seed)
                 if not (args.missing and (trial.folder_of(name) / "summary.json").exists()):
                     run = make(trial)
                     record(run, trial, name)
