@@ -27,6 +27,7 @@ class Sample:
     score: float
     ids: tuple[int, ...] = ()  # as sampled, with the end-of-turn token
     iteration: int = 1
+    at_random: bool = False  # drawn at random from the grammar, and not written by the generator
 
 
 @dataclass(frozen=True)

@@ -94,4 +94,4 @@ def score(scorer: Scorer, drafts: Sequence[Draft], iteration: int) -> list[Sampl
         )
     jobs = list(dict.fromkeys((draft.workflow, draft.task) for draft in valid))
     values = dict(zip(jobs, map(scorer.value, scorer.score(jobs)), strict=True))
-    return [Sample(d.task.id, d.workflow, values[d.workflow, d.task], d.ids, iteration) for d in valid]
+    return [Sample(d.task.id, d.workflow, values[d.workflow, d.task], d.ids, iteration, d.at_random) for d in valid]

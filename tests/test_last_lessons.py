@@ -10,7 +10,8 @@ import torch
 from scoreflow_lite import Settings
 from scoreflow_lite.course import open_scorer, plots, table_scores
 from scoreflow_lite.course.plots.learning import first_pushes
-from scoreflow_lite.course.stand_in import RATES, Condition, StandIn, fill_table
+from scoreflow_lite.course.shipped import menu_scores
+from scoreflow_lite.course.stand_in import RATES, Condition, StandIn
 from scoreflow_lite.loss import dpo, score_dpo
 from scoreflow_lite.rivals.objectives import ppo_loss
 
@@ -29,7 +30,7 @@ def test_the_stand_ins_priced_scores_are_the_scorers(stand_in):
 
 
 def test_a_table_filled_by_a_scorer_has_a_row_a_task_and_a_column_a_workflow():
-    train, validation = fill_table(replace(TABLE, n_train=3, n_validation=2))
+    train, validation = menu_scores(TABLE, "train", 3), menu_scores(TABLE, "validation", 2)
     assert train == table_scores()[:3] and validation == table_scores("validation")[:2]
 
 
@@ -79,3 +80,19 @@ def test_sft_lowers_nothing_and_score_dpo_pushes_the_middle_less_than_dpo():
 def test_the_clipped_loss_is_drawn_with_its_floors():
     good, bad = (ax.lines[0].get_ydata() for ax in plots.plot_clip(ppo_loss).axes)
     assert (min(good), min(bad)) == pytest.approx((-1.2, 0.8))
+
+
+def test_under_a_price_score_dpo_beats_dpo_on_gpt_4s_answers_and_without_one_it_is_dpo():
+    table = StandIn.of(Settings(profile="cpu", score_table=True, tasks="faithful-cot"))
+    assert table.train.grades.shape == (1000, 5, 1)
+    priced = Condition(token_price=0.02, n_train=400)
+    ours, theirs = (table.trial(priced, *each, range(5), [100]) for each in ((1, score_dpo), (0, dpo)))
+    assert table.lead(ours.by_task, theirs.by_task)[1][0] > 0 and ours.tokens > theirs.tokens
+    free = Condition(n_train=400)
+    assert torch.equal(*(table.pairs(free, a, [0]).trained(loss, 300) for a, loss in ((1, score_dpo), (0, dpo))))
+
+
+def test_a_lead_that_lies_on_one_wording_is_not_made_sure_by_many_seeds(stand_in):
+    on_one = np.array(stand_in.validation.groups) == stand_in.validation.groups[0]
+    mean, (low, high) = stand_in.lead(np.tile(on_one, (60, 1)) * 1.0, np.zeros(len(on_one)))
+    assert low <= 0 < mean < high

@@ -1,13 +1,17 @@
 """The cells of lessons 07 and 08, run on a tiny model: the student's pieces must train as the library does."""
 
 import linecache
+from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from random import Random
 
 import nbformat
 import pytest
 import torch
 from answers.training import train as train_adapter
+from pretended_card import pretended_card
 from solved import solutions_in, with_solutions
 from tensor_memory import TensorMemory
 from test_training import gradient, nudge
@@ -30,7 +34,7 @@ def notebook_of(number):
 
 def run_cells(number, settings, until):
     """The lesson's names after its solved cells have run, up to and with the one that holds `until`."""
-    for earlier in ("05", "06", "07"):
+    for earlier in ("03", "05", "06", "07"):
         for name, solution in solutions_in(notebook_of(earlier)).items():
             storage.write_bytes(answer_path(name), solution.encode())
     names = {"__name__": "__main__"}
@@ -48,7 +52,7 @@ def run_cells(number, settings, until):
 
 def on_table(model, **options):
     sizes = dict(n_train=4, n_validation=6, n_test=6, k=6, repeats=3, iterations=2, epochs=2, warm_start_steps=0)
-    return Settings.create(score_table=True, generator=model, device="cpu", dtype="float32", **sizes | options)
+    return Settings.create(score_table=True, generator=model, dtype="float32", **sizes | {"device": "cpu"} | options)
 
 
 def flat(generator):
@@ -111,7 +115,7 @@ def test_lesson_07_trains_the_students_own_4_bit_model_as_the_library_trains_its
     lesson = run_cells("07", settings, until="plot_menu")
     ours, dataset = lesson["generator"], lesson["dataset"]
     assert ours.network is lesson["network"] and ours.network.is_loaded_in_4bit
-    assert short_of_memory == [True] * len(lesson["log"]) and len(lesson["log"]) == 10 * len(dataset) > 0
+    assert short_of_memory == [True] * (2 + len(lesson["log"])) and len(lesson["log"]) == 10 * len(dataset) > 0
     place, term = lesson["log"][0]
     assert term / sum(dataset[place]["weights"]) == pytest.approx(0.6931, abs=1e-4)
 
@@ -129,18 +133,31 @@ def test_the_students_loop_is_the_librarys_and_its_run_can_be_read_and_used(tiny
 
     scorer = open_scorer(settings)
     theirs = Generator(settings, scorer.operators)
-    for done in scoreflow.iterate(theirs, scorer, splits.train, splits.validation, history[:1]):
-        drawn = lesson["sampled"][done.number - 1]
-        assert [(each.workflow, each.score) for each in drawn] == [(each.workflow, each.score) for each in done.new]
-        assert history[done.number] == done.validation["validation_score"]
-        ours.load(lesson["adapter_file"](done.number))
+    for number in (1, 2):
+        drawn = [replace(each, ids=theirs.ids_of(each.workflow)) for new in lesson["sampled"][:number] for each in new]
+        scoreflow.train(theirs, pair_terms(theirs, drawn, lesson["by_id"], settings), settings)
+        ours.load(lesson["adapter_file"](number))
         assert (flat(ours) - flat(theirs)).norm() < 0.02 * flat(theirs).norm()
+
+    with torch.no_grad():  # the student's sampler draws each workflow as often as the library says that it should
+        readings, rng = reading.read(ours, TASK, lesson["menu"]), Random(0)
+        chances = ours.log_pi(ours.prompt(TASK), list(map(ours.ids_of, lesson["menu"]))).exp()
+        counts = Counter(lesson["write_workflow"](readings, rng) for _ in range(300))
+    assert [counts[each] / 300 for each in lesson["menu"]] == pytest.approx(chances.tolist(), abs=0.08)
 
     run = own_run(settings)
     assert run == lesson["run"] and len(run.rows("traces")) == 6
     assert run.summary["cost"]["optimization"]["calls"] == run.rows("history")[-1]["calls"] > 0
     assert load(run).policy(splits.test) == [row["workflow"] for row in run.results]
     assert own_run(settings.changed(n_test=5)) is None and own_run(settings.changed(seed=1)) is None
+
+
+@pytest.mark.parametrize(("number", "until"), [("03", "def write_workflow"), ("07", "plot_menu"), ("08", "plot_menu")])
+def test_the_lessons_model_cells_mix_no_devices_on_a_card(tiny_llama, number, until):
+    with pretended_card(capability=(8, 6)):
+        settings = on_table(tiny_llama, device="cuda", n_train=2, n_validation=2, iterations=1, epochs=1)
+        lesson = run_cells(number, settings.changed(warm_start_steps=1), until)
+        assert lesson["writer" if number == "03" else "generator"].network.device.type == "cuda"
 
 
 def test_lesson_08_stops_early_with_its_own_parameters_when_an_iteration_does_not_help(tiny_llama):

@@ -20,7 +20,7 @@ from scoreflow_lite import ScoreDPOTrainer, ScoreFlowError, Settings, load_tasks
 from scoreflow_lite.generator import Generator
 from scoreflow_lite.pairs import Sample
 from scoreflow_lite.rivals.objectives import make_terms
-from scoreflow_lite.runs.diagnostics import measures_of, pair_measures
+from scoreflow_lite.runs.training import measures_of, pair_measures
 from scoreflow_lite.train import train
 from scoreflow_lite.warm_start import warm_start
 from scoreflow_lite.workflows.grammar import assemble

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..generator import Generator
-from ..models.loading import ChatModel
+from ..models.adapters import as_generator
+from ..models.loading import ChatModel, never_repacked
 from ..models.masks import Menu, choices
 from ..models.passes import logits_before
 from ..models.resident import release_models
@@ -57,8 +58,9 @@ def unload(generator: Generator) -> None:
     release_models()
 
 
-def run_on(generator: Generator, network: Any) -> None:
-    """Have the generator use this adapted network, with the reference's adapter on it."""
-    generator.network, generator.model = network, ChatModel(network.eval(), generator.model.tokenizer)
+def run_on(generator: Generator, network: Any, shortcuts: bool = False) -> None:
+    """Have the generator use this adapted network, with the reference's adapter on it. See `as_generator`."""
+    model = (as_generator if shortcuts else ChatModel)(never_repacked(network).eval(), generator.model.tokenizer)
+    generator.network, generator.model = network, model
     generator.set_weights(generator.reference)
     generator.reference = generator.weights()  # the new network may have adapters where the old one had none

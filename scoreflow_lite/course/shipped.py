@@ -6,16 +6,19 @@ from .. import storage
 from ..errors import ScoreFlowError
 from ..pairs import Sample
 from ..runs.folder import Run, open_run
+from ..score_tables import is_faithful
 from ..scoring import Scored, open_scorer
 from ..settings import Settings, reference_folder
 from ..tasks import Task
+from ..tasks.listed import without_text
 from ..tasks.loading import load_tasks, splits_of
+from ..tasks.splits import split_tasks
 
 FOLLOWED = "categories-8-0"  # a training task on which the workflows' scores differ clearly
 
 
 def recorded_runs(*names: str, study: str = "starter") -> list[Run]:
-    """Every seed of these methods, in the study `starter` or `combined`."""
+    """Every seed of these methods, in the study `starter`, `combined` or `priced`."""
     records = reference_folder() / study
     if missing := [name for name in names if not any(records.glob(f"{name}-seed*"))]:
         raise ScoreFlowError(f"{records} holds no recorded run of {missing[0]}.")
@@ -32,11 +35,18 @@ def table_scores(split: str = "train", tasks: str = "starter") -> list[list[Scor
 
     A training task was run three times with each workflow, and the others once.
     """
-    settings = Settings.create(profile="cpu", score_table=True, tasks=tasks)
-    repeats = settings.repeats if split == "train" else settings.test_repeats
-    scorer = open_scorer(settings)
-    menu = scorer.grammar.expand("<workflow>")
-    return [scorer.score([(each, task) for each in menu], repeats) for task in getattr(splits_of(settings), split)]
+    return menu_scores(Settings.create(profile="cpu", score_table=True, tasks=tasks), split)
+
+
+def menu_scores(settings: Settings, split: str, most: int | None = None) -> list[list[Scored]]:
+    """A row for each task of a split, and a column for each workflow of the menu. The executor runs if it must."""
+    scorer, repeats = open_scorer(settings), settings.repeats if split == "train" else settings.test_repeats
+    menu = (
+        scorer.grammar.expand("<workflow>") if settings.score_table else [cell.workflow for cell in followed_scores()]
+    )
+    splits = split_tasks(without_text(), settings) if is_faithful(settings.tasks) else splits_of(settings)
+    cells = scorer.score([(each, task) for task in getattr(splits, split)[:most] for each in menu], repeats)
+    return [cells[start : start + len(menu)] for start in range(0, len(cells), len(menu))]
 
 
 def followed_task(settings: Settings) -> Task:

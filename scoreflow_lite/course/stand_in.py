@@ -14,15 +14,11 @@ from torch import Tensor
 
 from ..loss import PairBatch, PairLoss
 from ..pairs import Sample, make_groups
-from ..score_tables import is_faithful
-from ..scoring import Scored, open_scorer
+from ..scoring import Scored
 from ..scoring.replay import table_for
 from ..settings import Settings
 from ..stats import interval
-from ..tasks.listed import without_text
-from ..tasks.loading import tasks_of
-from ..tasks.splits import split_tasks
-from .shipped import followed_scores
+from .shipped import menu_scores
 
 K, BETA, STEPS, REPEATS = 8, 0.1, 20, 3
 RATES = (30, 100, 300, 1000, 3000, 10000)
@@ -117,7 +113,9 @@ class StandIn:
     @staticmethod
     def of(settings: Settings) -> "StandIn":
         """On the whole of a score table, or else on 24 tasks a split that the executor scores now."""
-        train, validation = fill_table(settings)
+        sizes = table_for(settings)["sizes"] if settings.score_table else {"repeats": REPEATS}
+        whole, most = settings.changed(**sizes), None if settings.score_table else 24
+        train, validation = (menu_scores(whole, split, most) for split in ("train", "validation"))
         kinds = list(dict.fromkeys(row[0].task.kind for row in train + validation))
         return StandIn([cell.workflow for cell in train[0]], kinds, Grid.of(train, kinds), Grid.of(validation, kinds))
 
@@ -153,7 +151,9 @@ class StandIn:
         tuning = {rate: float(self.expected(pairs.trained(loss, rate), scores).mean()) for rate in RATES}
         rate = max(tuning, key=tuning.__getitem__)
         logits = self.pairs(condition, alpha, seeds).trained(loss, rate)
-        right, tokens = (self.expected(logits, x.mean(-1)).mean() for x in (self.validation.grades, self.validation.tokens))
+        right, tokens = (
+            self.expected(logits, x.mean(-1)).mean() for x in (self.validation.grades, self.validation.tokens)
+        )
         return VariantResult(tuning, rate, logits, self.expected(logits, scores), float(right), float(tokens))
 
     def lead(self, ours: np.ndarray, theirs: np.ndarray) -> tuple[float, tuple[float, float]]:
@@ -161,18 +161,3 @@ class StandIn:
         leads = ours - theirs
         seeds = np.arange(len(leads)).repeat(leads.shape[1]).tolist()
         return float(leads.mean()), interval(leads.ravel().tolist(), self.validation.groups * len(leads), -1.0, seeds)
-
-
-def fill_table(settings: Settings) -> tuple[list[list[Scored]], list[list[Scored]]]:
-    """The training and the validation tasks, with a row for each task and a column for each workflow."""
-    sizes = table_for(settings)["sizes"] if settings.score_table else {"repeats": REPEATS}
-    settings, most = settings.changed(**sizes), None if settings.score_table else 24
-    scorer = open_scorer(settings)
-    splits = split_tasks(without_text() if is_faithful(settings.tasks) else tasks_of(settings), settings)
-    menu = scorer.grammar.expand("<workflow>") if settings.score_table else [cell.workflow for cell in followed_scores()]
-
-    def rows(split: str, repeats: int) -> list[list[Scored]]:
-        cells = scorer.score([(each, task) for task in getattr(splits, split)[:most] for each in menu], repeats)
-        return [cells[start : start + len(menu)] for start in range(0, len(cells), len(menu))]
-
-    return rows("train", settings.repeats), rows("validation", 1)

@@ -134,11 +134,15 @@ def load_network(name: str, hardware: Hardware, quantize: bool) -> Any:
             f"'{name}' lacks {len(missing)} of its weights, such as {missing[0]}, which would be left random. "
             "If you trained it, merge its adapter and save the model itself, not a wrapped or compiled one."
         )
+    return never_repacked(network).requires_grad_(False)
+
+
+def never_repacked(network: Any) -> Any:
+    """bitsandbytes repacks 4-bit weights at the first CPU forward pass in eval mode. Later gradients are then wrong."""
     for module in network.modules():
-        # bitsandbytes repacks 4-bit weights at the first CPU forward pass in eval mode; later gradients are then wrong.
         if hasattr(module, "support_avx512bf16_for_cpu"):
-            setattr(module, "support_avx512bf16_for_cpu", False)  # noqa: B010
-    return network.requires_grad_(False)
+            module.support_avx512bf16_for_cpu = False
+    return network
 
 
 def from_pretrained(kind: Any, name: str, **options: Any) -> Any:

@@ -20,8 +20,8 @@ from ...models.loading import load_network
 from ...settings import Settings
 from ...train import Term, descend, shuffled
 from .expecting import Answer, call, expect_form, same
-from .scores import Entry
 from .loss import expect_function
+from .scores import Entry
 
 Log = list[tuple[int, float]]  # for each update, the entry's place in the data set, and its term of the loss
 ENTRIES = [
