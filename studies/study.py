@@ -159,7 +159,10 @@ def record(run: Run, trial: Trial, name: str) -> None:
     kept = ["results", "history"]
     if target.name == SHIPPED and trial.study != "priced":  # that generator cannot run live
         storage.write_bytes(target / run.summary["adapter"], (run.folder / run.summary["adapter"]).read_bytes())
-        kept += ["start_results", *(["traces", "start_traces", "samples", "training"] if is_starter else [])]
+        kept += [
+            "start_results",
+            *(["traces", "start_traces", "samples", "training", "train_tasks"] if is_starter else []),
+        ]
     for rows in kept:
         if run.file(rows).exists():
             storage.write(target / f"{rows}.jsonl.gz", run.rows(rows))

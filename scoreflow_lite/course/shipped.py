@@ -41,9 +41,7 @@ def table_scores(split: str = "train", tasks: str = "starter") -> list[list[Scor
 def menu_scores(settings: Settings, split: str, most: int | None = None) -> list[list[Scored]]:
     """A row for each task of a split, and a column for each workflow of the menu. The executor runs if it must."""
     scorer, repeats = open_scorer(settings), settings.repeats if split == "train" else settings.test_repeats
-    menu = (
-        scorer.grammar.expand("<workflow>") if settings.score_table else [cell.workflow for cell in followed_scores()]
-    )
+    menu = scorer.grammar.expand("<workflow>") if settings.score_table else [c.workflow for c in followed_scores()]
     splits = split_tasks(without_text(), settings) if is_faithful(settings.tasks) else splits_of(settings)
     cells = scorer.score([(each, task) for task in getattr(splits, split)[:most] for each in menu], repeats)
     return [cells[start : start + len(menu)] for start in range(0, len(cells), len(menu))]

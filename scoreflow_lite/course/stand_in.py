@@ -151,10 +151,9 @@ class StandIn:
         tuning = {rate: float(self.expected(pairs.trained(loss, rate), scores).mean()) for rate in RATES}
         rate = max(tuning, key=tuning.__getitem__)
         logits = self.pairs(condition, alpha, seeds).trained(loss, rate)
-        right, tokens = (
-            self.expected(logits, x.mean(-1)).mean() for x in (self.validation.grades, self.validation.tokens)
-        )
-        return VariantResult(tuning, rate, logits, self.expected(logits, scores), float(right), float(tokens))
+        right = float(self.expected(logits, self.validation.grades.mean(-1)).mean())
+        tokens = float(self.expected(logits, self.validation.tokens.mean(-1)).mean())
+        return VariantResult(tuning, rate, logits, self.expected(logits, scores), right, tokens)
 
     def lead(self, ours: np.ndarray, theirs: np.ndarray) -> tuple[float, tuple[float, float]]:
         """One `by_task` less another, or less one workflow's scores, with a 95% interval over tasks and seeds."""

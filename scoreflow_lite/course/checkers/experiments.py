@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import cast
 
 import torch
+from torch import Tensor
 
 from ...grading import find_answer
 from ...rivals.objectives import GroupBatch, grpo, ppo_loss, share_of_loss
