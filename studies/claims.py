@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
+from typing import Any
 
 from scoreflow_lite import storage
 from scoreflow_lite.course import recorded_runs
@@ -43,16 +44,21 @@ def by_seed(name: str, study: str = "starter") -> dict[int, Run]:
     return {run.settings.seed: run for run in recorded_runs(name, study=study)}
 
 
-def differences(name: str, rival: str, study: str = "starter") -> Differences:
-    """On the seeds and the tasks that both have. A rival with one run meets every seed."""
+def value(run: Run, row: Mapping[str, Any]) -> float:
+    """A task's score, less any price of its tokens."""
+    return float(max(0, row["score"] - run.settings.token_price * row["tokens"] / 1000))
+
+
+def differences(name: str, rival: str, study: str = "starter", kinds: Sequence[str] = ()) -> Differences:
+    """On the seeds and the tasks that both have, or those of some kinds. A rival with one run meets every seed."""
     ours, theirs = by_seed(name, study), by_seed(rival, study)
     found = {}
     for seed, run in ours.items():
         if other := theirs[0] if len(theirs) == 1 else theirs.get(seed):
-            scores = {row["task_id"]: row["score"] for row in other.results}
+            scores = {row["task_id"]: value(other, row) for row in other.results if not kinds or row["kind"] in kinds}
             for row in run.results:
                 if row["task_id"] in scores:
-                    found[seed, row["group"], row["task_id"]] = row["score"] - scores[row["task_id"]]
+                    found[seed, row["group"], row["task_id"]] = value(run, row) - scores[row["task_id"]]
     return found
 
 
@@ -61,8 +67,8 @@ def lead_in(found: Differences) -> Lead:
     return Lead(fmean(values), interval(values, groups, low=-1.0, seeds=seeds), len(set(seeds)))
 
 
-def lead_over(rival: str, of: str = "scoreflow", study: str = "starter") -> Lead:
-    return lead_in(differences(of, rival, study))
+def lead_over(rival: str, of: str = "scoreflow", study: str = "starter", kinds: Sequence[str] = ()) -> Lead:
+    return lead_in(differences(of, rival, study, kinds))
 
 
 def wider_lead_on_the_mix(alone: str) -> Lead:
@@ -98,8 +104,13 @@ def measured(
 
 
 def on_both_tables(claim: str, paper: str, rivals: Mapping[str, str]) -> list[dict[str, str]]:
-    on_real = measured("The same, on real tasks", "", rivals, partial(lead_over, study="combined"))
-    return [measured(claim, paper, rivals), on_real]
+    """DROP has a row of its own, since our questions were chosen for another study, and not at random."""
+    parts = {"GSM8K and MBPP": ["gsm8k", "mbpp"], "chosen questions of DROP": ["drop"]}
+    on_real = [
+        measured(f"The same, on {title}", "", rivals, partial(lead_over, study="combined", kinds=kinds))
+        for title, kinds in parts.items()
+    ]
+    return [measured(claim, paper, rivals), *on_real]
 
 
 def weakest(verdicts: Sequence[str]) -> str:
@@ -125,6 +136,12 @@ def claims() -> list[dict[str, str]]:
             "Score-DPO beats DPO, SFT and PPO",
             "85.3 against 83.2, 81.1 and 81.3 (these three second-hand)",
             {"DPO": "dpo", "SFT": "sft", "PPO": "ppo"},
+        ),
+        measured(
+            "Score-DPO with α = 1 beats DPO on GPT-4's answers, with a price on tokens",
+            "The price is our addition",
+            {"DPO": "dpo"},
+            partial(lead_over, study="priced"),
         ),
         measured(
             "A middle α is best", "Raising α helps, and α = 100 hurts", {"α = 0": "alpha_0", "α = 100": "alpha_100"}

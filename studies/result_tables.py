@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from claims import lead_over
+from claims import lead_over, value
 from matplotlib.figure import Figure
 from speed_tables import Rows
 from tuning import FILE as TRIALS
 
 from scoreflow_lite import storage
-from scoreflow_lite.course import read_record, recorded_runs
+from scoreflow_lite.course import plots, read_record, recorded_runs, table_scores
 from scoreflow_lite.course.plots.style import BLUE, GREY, figure
 from scoreflow_lite.reports.tables import with_interval
 from scoreflow_lite.runs import Run
@@ -39,6 +39,8 @@ OTHERS = {
     "aflow_alone": "AFlow for each family",
     "larger_executor": "Chain of thought on a 1.7B executor, 104 tasks",
 }
+PRICED = {"scoreflow": "Score-DPO, α = 1", "dpo": "DPO", "fixed": "The best fixed strategy", "router": "The router"}
+STRATEGIES = ("direct", "steps", "least to most", "program", "commented program")
 BENCHMARKS = dict(gsm8k="GSM8K", math="MATH", drop="DROP", hotpotqa="HotpotQA", mbpp="MBPP", humaneval="HumanEval")
 
 
@@ -75,6 +77,36 @@ def other_methods() -> Rows:
 
 def combined() -> Rows:
     return methods(MAIN, "combined")
+
+
+def by_benchmark() -> Rows:
+    for kind in ("gsm8k", "mbpp", "drop"):
+        row: dict[str, Any] = {"Benchmark": BENCHMARKS[kind]}
+        for name, title in (("scoreflow", "ScoreFlow"), ("cot", "Chain of thought")):
+            runs = recorded_runs(name, study="combined")
+            row[title] = fmean(run.summary["by_source"][kind]["score"] for run in runs)
+        yield row | {"ScoreFlow's lead": str(lead_over("cot", study="combined", kinds=[kind]))}
+
+
+def priced() -> Rows:
+    for name, title in PRICED.items():
+        [run] = recorded_runs(name, study="priced")
+        yield {
+            "Method": title,
+            "Priced score": fmean(value(run, row) for row in run.results),
+            "Score-DPO's lead": "" if name == "scoreflow" else str(lead_over(name, study="priced")),
+            "Right": run.summary["score"],
+            "Tokens per task": round(fmean(row["tokens"] for row in run.results)),
+        }
+
+
+def priced_figure() -> Figure:
+    """Accuracy against cost: the two generators and the router, beside each strategy on all tasks."""
+    runs = {PRICED[name]: recorded_runs(name, study="priced")[0] for name in ("dpo", "scoreflow", "router")}
+    points = {name: (fmean(row["tokens"] for row in run.results), run.summary["score"]) for name, run in runs.items()}
+    for name, cells in zip(STRATEGIES, zip(*table_scores("test", "faithful-cot")), strict=True):
+        points[f"Always {name}"] = fmean(cell.tokens or 0 for cell in cells), fmean(cell.score for cell in cells)
+    return plots.plot_frontier(points, highlight=list(runs))
 
 
 def claims() -> Rows:

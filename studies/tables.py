@@ -59,3 +59,4 @@ if __name__ == "__main__":
     for page in PAGES:
         page.write_text(rebuilt(page.read_text(encoding="utf-8")), encoding="utf-8")
     result_tables.headline_figure().savefig(ROOT / "docs" / "results.png")
+    result_tables.priced_figure().savefig(ROOT / "docs" / "priced.png")
