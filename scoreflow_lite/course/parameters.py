@@ -11,8 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import ScoreFlowError
+from ..ideas import OWN_FUNCTIONS
 from ..profiles import GRANITE, SMALL
-from ..runs.own_code import OWN_FUNCTIONS
 from ..scoring.replay import table_for
 from ..settings import SPECS, Settings
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from ..errors import ScoreFlowError
 from ..executors.meter import RECORDED
+from ..ideas import OWN_FUNCTIONS
 from ..runs.folder import Run, open_run
 from ..runs.identity import FREE_SETTINGS
-from ..runs.own_code import OWN_FUNCTIONS
 from ..scoring.scorer import priced
 from ..stats import interval, paired_interval, verdict
 from ..storage import fingerprint
