@@ -69,7 +69,7 @@ def short_of_memory(monkeypatch):
             passes.append(model.network.training and model.network.is_activation_checkpointing)
         return logits_before(model, *arguments, **options)
 
-    monkeypatch.setattr("scoreflow_lite.models.checkpointing.needs_checkpointing", lambda *_, **__: True)
+    monkeypatch.setattr("scoreflow_lite.models.checkpointing.LARGE_PASS", 0)
     monkeypatch.setattr(reading, "logits_before", watched)
     return passes
 
