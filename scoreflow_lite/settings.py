@@ -188,10 +188,9 @@ def check(settings: Settings) -> None:
             raise ScoreFlowError(f"{name} must look like http://localhost:8000/v1. A key belongs in {variable}.")
     for name, body in settings.values(("extra_body", "optimizer_extra_body")).items():
         try:
-            if not isinstance(json.loads(body or "{}"), dict):
-                raise ValueError("it is another kind of value")
-        except ValueError as error:
-            raise ScoreFlowError(f"{name} must be a JSON object: {error}") from None
+            TypeAdapter(dict).validate_json(body or "{}")
+        except ValidationError as error:
+            raise ScoreFlowError(f"{name} must be a JSON object: {error.errors()[0]['msg']}") from None
         if body and json.loads(body) != without_secrets(json.loads(body)):
             raise ScoreFlowError(
                 f"{name} seems to hold a secret, and settings are saved to files. Put the secret in an environment "

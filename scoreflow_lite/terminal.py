@@ -11,7 +11,7 @@ from . import commands, storage
 from .errors import ScoreFlowError
 from .progress import say
 from .reports import dry_run, inspection, sweeps
-from .reports.summary import describe_run
+from .reports.inspection import describe_run
 from .reports.tables import Table
 from .tasks.files import SUFFIXES
 from .tasks.loading import load_questions, prepare, tasks_to_evaluate
@@ -36,7 +36,7 @@ def grade(args: Namespace, options: Options) -> None:
 
 
 def doctor(args: Namespace, options: Options) -> int:
-    from .doctor.report import doctor
+    from .doctor import doctor
 
     return 0 if doctor(api.Settings.create(**options), args.full) else 1
 

@@ -13,6 +13,7 @@ from scoreflow_lite import storage
 from scoreflow_lite.course import recorded_runs
 from scoreflow_lite.reports.tables import with_interval
 from scoreflow_lite.runs import Run
+from scoreflow_lite.scoring.scorer import priced
 from scoreflow_lite.settings import reference_folder
 from scoreflow_lite.stats import interval, margin_over_seeds
 
@@ -46,7 +47,7 @@ def by_seed(name: str, study: str = "starter") -> dict[int, Run]:
 
 def value(run: Run, row: Mapping[str, Any]) -> float:
     """A task's score, less any price of its tokens."""
-    return float(max(0, row["score"] - run.settings.token_price * row["tokens"] / 1000))
+    return priced(row["score"], row["tokens"], run.settings.token_price)
 
 
 def differences(name: str, rival: str, study: str = "starter", kinds: Sequence[str] = ()) -> Differences:

@@ -27,8 +27,7 @@ from scoreflow_lite.course.notebooks import (
     read_lesson,
     without_solutions,
 )
-from scoreflow_lite.executors import recorded
-from scoreflow_lite.executors.cache import CallCache
+from scoreflow_lite.executors.cache import RECORDED_FILE, CallCache, encode_recorded, read_recorded
 from scoreflow_lite.settings import reference_folder
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -110,10 +109,10 @@ def copy_outputs(executed: Path, lesson: Path, out: Path) -> None:
 
 def keep_replies(out: Path) -> None:
     """Add the calls that the lessons made to the recorded replies, so that a student sees what the text tells."""
-    cache, path = CallCache(out / "cache"), reference_folder() / recorded.FILE
+    cache, path = CallCache(out / "cache"), reference_folder() / RECORDED_FILE
     keys = [key.decode() for (key,) in cache.db.execute("SELECT key FROM calls").fetchall()]
     made = {key: reply for key in keys if (reply := cache.get(key))}
-    storage.write_bytes(path, recorded.encode_recorded(made | dict(recorded.read_recorded(path))))
+    storage.write_bytes(path, encode_recorded(made | dict(read_recorded(path))))
 
 
 def note_time(lesson: Path, seconds: float, peak_gb: float) -> None:

@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import Any
 
 from scoreflow_lite import Settings, Task, load_tasks, score_tables, storage
-from scoreflow_lite.executors import recorded
+from scoreflow_lite.executors.cache import RECORDED_FILE, encode_recorded
 from scoreflow_lite.executors.calls import Reply, Request, key_of
 from scoreflow_lite.executors.executor import Executor, GoOn
 from scoreflow_lite.rivals import baseline, without
@@ -106,7 +106,7 @@ def write(scorer: Scorer, workflows: Sequence[str], results: Sequence[Scored], r
     storage.write_bytes(reference_folder() / file, gzip.compress(json.dumps(table).encode(), mtime=0))
     if not real:
         storage.write_bytes(
-            reference_folder() / recorded.FILE, recorded.encode_recorded({**scorer.executor.recorded, **replies})
+            reference_folder() / RECORDED_FILE, encode_recorded({**scorer.executor.recorded, **replies})
         )
     print(f"{len(runs)} tasks, {len(workflows)} workflows, {len(places):,} distinct calls.")
 

@@ -62,6 +62,7 @@ def write_what_12ca2e3_added():
 def copy_the_records():
     """Its score table, and the first two of its recorded replies."""
     from scoreflow_lite.executors.recorded import encode_recorded, read_recorded
+
     from scoreflow_lite.settings import reference_folder
 
     Path("reference").mkdir()

@@ -30,7 +30,7 @@ from scoreflow_lite import (
     sweep,
 )
 from scoreflow_lite.errors import RunStopped
-from scoreflow_lite.reports.summary import describe_run
+from scoreflow_lite.reports.inspection import describe_run
 from scoreflow_lite.runs.identity import claim
 from scoreflow_lite.runs.questions import guess_family
 

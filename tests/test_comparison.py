@@ -13,7 +13,7 @@ from scoreflow_lite import ScoreFlowError, Settings, Task, evaluate, load_tasks,
 from scoreflow_lite.cli import main
 from scoreflow_lite.course.plots import comparisons, searches
 from scoreflow_lite.reports.comparison import compare, labels, pareto_front
-from scoreflow_lite.reports.summary import describe_run
+from scoreflow_lite.reports.inspection import describe_run
 from scoreflow_lite.rivals.baselines import BASELINES, baseline
 from scoreflow_lite.workflows import prompts
 

@@ -7,9 +7,8 @@ import torch
 from scripted import plant_table, pretend, programs_win
 from scripted_server import ScriptedServer
 
-from scoreflow_lite import Settings
+from scoreflow_lite import Settings, doctor
 from scoreflow_lite.cli import main
-from scoreflow_lite.doctor import report as doctor
 from scoreflow_lite.models import hardware, resident
 from scoreflow_lite.models.hardware import Hardware
 from scoreflow_lite.settings import outputs_folder

@@ -11,8 +11,7 @@ import torch
 from scripted import pretend
 from test_models import CPU, make_jobs, replies
 
-from scoreflow_lite import ScoreFlowError, evaluate
-from scoreflow_lite.doctor import report as doctor
+from scoreflow_lite import ScoreFlowError, doctor, evaluate
 from scoreflow_lite.models import batch, hardware, linear, loading
 from scoreflow_lite.models.resident import frozen_model
 

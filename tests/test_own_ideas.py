@@ -32,7 +32,7 @@ from scoreflow_lite.generator import Generator
 from scoreflow_lite.ideas import load_function
 from scoreflow_lite.models import resident
 from scoreflow_lite.pairs import Sample
-from scoreflow_lite.reports.summary import describe_run
+from scoreflow_lite.reports.inspection import describe_run
 from scoreflow_lite.rivals.objectives import grpo
 from scoreflow_lite.rivals.optimizer import Optimizer
 from scoreflow_lite.runs import identity, open_run

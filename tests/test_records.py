@@ -13,8 +13,7 @@ from scripted_server import ScriptedServer
 
 from scoreflow_lite import ScoreFlowError, compare, evaluate, open_run, solve
 from scoreflow_lite.course import recorded_runs
-from scoreflow_lite.executors import recorded
-from scoreflow_lite.executors.cache import CallCache
+from scoreflow_lite.executors.cache import RECORDED_FILE, CallCache, read_recorded
 from scoreflow_lite.settings import reference_folder
 from scoreflow_lite.tasks.loading import splits_of
 
@@ -51,9 +50,9 @@ def test_another_executor_gets_no_recorded_reply():
 )
 def test_unreadable_recorded_replies_are_named(data, cause, tmp_path):
     if data:
-        (tmp_path / recorded.FILE).write_bytes(data)
+        (tmp_path / RECORDED_FILE).write_bytes(data)
     with pytest.raises(ScoreFlowError, match=cause):
-        recorded.read_recorded(tmp_path / recorded.FILE)
+        read_recorded(tmp_path / RECORDED_FILE)
 
 
 def test_the_study_records_a_run_without_paths_and_gives_a_search_scoreflows_budget(tmp_path, monkeypatch):

@@ -18,10 +18,10 @@ from scoreflow_lite import (
     optimize,
     score_tables,
 )
+from scoreflow_lite.executors.cache import read_recorded
 from scoreflow_lite.executors.local import LocalBackend
-from scoreflow_lite.executors.recorded import read_recorded
 from scoreflow_lite.models.adapters import open_adapter
-from scoreflow_lite.reports.summary import describe_run
+from scoreflow_lite.reports.inspection import describe_run
 from scoreflow_lite.scoring import open_scorer, replay
 from scoreflow_lite.storage import read
 from scoreflow_lite.tasks.loading import load_tasks

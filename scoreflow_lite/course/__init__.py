@@ -1,6 +1,5 @@
 """What every lesson imports, and what runs the lessons. Importing this loads neither papermill nor torch."""
 
-# ruff: noqa: F401
 import sys
 from typing import Any
 

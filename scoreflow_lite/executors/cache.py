@@ -1,20 +1,23 @@
-"""Every finished call, in a SQLite file that several processes and threads can share."""
+"""Stored replies: every finished call, in a SQLite file that processes and threads share, and those that we ship."""
 
+import gzip
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from ..errors import RunStopped, ScoreFlowError
-from ..storage import check_format
+from ..storage import check_format, read_versioned
 from .calls import Reply
 
-FORMAT = 1
+FORMAT, RECORDED_FORMAT = 1, 1
+RECORDED_FILE = "recorded_calls.json.gz"  # our starter study's replies, which are used only on request
 STORED_REPLY = TypeAdapter(Reply)
 
 
@@ -70,3 +73,14 @@ class CallCache:
             raise RunStopped(f"Cannot use the cache {self.path}: {error}. Fix that and run the same command.") from None
         except sqlite3.DatabaseError as error:
             raise ScoreFlowError(f"The cache {self.path} is damaged ({error}). Name another cache folder.") from error
+
+
+@lru_cache(maxsize=1)
+def read_recorded(path: Path) -> Mapping[str, Reply]:
+    """Replies by the call cache's keys, so another model, prompt or seed finds nothing here."""
+    return {key: Reply(**reply) for key, reply in read_versioned(path, RECORDED_FORMAT)["replies"].items()}
+
+
+def encode_recorded(replies: Mapping[str, Reply]) -> bytes:
+    stored = {"format": RECORDED_FORMAT, "replies": {key: asdict(reply) for key, reply in sorted(replies.items())}}
+    return gzip.compress(json.dumps(stored).encode(), mtime=0)

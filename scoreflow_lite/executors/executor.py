@@ -8,12 +8,11 @@ from pathlib import Path
 
 from ..progress import progress
 from ..settings import Settings, outputs_folder, reference_folder
-from .cache import CallCache
+from .cache import RECORDED_FILE, CallCache, read_recorded
 from .calls import Backend, Reply, Request, key_of
 from .keys import key_for
 from .local import LocalBackend, contents_of
 from .meter import Meter, Prices
-from .recorded import FILE, read_recorded
 
 GoOn = Callable[[dict[Request, Reply]], Sequence[Request]]
 FEW_PROMPTS = 8  # if this many are paid for and none gives an answer, the run stops; one task has fewer
@@ -143,5 +142,5 @@ def open_executor(settings: Settings, meter: Meter | None = None, role: str = ""
         weights = contents if contents and contents != cache.first_contents(model, contents) else ""
         backend = LocalBackend(model, settings.device, settings.dtype, settings.quantize_executor, weights)
         prices = prices or (0.0, 0.0)
-    recorded = read_recorded(reference_folder() / FILE) if settings.recorded else {}
+    recorded = read_recorded(reference_folder() / RECORDED_FILE) if settings.recorded else {}
     return Executor(backend, cache, meter, prices, recorded)

@@ -3,5 +3,3 @@
 from .answers import find_answer
 from .code import run_tests
 from .verdict import final_answer, grade
-
-__all__ = ["final_answer", "find_answer", "grade", "run_tests"]

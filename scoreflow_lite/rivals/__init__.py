@@ -5,5 +5,3 @@ from .baselines import baseline
 from .blocks import without
 from .optimizer import Optimizer
 from .search import Search, rounds, selection_probabilities
-
-__all__ = ["Optimizer", "Outcome", "Search", "baseline", "rounds", "selection_probabilities", "without"]

@@ -1,5 +1,3 @@
 """A run folder: its identity, writing it, resuming it, opening it and exporting it."""
 
 from .folder import Run, open_run
-
-__all__ = ["Run", "open_run"]

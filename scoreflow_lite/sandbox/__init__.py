@@ -1,5 +1,3 @@
 """Model-written programs run in a child process with limits. This stops accidents, not attackers."""
 
 from .process import ProgramResult, Worker, run_program
-
-__all__ = ["ProgramResult", "Worker", "run_program"]

@@ -13,8 +13,6 @@ from ..workflows.operators import OPERATORS, Operator
 from .replay import ReplayedScorer, table_for
 from .scorer import Grader, Scored, Scorer
 
-__all__ = ["Grader", "Scored", "Scorer", "family_of", "open_scorer"]
-
 
 def family_of(tasks: Sequence[Task]) -> str:
     families = {task.family for task in tasks}

@@ -1,5 +1,3 @@
 """What is solved: a task, where tasks come from, and how they are split."""
 
 from .task import FAMILIES, Task
-
-__all__ = ["FAMILIES", "Task"]

@@ -1,9 +1,8 @@
 """The checkers of the experiments in lessons 08, 11 and 12."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -13,9 +12,10 @@ from ...rivals.objectives import GroupBatch, grpo, ppo_loss, share_of_loss
 from ...stats import margin_over_seeds
 from ...tasks import Task
 from ...workflows.operators import Steps, custom
-from ...workflows.prompts import DIRECT, Ask
+from ...workflows.prompts import DIRECT
 from .expecting import Answer, call, expect, expect_form, same
 from .loss import expect_function
+from .workflows import drive
 
 
 def library_route(train_features: Tensor, train_scores: Tensor, features: Tensor) -> list[int]:
@@ -129,14 +129,7 @@ def check_answer_from(answer: Answer) -> None:
     ]
     for problem, hint in cases:
         task = Task("exercise", "math", problem, "")
-        steps = call(answer, [task, handbook], hint)
-        assert isinstance(steps, Generator), f"It must ask through `yield from custom(...)`, and returned {steps!r}."
-        asked, wanted = next(steps, None), cast(Ask, next(library_answer_from(task, handbook)))
-        assert isinstance(asked, Ask), f"It must ask through `yield from custom(...)`, and yielded {asked!r}."
-        assert asked.text == wanted.text, f"{hint}\nThe prompt should be {wanted.text!r}, and was {asked.text!r}."
-        try:
-            steps.send("Answer: 3")
-        except StopIteration as end:
-            assert end.value == "Answer: 3", f"Return the reply that `yield from` gives you, and not {end.value!r}."
-        else:
-            raise AssertionError("One call is enough: put all the entries into one instruction.")
+        [wanted], _ = drive(library_answer_from(task, handbook), ["Answer: 3"])
+        [asked], result = drive(call(answer, [task, handbook], hint), ["Answer: 3"])
+        assert asked == wanted, f"{hint}\n`yield from custom(...)` should ask {wanted!r}, and not {asked!r}."
+        assert result == "Answer: 3", f"Return the reply that `yield from` gives you, and not {result!r}."

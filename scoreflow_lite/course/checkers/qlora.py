@@ -37,17 +37,13 @@ def library_lora_forward(x: Tensor, frozen: Answer, A: Tensor, B: Tensor, lora_a
 
 
 def check_lora_forward(answer: Answer) -> None:
+    def pefts(layer: Any, x: Tensor, A: Tensor, B: Tensor) -> Tensor:
+        return torch.func.functional_call(layer, {"lora_A.default.weight": A, "lora_B.default.weight": B}, x)
+
     for rank, hint in ((2, "Add B A x to frozen(x), for each row of x."), (4, "Scale B A x by lora_alpha / rank.")):
         layer = toy_policy(rank)[0].get_base_model()[0]
-        x, A, B = torch.arange(10.0).reshape(2, 5).cos(), layer.lora_A.default.weight, layer.lora_B.default.weight
-
-        def pefts(x: Tensor, A: Tensor, B: Tensor, layer: Any = layer) -> Tensor:
-            return torch.func.functional_call(layer, {"lora_A.default.weight": A, "lora_B.default.weight": B}, x)
-
-        def yours(x: Tensor, A: Tensor, B: Tensor, layer: Any = layer) -> Tensor:
-            return answer(x, layer.base_layer, A, B, 2)
-
-        expect_function(yours, pefts, (x, A.detach(), B.detach()), 3, hint)
+        xAB = [torch.arange(rows * columns).reshape(rows, -1).cos() for rows, columns in ((2, 5), (rank, 5), (3, rank))]
+        expect_function(lambda x, A, B, W=layer.base_layer: answer(x, W, A, B, 2), partial(pefts, layer), xAB, 3, hint)
 
 
 def library_load_qlora(name: str, rank: int, lora_alpha: int, top_blocks: int, device: str, dtype: torch.dtype) -> Any:

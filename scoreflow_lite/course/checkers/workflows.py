@@ -122,9 +122,8 @@ def check_majority_vote(answer: Answer) -> None:
     case([], "Without any answer, return None.")
 
 
-def drive(operator: Answer, replies: list[str]) -> tuple[list[str], Any]:
-    """Give an operator these replies. Returns its prompts without their examples, and what it returned."""
-    steps = operator(TASK.visible())
+def drive(steps: Any, replies: list[str]) -> tuple[list[str], Any]:
+    """Give a started operator these replies. Returns its prompts without their examples, and what it returned."""
     prompts: list[str] = []
     assert hasattr(steps, "send"), "An operator asks the executor by `reply = yield prompt`. Yours never yields."
     for reply in [None, *replies]:
@@ -151,7 +150,7 @@ library_plan_then_solve = plan_then_solve  # a workflow calls an operator by the
 
 
 def check_plan_then_solve(answer: Answer) -> None:
-    prompts, result = drive(answer, ["Multiply the two.", "Six sevens.\nAnswer: 42"])
+    prompts, result = drive(answer(TASK.visible()), ["Multiply the two.", "Six sevens.\nAnswer: 42"])
     assert all(TASK.problem in p for p in prompts), f"The executor has no memory: put the problem in both of {prompts}."
     assert ASKS_FOR_A_PLAN.search(prompts[0]), f"Ask for a 'plan', or 'how', first. {prompts[0]!r} gets an answer."
     assert "Multiply the two." in prompts[1], f"The second prompt should hold the plan. It was {prompts[1]!r}."

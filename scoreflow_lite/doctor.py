@@ -13,25 +13,25 @@ from typing import Any
 import psutil
 import torch
 
-from .. import storage
-from ..commands import optimize
-from ..errors import ScoreFlowError
-from ..executors.calls import Request
-from ..executors.executor import open_executor
-from ..generator import Generator
-from ..models.hardware import Hardware, detect, for_training, free_bytes, has_cuda, has_int8, is_out_of_memory
-from ..models.loading import nf4_problem
-from ..pairs import Sample
-from ..progress import say
-from ..runs.folder import adapter_path
-from ..sandbox import run_program
-from ..scoring import open_scorer
-from ..settings import Settings, outputs_folder
-from ..tasks import Task
-from ..tasks.loading import load_tasks, splits_of
-from ..train import pair_terms, train
-from ..workflows.operators import operators_for
-from ..workflows.runner import run_workflows
+from . import storage
+from .commands import optimize
+from .errors import ScoreFlowError
+from .executors.calls import Request
+from .executors.executor import open_executor
+from .generator import Generator
+from .models.hardware import Hardware, detect, for_training, free_bytes, has_cuda, has_int8, is_out_of_memory
+from .models.loading import nf4_problem
+from .pairs import Sample
+from .progress import say
+from .runs.folder import adapter_path
+from .sandbox import run_program
+from .scoring import open_scorer
+from .settings import Settings, outputs_folder
+from .tasks import Task
+from .tasks.loading import load_tasks, splits_of
+from .train import pair_terms, train
+from .workflows.operators import operators_for
+from .workflows.runner import run_workflows
 
 PACKAGES = ("scoreflow-lite", "torch", "transformers", "peft", "bitsandbytes")
 NO_ROOM = "Shut down any other notebook kernel or program that holds the memory, or choose smaller models."
