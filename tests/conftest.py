@@ -7,8 +7,8 @@ import pytest
 from scripted import build_tiny_model
 
 MODEL_FIXTURES = {"tiny_llama", "tiny_qwen"}
-# These load their models in another process, or install the package.
-SLOW_FILES = {"test_real_server", "test_released", "test_wheel"}
+# These start models or notebooks in other processes, install the package, or run hundreds of programs.
+SLOW_FILES = {"test_benchmark_data", "test_lessons", "test_marking", "test_real_server", "test_released", "test_wheel"}
 SLOW_LIBRARIES = ("torch", "transformers", "trl", "peft", "jupyter_client", "papermill", "nbclient")
 
 

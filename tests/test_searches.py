@@ -36,7 +36,7 @@ def world(optimizer=lambda text: "I have no idea.", right=prompts.DIRECT):
         if system == judgeflow.JUDGE:
             expected = re.search(r"Expected: (\d+)", text)[1]
             return "Ranking: 2, 1" if f"Block 1 gave: Answer: {expected}" in text else "Ranking: 1, 2"
-        if system in (prompts.SOLVE, prompts.RULES[prompts.SOLVE]) and text.endswith(right):
+        if system in (prompts.SOLVE, prompts.RULES[prompts.SOLVE], prompts.AS_INSTRUCTED) and text.endswith(right):
             return f"Answer: {2 * int(re.search(r'[0-9]+', text)[0])}"
         return "A" if system == prompts.CHOOSE else "Answer: 0"
 

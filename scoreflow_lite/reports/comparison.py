@@ -228,6 +228,8 @@ def notes_on(found: Sequence[Sequence[Entry]]) -> list[str]:
         notes.append("All are replays of scores or replies that we recorded.")
     if price := price_of(found):
         notes.append(f"A priced score is less {price:g} for each 1,000 tokens. The test score is plain.")
+    limits = {run.settings.reply_tokens for entry in entries for run in entry.runs if run.summary["cut_replies"]}
+    notes += [f"Some replies were cut at reply_tokens = {limit}." for limit in sorted(limits)]
     for seeds in found[1:]:
         label = seeds[0].label
         if differs := pooled(seeds).differs:
