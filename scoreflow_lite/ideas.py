@@ -99,7 +99,8 @@ def source_of(function: Any) -> list[Any]:
         return [os.getpid(), id(owner)]
     values = getattr(owner, "__dict__", {})  # for FILE.py:NAME, these hold the whole file
     if inspect.isfunction(function):
-        values = values | dict(enumerate(function.__defaults__ or ())) | inspect.getclosurevars(function).nonlocals
+        defaults = dict(enumerate(function.__defaults__ or ()))
+        values = values | defaults | dict(inspect.getclosurevars(function).nonlocals)
     return [source, plain({name: value for name, value in values.items() if f"{name} +=" not in source})]
 
 

@@ -241,7 +241,7 @@ def rule_for(name: str) -> tuple[TypeAdapter[Any], str]:
     kind = (*get_args(SPECS[name].type), SPECS[name].type)[0]
     low, high, choices = (SPECS[name].metadata[part] for part in ("low", "high", "choices"))
     if choices:
-        return TypeAdapter(Literal[choices]), f"one of {', '.join(choices)}"
+        return TypeAdapter(Literal[choices]), f"one of {', '.join(choices)}"  # type: ignore[arg-type]
     if kind not in (int, float):
         return TypeAdapter(bool if kind is bool else Text), "true or false" if kind is bool else "text"
     bounds = f" from {low} to {high}" if high else f", {low} or more"

@@ -55,7 +55,8 @@ DEFAULTS = dict(
 
 def mixed(kinds: dict[str, str]) -> list[str]:
     """The ids in a seeded order, in which each kind is spread evenly. So any stretch has the kinds' natural shares."""
-    rng, places = Random(0), {}
+    rng = Random(0)
+    places: dict[str, float] = {}
     for kind, count in Counter(kinds.values()).items():
         drawn, offset = rng.sample([name for name in kinds if kinds[name] == kind], count), rng.random()
         places |= {name: (number + offset) / count for number, name in enumerate(drawn)}

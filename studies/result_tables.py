@@ -51,7 +51,8 @@ def score_of(runs: Sequence[Run]) -> tuple[float, tuple[float, float]]:
 
 
 def calls_to_optimize(run: Run) -> int:
-    return int(sum(run.summary.get("calls_by_family", {}).values()) or run.summary["cost"]["optimization"]["calls"])
+    summary: Mapping[str, Any] = run.summary
+    return int(sum(summary.get("calls_by_family", {}).values()) or summary["cost"]["optimization"]["calls"])
 
 
 def methods(titles: Mapping[str, str], study: str = "starter") -> Iterator[dict[str, Any]]:

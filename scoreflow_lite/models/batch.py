@@ -60,7 +60,8 @@ class Batch:
 
 def passes(branches: Sequence[Branch]) -> Iterator[Pack]:
     """The branches' new nodes, at most `PASS_TOKENS` at a time."""
-    parts, tokens = [], 0
+    parts: list[Branch] = []
+    tokens = 0
     for branch in branches:
         for start in range(branch.start, len(branch.path), PASS_TOKENS):
             stop = min(start + PASS_TOKENS, len(branch.path))
@@ -158,10 +159,10 @@ class SingleRow:
 
     def read(self, sequences: Sequence[tuple[int, ...]]) -> Tensor:
         [sequence], held = sequences, len(self.held)
-        if 0 < held < len(sequence) and sequence[:held] == self.held:
-            steps = [(token,) for token in sequence[held:]]  # a recurrent layer goes on only one token at a time
-        else:
+        if not (0 < held < len(sequence) and sequence[:held] == self.held):
             steps, self.cache = [sequence], None
+        else:
+            steps = [(token,) for token in sequence[held:]]  # a recurrent layer goes on only one token at a time
         for tokens in steps:
             ids = torch.tensor([tokens], device=self.network.device)
             with IN_USE:

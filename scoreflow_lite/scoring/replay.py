@@ -54,7 +54,8 @@ class ReplayedScorer(Scorer):
         prices = free if s.price_in is None or s.price_out is None else (s.price_in, s.price_out)
         held = {canonical(workflow): column for column, workflow in enumerate(self.table["workflows"])}
         columns = {workflow: held.get(canonical(workflow)) for workflow in {each[0] for each in executions}}
-        traces, grades, replies = [], [], {}
+        replies: dict[str, Reply] = {}
+        traces, grades = [], []
         for workflow, task, repeat in executions:
             try:
                 grade, calls = (runs.get(task.id) or runs[key_of(task)])[columns[workflow]][repeat]

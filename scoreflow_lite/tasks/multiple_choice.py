@@ -106,9 +106,10 @@ def place_of(answer: str, options: Options, style: str) -> int | None:
     by_letter = dict(zip(options.names if letter in options.names else ascii_uppercase, count())).get(letter)
     by_text = next((place for place, text in enumerate(options.texts) if text.casefold() == answer.casefold()), None)
     number = int(answer.removesuffix(".0")) if re.fullmatch(r"\d\d?(?:\.0)?", answer) else -1
-    places = dict(letter=[by_letter], text=[by_text], from0=[number], from1=[number - 1], mixed=[by_letter, by_text])
+    by_style = {"letter": by_letter, "text": by_text, "from0": number, "from1": number - 1}
+    places = [by_letter, by_text] if style == "mixed" else [by_style[style]]
     offered = [place for place, text in enumerate(options.texts) if text]
-    return next((place for place in places[style] if place in offered), None)
+    return next((place for place in places if place in offered), None)
 
 
 def style_of(answers: Sequence[tuple[SourceRow, str, Options]]) -> str:

@@ -143,6 +143,6 @@ def starter_tasks(seed: int = 0, difficulty: int = 2, family: str | None = None)
         seen.add(made["problem"])
         if family in (None, its_family):
             group, metric = f"{kind}-{place}", "f1" if made["answer"].isalpha() else ""
-            fields = dict(made, group=group, kind=kind, metric=metric, split=split)
+            fields: dict[str, Any] = dict(made, group=group, kind=kind, metric=metric, split=split)
             tasks.append(Task(f"{group}-{number}", its_family, **fields))
     return tasks

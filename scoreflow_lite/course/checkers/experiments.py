@@ -29,7 +29,7 @@ def check_route(answer: Answer) -> None:
     cases = [
         ([[0.0, 1], [0, 1], [1, 0], [1, 0]], "Predict each workflow's score, and return the place of the highest."),
         ([[0.0, 1], [0, 1], [0, 1], [1, 0]], "A task with no known word gets the best mean, so add the means back."),
-        ([[0.0, 1], [0, 1], [0, 1], [0.6, 0]], "With the I in the formula, one task does not outweigh the means."),
+        ([[0.0, 1], [0, 1], [0, 1], [0.4, 0]], "With the I in the formula, one task does not outweigh the means."),
     ]
     for scores, hint in cases:
         arguments = words, torch.tensor(scores), torch.eye(3)

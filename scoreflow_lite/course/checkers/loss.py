@@ -63,7 +63,7 @@ def check_best_margin(answer: Answer) -> None:
         ([0.1, 0.1, 0.1, -0.9], 0, "At α = 0 only the number of wins counts: the logarithm of 3 to 1."),
         ([0.1, 0.1, 0.1, -0.9], 1, "A adds up d over a's wins, and B over b's. A gap's size counts, not its sign."),
         ([0.5, -0.25, -0.25], 3, "Raise each gap to the power α before you add them up."),
-        ([0.5, 0.0, 0.0, -0.5], 0, "A tie gives no pair, although 0 ** 0 is 1."),
+        ([0.5, 0.5, 0.0, -0.5], 0, "A tie gives no pair, although 0 ** 0 is 1."),
     ]
     for gaps, alpha, hint in cases:
         expect(answer, (gaps, alpha), library_best_margin(gaps, alpha), hint)

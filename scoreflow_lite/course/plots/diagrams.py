@@ -11,7 +11,7 @@ from ..exercises import library_version
 from .views import View, image
 
 FILES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).with_name("svg")), autoescape=True)
-STEPS = {
+LOOP_STEPS = {
     "sample": [],
     "score": ["mean_score"],
     "make_dataset": ["make_pairs", "pair_dataset"],
@@ -35,7 +35,7 @@ def plot_lora(outputs: int, inputs: int, rank: int) -> View:
     return diagram("lora", outputs=outputs, inputs=inputs, rank=rank)
 
 
-def plot_own_loop(pieces: Mapping[str, Callable], steps: Mapping[str, Sequence[str]] = STEPS) -> View:
+def plot_own_loop(pieces: Mapping[str, Callable], steps: Mapping[str, Sequence[str]] = LOOP_STEPS) -> View:
     """Algorithm 1. Beside each step stand those of its exercises that are in `pieces`, marked if they are your own."""
     own = {
         step: {name: pieces[name] is not library_version(name) for name in names if name in pieces}
