@@ -12,7 +12,7 @@ from contextlib import redirect_stdout
 from datetime import timedelta
 from functools import cache
 from io import StringIO
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 LONGEST_WAIT = timedelta(days=2)  # scoring on a slow server can take far longer than torch's ten minutes
 T = TypeVar("T")
@@ -35,19 +35,8 @@ def process_group() -> Any:
 
 def join() -> None:
     """The first process returns. Any other helps it for as long as it runs, and then exits."""
-    if (group := process_group()) and not group.is_main_process:
-        help_the_first()
-
-
-def call_helpers(train: Callable[..., object], generator: Any, *arguments: Any) -> None:
-    """Have the other processes call `train` too, each on a copy of the generator."""
-    if (group := process_group()) and group.is_main_process:
-        trained = [parameter.requires_grad for parameter in generator.network.parameters()]
-        recipe = type(generator), generator.settings, generator.operators
-        broadcast((recipe, generator.weights(), trained, train, arguments))
-
-
-def help_the_first() -> NoReturn:
+    if not (group := process_group()) or group.is_main_process:
+        return
     generator = None
     while order := broadcast(None):
         (make, settings, operators), weights, trained, train, arguments = order
@@ -59,6 +48,14 @@ def help_the_first() -> NoReturn:
         with redirect_stdout(StringIO()):  # the first process shows the progress
             train(generator, *arguments)
     sys.exit(0)
+
+
+def call_helpers(train: Callable[..., object], generator: Any, *arguments: Any) -> None:
+    """Have the other processes call `train` too, each on a copy of the generator."""
+    if (group := process_group()) and group.is_main_process:
+        trained = [parameter.requires_grad for parameter in generator.network.parameters()]
+        recipe = type(generator), generator.settings, generator.operators
+        broadcast((recipe, generator.weights(), trained, train, arguments))
 
 
 def share_of(batch: Sequence[T]) -> Sequence[T]:

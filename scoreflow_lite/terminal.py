@@ -82,8 +82,7 @@ def solve(args: Namespace, options: Options) -> None:
         steps = [inspection.part(s.operator, s.result) for s in solution.trace.steps if s.line or s.calls]
         say("\n\n".join([solution.workflow, *steps, f"Answer: {solution.answer}"]))
         return
-    out = options.pop("out", None)
-    if out and os.path.lexists(os.path.expanduser(out)):
+    if (out := options.pop("out", None)) and os.path.lexists(os.path.expanduser(out)):
         raise ScoreFlowError(f"{out} exists already. Name a new file for the answers.")
     solver = api.load(args.run, family=args.family, **options)
     questions = load_questions(args.asked, solver.scorer.settings.question)

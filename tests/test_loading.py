@@ -274,10 +274,15 @@ def test_one_span_of_several_earns_part_of_the_marks(fake_hub, load):
     assert replace(published, source="drop") == task
 
 
-def test_spans_that_were_run_together_are_refused(load):
-    row = {"passage": "Ann and Bo scored.", "question": "Who?", "answers_spans": {"spans": ["Ann", "Bo"]}}
-    with pytest.raises(ScoreFlowError, match="line 1: there is no answer among the fields"):
-        load("a.json", json.dumps(row))
+def test_spans_that_were_run_together_are_refused_only_if_they_differ(load):
+    def file_with(*spans):
+        answers = {"spans": spans, "types": ["span"] * len(spans)}
+        return json.dumps({"passage": "Ann and Bo scored.", "question": "Who?", "answers_spans": answers})
+
+    [task] = load("a.json", file_with("Ann", "Ann"))
+    assert (task.answer, task.metric) == ("Ann", "drop")
+    with pytest.raises(ScoreFlowError, match="line 1: 'answers_spans' does not say"):
+        load("a.json", file_with("Ann", "Bo"))
 
 
 def test_an_unreachable_hub_is_reported(monkeypatch):

@@ -77,7 +77,8 @@ def recognize(row: SourceRow) -> Reader | None:
         return mbpp
     answer, context = row.fields.peek("answer"), row.fields.peek("context")
     has_spans = row.has("passage", "question") and isinstance(answer, dict) and "spans" in answer
-    if has_spans or row.has("passage", "qa_pairs") or row.has("context", "ref_text"):
+    is_drop = row.has("passage", "qa_pairs") or row.has("passage", "answers_spans") or row.has("context", "ref_text")
+    if is_drop or has_spans:
         return drop
     has_articles = isinstance(context, list) and context and isinstance(context[0], list)
     if row.has("question", "answer") and (has_articles or (isinstance(context, dict) and "sentences" in context)):
@@ -129,9 +130,8 @@ def docstring_tests(task_id: str, prompt: str, name: str) -> tuple[str, ...]:
     """An assertion for each example such as `f(2) => 4` or a doctest, where both sides are plain values."""
     if task_id in WRONG_EXAMPLES:
         return ()
-    examples = re.findall(rf"(?<!def )\b{re.escape(name)} ?\((.*?)\){GIVES}(.+)", prompt)
     tests = []
-    for arguments, result in examples:
+    for arguments, result in re.findall(rf"(?<!def )\b{re.escape(name)} ?\((.*?)\){GIVES}(.+)", prompt):
         result = re.sub(r"\b(true|false)\b", lambda word: word[0].title(), result.strip().removesuffix("."))
         try:
             ast.literal_eval(f"[{arguments}]")
@@ -175,6 +175,11 @@ def drop(row: SourceRow) -> Iterator[Task]:
         for pair in row.fields["qa_pairs"]:
             answers = [drop_spans(answer) for answer in [pair["answer"], *pair.get("validated_answers", [])]]
             yield from drop_task(row.text("passage"), pair["question"], answers)
+    elif row.has("answers_spans"):
+        spans, types = row.fields["answers_spans"]["spans"], row.fields["answers_spans"]["types"]
+        if len({span for span, kind in zip(spans, types, strict=True) if kind == "span"}) > 1:
+            raise row.error("'answers_spans' does not say whether its spans are one answer or several. Use drop.")
+        yield from drop_task(row.text("passage"), row.text("question"), [[span] for span in spans])
     elif not row.has("ref_text"):
         others = row.fields.get("validated_answers") or []
         if isinstance(others, dict):  # the hub stores a list of objects as an object of lists

@@ -91,9 +91,8 @@ def loss_surface(loss: Callable[..., Tensor], scores: Sequence[tuple[float, floa
 def influence(scores: Tensor, curves: Mapping[float, Tensor]) -> Figure:
     """Influence against score, a panel for each reward, with the range that Theorem 3.2 covers."""
     fig, axes = figure(3.3 * len(curves), 3.5, ncols=len(curves), squeeze=False)
-    s = scores.numpy()
     for ax, (r, curve) in zip(axes[0], curves.items(), strict=True):
-        values = curve.numpy()
+        s, values = scores.numpy(), curve.numpy()
         covered = (1 + 1 / r if r < -1 else 0, 1 / r if r > 1 else 1)
         ax.axvspan(*covered, color=GREEN, alpha=0.15, lw=0, label="the theorem's condition holds")
         ax.axhline(0, color=GREY, lw=0.8)
