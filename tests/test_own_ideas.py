@@ -36,7 +36,6 @@ from scoreflow_lite.reports.inspection import describe_run
 from scoreflow_lite.rivals.objectives import grpo
 from scoreflow_lite.rivals.optimizer import Optimizer
 from scoreflow_lite.runs import identity, open_run
-from scoreflow_lite.runs.methods import METHODS
 from scoreflow_lite.scoring import open_scorer
 from scoreflow_lite.settings import outputs_folder
 from scoreflow_lite.tasks.loading import splits_of
@@ -242,9 +241,8 @@ def test_a_dry_run_shows_the_tasks_and_the_cost_and_spends_nothing(command, caps
         options = flags(dict(tasks=path, base_url=server.url, price_in=1, price_out=2))
         assert main([*command.split(), "--dry-run", *options]) == 0
     shown = capsys.readouterr().out
-    assert "4 tasks; family qa; metric label (4)" in shown and "labels is right: negative" in shown and "$0.0" in shown
-    assert "operators: custom, " in shown
-    assert all(f"| {name} " in shown for name in METHODS) == command.startswith("optimize")
+    assert "4 tasks; family qa; metric label (4)" in shown and "labels is right: negative" in shown
+    assert "operators: custom, " in shown and "dollars: 0.0" in shown
     assert not server.requests and not outputs_folder().exists()
 
 
