@@ -97,6 +97,7 @@ def priced() -> Rows:
             "Priced score": fmean(value(run, row) for row in run.results),
             "Score-DPO's lead": "" if name == "scoreflow" else str(lead_over(name, study="priced")),
             "Right": run.summary["score"],
+            "Calls to optimize": calls_to_optimize(run),
             "Tokens per task": round(fmean(row["tokens"] for row in run.results)),
         }
 
