@@ -91,7 +91,7 @@ def plot_frontier(points: Mapping[str, tuple[float, float]], highlight: Sequence
     fig, ax = figure(8, 4)
     for place, (name, point) in enumerate(points.items()):
         colour = style_of(list(highlight or points).index(name))["color"] if name in (highlight or points) else "0.7"
-        ax.plot(*point, style_of(place)["marker"], markersize=8, color=colour, label=wrapped(name))
+        ax.plot(*point, style_of(place)["marker"], ms=14 if name in highlight else 7, color=colour, label=wrapped(name))
     front, right = pareto_front(list(points.values())), 1.05 * max(cost for cost, _ in points.values())
     ax.step(*zip(*front, (right, front[-1][1])), "--", where="post", color=GREY, zorder=0, label="Pareto front")
     ax.set(xlabel="executor tokens per task", ylabel="share of right answers", xlim=(0, None))
