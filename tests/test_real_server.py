@@ -80,4 +80,4 @@ def test_a_wrong_model_gets_the_servers_own_words(url):
 
 def test_a_prompt_past_the_context_is_explained(url):
     (reply,) = ask(url, "word " * 9000)
-    assert "fails on this call alone" in reply.error and "context" in reply.error
+    assert "fails on this call alone" in reply.error and "8192" in reply.error  # the model's context

@@ -34,7 +34,8 @@ def test_recorded_replies_give_the_recorded_result_without_a_call_and_say_so(tmp
 def test_seeds_on_the_recorded_replies_and_on_the_table_pool_as_one_replayed_method():
     runs = recorded_runs("scoreflow")
     assert {run.settings.score_table for run in runs} == {False, True}
-    assert {row["method"] for row in compare(runs).rows} == {"scoreflow (replay)"}
+    report = compare(runs)
+    assert {row["method"] for row in report.rows} == {"scoreflow"} and "All are replays" in repr(report)
 
 
 def test_another_executor_gets_no_recorded_reply():
