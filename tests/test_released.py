@@ -61,7 +61,7 @@ def test_runs_of_one_release_compare_and_a_new_one_gets_no_verdict_against_them(
     old = [open_run(name) for name in ("io", "scoreflow", "fixed", "own-grader")]
     table = compare([*old, evaluate("io", **TODAY | {"n_test": None, "split": "all"})], common=release != "48f31ab")
     assert [row["verdict"] for row in table.rows] == ["", "inconclusive", "inconclusive", "no verdict", "no verdict"]
-    assert "another grader" in table.notes[1] and f"version (4, not {VERSIONS[release]})" in table.notes[2]
+    assert "another grader" in table.notes[-2] and f"version (4, not {VERSIONS[release]})" in table.notes[-1]
 
 
 def test_a_run_solves_and_exports_with_its_own_adapter(release):
