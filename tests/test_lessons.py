@@ -52,7 +52,7 @@ def test_papermill_parameters_reach_the_result(folder, alpha, beta, first_row, t
     done = papermill(folder, tmp_path / "out.ipynb", monkeypatch, alpha=alpha, beta=beta, seed=7 + alpha)
     assert done.returncode == 0, done.stderr
     notebook = nbformat.read(tmp_path / "out.ipynb", as_version=4)
-    *_, result = (cell for cell in notebook.cells if "result" in cell.metadata["tags"])
+    [result] = (cell for cell in notebook.cells if cell.cell_type == "code" and "push on the winner" in cell.source)
     row = result.outputs[-1].data["text/plain"].splitlines()[2]
     assert [float(value) for value in row.strip("| ").split("|")] == pytest.approx(first_row)
     notebook.metadata.pop("papermill")  # it names the output file
@@ -96,7 +96,7 @@ def test_the_solved_lesson_runs_and_loads_no_model(tmp_path):
     notebook.cells.append(nbformat.v4.new_code_cell("import sys\nassert 'transformers' not in sys.modules"))
     run_edited(notebook, tmp_path)
     shown = [text for cell in nbformat.read(tmp_path / "out.ipynb", as_version=4).cells for text in texts(cell)]
-    assert "".join(shown).count("' is right.") == 2
+    assert "".join(shown).count("' is right.") == 3
 
 
 @pytest.mark.parametrize("lesson", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
