@@ -90,7 +90,7 @@ def test_tasks_that_only_share_an_id_are_never_paired(options):
     partly = evaluate("cot", **options | {"tasks": TASKS[:6] + edited[6:]})
     assert [row["tasks"] for row in compare([whole, partly], common=True).rows] == [6, 6]
     apart = compare([whole, evaluate("io", **options | {"tasks": edited})], common=True)
-    assert apart.rows[1]["verdict"] == "no verdict" and "another set of tasks" in repr(apart)
+    assert apart.rows[1]["verdict"] == "no verdict" and "another set of tasks" in apart.notes[-1]
 
 
 def rewritten(run, **changes):
