@@ -1,33 +1,42 @@
-"""Runs the study, and records it in outputs/reference/{starter,combined,priced}/. docs/results.md has its protocol.
+"""Runs the study, and records it in outputs/reference/STUDY/. docs/results.md has its protocol.
 
-    python studies/study.py [--on starter|combined|priced] [--only NAME ...] [--seeds N ...] [--missing]
-                            [--real-tasks FILES] [--faithful-tasks FILE]
+    python studies/study.py [--on starter|combined|unseen|priced|writing] [--only NAME ...] [--seeds N ...] [--missing]
+                            [--real-tasks FILES] [--unseen-tasks FILE] [--faithful-tasks FILE]
 
 It works in outputs/studies/, and resumes when it is run again. Then run room.py, claims.py and tables.py.
 """
 
 import argparse
 import os
+import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from score_table import SIZES
 
-from scoreflow_lite import Settings, evaluate, open_run, optimize, storage
+from scoreflow_lite import Settings, Task, evaluate, load_tasks, open_run, optimize, storage
+from scoreflow_lite.course import warm_started
 from scoreflow_lite.profiles import LARGE
 from scoreflow_lite.runs import Run
 from scoreflow_lite.runs.saving import score_run
-from scoreflow_lite.scoring import open_scorer
+from scoreflow_lite.scoring import Scorer, open_scorer
 from scoreflow_lite.settings import outputs_folder, reference_folder
+from scoreflow_lite.tasks.benchmarks import digest
+from scoreflow_lite.tasks.listed import listing
 from scoreflow_lite.tasks.loading import splits_of, tasks_of
+from scoreflow_lite.tasks.splits import Splits
+from scoreflow_lite.workflows.prompts import DIRECT, PLAIN_CODE, STEPS
 
 REAL_TASKS = "gsm8k,mbpp,drop"
 SHIPPED = "scoreflow-seed0"  # this record keeps its chosen adapter, and on the starter set its traces
 HALF: dict[str, Any] = dict(n_train=48, n_validation=24, n_test=104, iterations=1)  # for a 3B generator on a CPU
+WRITER: dict[str, Any] = dict(free_text=True, blocks="all", n_train=64, n_validation=40, n_test=104, repeats=1)
+UNSEEN = 80
 
 
 @dataclass(frozen=True)
@@ -119,6 +128,53 @@ def each_family_alone(method: str, trial: Trial) -> Run:
     return score_run(f"{method}_alone", scorer, splits.test, lambda _: workflows, mark, details)
 
 
+def unseen_tasks(trial: Trial) -> list[Task]:
+    """A random draw from the tasks that the real table does not hold."""
+    known = {entry["problem"] for entry in listing().values()}
+    others = [replace(task, split="test") for task in load_tasks(trial.tasks) if digest(task.problem) not in known]
+    return Random(0).sample(others, UNSEEN)
+
+
+def on_unseen(shipped: bool, trial: Trial) -> Run:
+    """The generator of the real table, or chain of thought, with the executor live."""
+    if shipped:
+        return evaluate(reference_folder() / "combined" / SHIPPED, tasks=unseen_tasks(trial), n_test=UNSEEN)
+    return evaluate("cot", **trial.options(tasks=unseen_tasks(trial), split="test"))
+
+
+def writer(trial: Trial) -> Run:
+    return optimize("scoreflow", **trial.options(recorded=True, **WRITER))
+
+
+def writers_aflow(trial: Trial) -> Run:
+    search = dict(optimizer=LARGE, rounds="none", budget=trial.budget)
+    return optimize("aflow", **trial.options(recorded=True, **WRITER, **search))
+
+
+def ensemble(trial: Trial) -> Run:
+    return evaluate("ensemble", **trial.options(recorded=True, split="test", n_test=WRITER["n_test"]))
+
+
+def as_written(name: str, trial: Trial, write: Callable[[Scorer, Splits], list[str]]) -> Run:
+    """Score these workflows on the writer's test tasks."""
+    settings = Settings.create(**trial.options(recorded=True, **WRITER))
+    scorer, splits = open_scorer(settings), splits_of(settings)
+    workflows = write(scorer, splits)
+    return score_run(name, scorer, splits.test, lambda _: workflows, storage.fingerprint(workflows), {})
+
+
+def untrained(trial: Trial) -> Run:
+    return as_written("untrained", trial, lambda scorer, splits: warm_started(scorer, splits.train).write(splits.test))
+
+
+def reworded(name: str, instruction: str, trial: Trial) -> Run:
+    """The writer's workflows, with one of the menu's instructions in the place of each of its own."""
+    workflows = [row["workflow"] for row in open_run(trial.folder_of("scoreflow")).results]
+    for operator, text in (("custom", instruction), ("code_generate", PLAIN_CODE)):
+        workflows = [re.sub(rf'{operator}\(".*?"\)', f'{operator}("{text}")', each) for each in workflows]
+    return as_written(name, trial, lambda scorer, splits: workflows)
+
+
 # Each run, and its number of seeds. ScoreFlow comes first, since it sets the budget.
 Runs = dict[str, tuple[Callable[[Trial], Run], int]]
 ON_BOTH: Runs = {
@@ -144,20 +200,31 @@ ON_STARTER: Runs = {
 }
 ON_PRICED: Runs = {
     "scoreflow": (partial(replayed, "scoreflow"), 1),
+    "alpha_3": (partial(replayed, "scoreflow", alpha=3), 1),
     "dpo": (partial(replayed, "scoreflow", objective="dpo"), 1),
     "fixed": (partial(replayed, "fixed"), 1),
     "router": (partial(replayed, "router"), 1),
 }
-STUDIES = {"starter": ON_BOTH | ON_STARTER, "combined": ON_BOTH, "priced": ON_PRICED}
-TASKS = {"starter": "starter", "combined": REAL_TASKS, "priced": "faithful-cot"}
+ON_UNSEEN: Runs = {"scoreflow": (partial(on_unseen, True), 1), "cot": (partial(on_unseen, False), 1)}
+ON_WRITING: Runs = {
+    "scoreflow": (writer, 1),
+    "untrained": (untrained, 1),
+    "with_steps": (partial(reworded, "with_steps", STEPS), 1),
+    "with_direct": (partial(reworded, "with_direct", DIRECT), 1),
+    "ensemble": (ensemble, 1),
+    "aflow": (writers_aflow, 1),
+}
+STUDIES = dict(starter=ON_BOTH | ON_STARTER, combined=ON_BOTH, unseen=ON_UNSEEN, priced=ON_PRICED, writing=ON_WRITING)
+TASKS = dict(starter="starter", combined=REAL_TASKS, unseen="drop", priced="faithful-cot", writing="starter")
+NAMES = list(dict.fromkeys(name for runs in STUDIES.values() for name in runs))
 
 
 def record(run: Run, trial: Trial, name: str) -> None:
     """A record holds no path of the machine that made it, and no text of a benchmark."""
-    target, is_starter = trial.folder_of(name), trial.study == "starter"
+    target, is_starter = trial.folder_of(name), TASKS[trial.study] == "starter"
     shutil.rmtree(target, ignore_errors=True)
     kept = ["results", "history"]
-    if target.name == SHIPPED and trial.study != "priced":  # that generator cannot run live
+    if target.name == SHIPPED and trial.study in ("starter", "combined", "writing"):
         storage.write_bytes(target / run.summary["adapter"], (run.folder / run.summary["adapter"]).read_bytes())
         kept += [
             "start_results",
@@ -173,18 +240,19 @@ def record(run: Run, trial: Trial, name: str) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--on", nargs="+", choices=STUDIES, default=list(STUDIES), help="the tables")
-    parser.add_argument("--only", nargs="+", choices=STUDIES["starter"], default=STUDIES["starter"], metavar="NAME")
-    parser.add_argument("--seeds", nargs="+", type=int, help="of those that the study has for each run")
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
+    parser.add_argument("--seeds", nargs="+", type=int, help="by default those that the study has for each run")
     parser.add_argument("--missing", action="store_true", help="leave out the runs that have a record")
     parser.add_argument("--real-tasks", default=REAL_TASKS, metavar="FILES", help="your copies, in place of the hub's")
     parser.add_argument("--faithful-tasks", default=TASKS["priced"], metavar="FILE", help="in place of the download")
+    parser.add_argument("--unseen-tasks", default=TASKS["unseen"], metavar="FILE", help="in place of the hub's DROP")
     args = parser.parse_args(arguments)
-    sources = TASKS | {"combined": args.real_tasks, "priced": args.faithful_tasks}
+    sources = TASKS | {"combined": args.real_tasks, "unseen": args.unseen_tasks, "priced": args.faithful_tasks}
     os.environ["SCOREFLOW_OUTPUTS"] = str(outputs_folder() / "studies")
     for study in args.on:
         for name in (name for name in args.only if name in STUDIES[study]):
             make, seeds = STUDIES[study][name]
-            for seed in (seed for seed in args.seeds or range(seeds) if seed < seeds):
+            for seed in args.seeds or range(seeds):
                 trial = Trial(study, sources[study], seed)
                 if not (args.missing and (trial.folder_of(name) / "summary.json").exists()):
                     run = make(trial)
