@@ -131,15 +131,15 @@ def each_family_alone(method: str, trial: Trial) -> Run:
 def unseen_tasks(trial: Trial) -> list[Task]:
     """A random draw from the tasks that the real table does not hold."""
     known = {entry["problem"] for entry in listing().values()}
-    others = [replace(task, split="test") for task in load_tasks(trial.tasks) if digest(task.problem) not in known]
+    others = [task for task in load_tasks(trial.tasks) if digest(task.problem) not in known]
     return Random(0).sample(others, UNSEEN)
 
 
 def on_unseen(shipped: bool, trial: Trial) -> Run:
     """The generator of the real table, or chain of thought, with the executor live."""
     if shipped:
-        return evaluate(reference_folder() / "combined" / SHIPPED, tasks=unseen_tasks(trial), n_test=UNSEEN)
-    return evaluate("cot", **trial.options(tasks=unseen_tasks(trial), split="test"))
+        return evaluate(reference_folder() / "combined" / SHIPPED, tasks=unseen_tasks(trial), split="all")
+    return evaluate("cot", **trial.options(tasks=unseen_tasks(trial), split="all"))
 
 
 def writer(trial: Trial) -> Run:

@@ -15,9 +15,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
+from .. import storage
 from ..errors import ScoreFlowError
 from ..score_tables import table_menu
-from ..settings import Settings
+from ..settings import Settings, reference_folder
 from . import prompts
 from .checks import CHECKS
 from .operators import Operator, parameters
@@ -25,20 +26,6 @@ from .operators import Operator, parameters
 HEAD, TAIL = "def workflow():\n", "    return answer"
 FREE_TEXT = "/[A-Z][A-Za-z ,.]{5,90}/"
 MENUS = {"advice": [prompts.STEPS, prompts.DIRECT], "code_advice": [prompts.PLAIN_CODE, prompts.CAREFUL_CODE]}
-# Thousands of different instructions, which the warm start shows a generator that is to write its own.
-VARIED_INSTRUCTIONS = {
-    "advice": ["<verb> <thing>.", "<verb> <thing> <manner>.", "<verb> <thing>, then <ending>."],
-    "code_advice": ["<code_verb> <code_thing>.", "<code_verb> <code_thing> <manner>."],
-    "verb": "Read,Check,List,Explain,Find,Restate,Consider,Write down,Work out,Look at,Use,Compare,Note".split(","),
-    "thing": (
-        "the question,each step,the given facts,the numbers,what is asked,the key idea,every detail,your reasoning,"
-        "the units,the result,the main clue,a simpler case"
-    ).split(","),
-    "manner": ["first", "carefully", "twice", "briefly", "in order", "before you answer", "one at a time", "clearly"],
-    "ending": ["answer", "solve it", "give the result", "decide", "check your work", "reply in a few words"],
-    "code_verb": "Handle,Check,Test,Consider,Plan for,Think about,Look at,Cover".split(","),
-    "code_thing": ["empty input", "the example", "each case", "the return type", "the loop", "large values", "ties"],
-}
 CONDITIONS = ['"Error" in answer', "len(answer) > 200", '"assert" in problem', "any(c.isdigit() for c in problem)"]
 RETRY = """\
     for _ in range(2):
@@ -97,9 +84,13 @@ class Grammar:
         return math.prod(sum(map(self.size, set(self.rules[name]))) for name in rules)
 
     def with_varied_instructions(self) -> "Grammar":
-        """For a generator that writes freely. Shown only the menu's four instructions, it would write no other."""
-        own = {name: [*VARIED_INSTRUCTIONS[name], "<own>"] for name in MENUS if self.instructions}
-        return replace(self, rules={**self.rules, **VARIED_INSTRUCTIONS, **own})
+        """With those that a 3B model wrote. Shown only the menu's four, a generator would write no other."""
+        rules = dict(self.rules)
+        for name, texts in storage.read_versioned(reference_folder() / "instructions.json", 1)["rules"].items():
+            joined = f"<short_{name}> <short_{name}>"  # two ideas in one, so that exploring goes beyond the list
+            rules[name] = texts + [joined, *["<own>"] * 2 * bool(self.instructions)] * (len(texts) // 4)
+            rules[f"short_{name}"] = [text for text in texts if len(text) <= 40]
+        return replace(self, rules=rules)
 
     def lark(self, text: str = "<workflow>") -> str:
         """The same language for llguidance. It has no recursion, so every rule can be a terminal, which is fastest."""
