@@ -2,7 +2,7 @@
 
     python notebooks/minimal_scoreflow.py
 
-From scoreflow_lite it takes only the score table: tasks, a menu of 21 workflows, and each workflow's recorded score on
+From scoreflow_lite it takes only the score table: tasks, a menu of workflows, and each workflow's recorded score on
 each task. To run on an executor of your own, replace `Task.scores` by a function that runs a workflow and grades it.
 
 Departures from the paper, as in the course: the generator chooses from the menu, it gets a warm start, half of the
@@ -20,13 +20,14 @@ import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from torch import Tensor
 from torch.nn.functional import logsigmoid
-from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, get_linear_schedule_with_warmup
 
 from scoreflow_lite.course import table_scores
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-N_TRAIN, N_VALIDATION, N_TEST = 48, 24, 48  # of the table's 96, 72 and 312; more tasks teach more, and take longer
-ITERATIONS, EPOCHS, WARM_START_STEPS = 1, 2, 12
+N_TRAIN, N_VALIDATION, N_TEST = 96, 48, 96  # of the table's 96, 72 and 312
+MOST_LINES = 3  # that leaves a chain of thought, a direct answer and a program; 7 gives all 21 workflows, more slowly
+ITERATIONS, EPOCHS, WARM_START_STEPS = 1, 3, 12
 K, RANDOM_SAMPLES = 8, 4
 ALPHA, BETA, LEARNING_RATE = 3, 0.2, 1e-3
 LINEAR_LAYERS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
@@ -42,7 +43,7 @@ class Task:
 
 
 def load_tasks(split: str, n: int) -> tuple[list[Task], list[str]]:
-    rows = table_scores(split)[:n]
+    rows = [[cell for cell in row if cell.workflow.count("\n") < MOST_LINES] for row in table_scores(split)[:n]]
     tasks = [Task(row[0].task.problem, row[0].task.kind, [cell.score for cell in row]) for row in rows]
     return tasks, [cell.workflow for cell in rows[0]]
 
@@ -65,11 +66,11 @@ class Generator:
         self.menu = [
             (*self.tokenizer.encode(text, add_special_tokens=False), self.tokenizer.eos_token_id) for text in menu
         ]
-        follow: dict[tuple[int, ...], set[int]] = {}
+        self.follow: dict[tuple[int, ...], set[int]] = {}
         for ids in self.menu:
             for place, token in enumerate(ids):
-                follow.setdefault(ids[:place], set()).add(token)
-        self.choices = {start: sorted(tokens) for start, tokens in follow.items() if len(tokens) > 1}
+                self.follow.setdefault(ids[:place], set()).add(token)
+        self.choices = {start: sorted(tokens) for start, tokens in self.follow.items() if len(tokens) > 1}
         self.nodes = sorted({start[: place + 1] for start in self.choices for place in range(len(start))})
         self.sees = torch.tensor([[node[: len(other)] == other for other in self.nodes] for node in self.nodes])
 
@@ -101,14 +102,29 @@ class Generator:
                 chosen[(*start, token)] = log_prob
         return torch.stack([sum(chosen.get(ids[: place + 1], 0) for place in range(len(ids))) for ids in self.menu])
 
+    def write(self, task: Task) -> str:
+        """A workflow, generated token by token. Each is the likeliest of those that the grammar allows."""
+        prompt = self.prompt(task)
+        ids = self.network.generate(
+            torch.tensor([prompt], device=self.network.device),
+            prefix_allowed_tokens_fn=lambda _, ids: sorted(self.follow[tuple(ids[len(prompt) :].tolist())]),
+            max_new_tokens=max(map(len, self.menu)),
+            eos_token_id=self.tokenizer.eos_token_id,
+            do_sample=False,
+        )
+        return self.tokenizer.decode(ids[0, len(prompt) :], skip_special_tokens=True)
+
     def adapter(self) -> dict[str, Tensor]:
         return {name: weight.clone() for name, weight in get_peft_model_state_dict(self.network).items()}
 
 
 def descend(weights: list[Tensor], loss_of: Any, steps: list[Task], learning_rate: float) -> list[float]:
-    """One update for each task of `steps`, at a rate that falls to 0. Returns the losses."""
+    """One update for each task of `steps`. Returns the losses.
+
+    Adam's first steps move every weight by the full rate, on the word of one task. So the rate rises, then falls to 0.
+    """
     optimizer = torch.optim.AdamW(weights, lr=learning_rate, weight_decay=0)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, start_factor=1, end_factor=0, total_iters=len(steps))
+    schedule = get_linear_schedule_with_warmup(optimizer, len(steps) // 10, len(steps))
     losses = []
     for task in steps:
         loss = loss_of(task)
@@ -206,7 +222,32 @@ def main() -> None:
         first_lines = Counter(menu[each].splitlines()[1] for task, each in zip(test, written) if task.kind == kind)
         [(line, count)] = first_lines.most_common(1)
         print(f"{kind:>10}: {count} of {first_lines.total()} open with {line.strip()}")
+    print(f"\n{test[0].problem}\n{generator.write(test[0])}")
 
 
 if __name__ == "__main__":
     main()
+
+
+# It printed this in float32 on a CPU. Another processor rounds differently, and so gives other numbers.
+#
+# Before training: validation 0.639
+#   81 tasks give pairs. The loss in the last epoch: 0.062
+# Iteration 1: validation 0.833
+#
+# On 96 test tasks, too few to tell close scores apart, the generator scores 0.781.
+# The best single workflow of the training tasks scores 0.581.
+#
+# arithmetic: 10 of 12 open with answer = programmer()
+#    reading: 12 of 12 open with answer = custom("Give only the answer.")
+#  functions: 12 of 12 open with answer = custom("Think step by step.")
+#    records: 12 of 12 open with answer = custom("Give only the answer.")
+#    letters: 12 of 12 open with answer = programmer()
+#     shares: 12 of 12 open with answer = custom("Think step by step.")
+#    puzzles: 8 of 12 open with answer = custom("Think step by step.")
+# categories: 9 of 12 open with answer = custom("Think step by step.")
+#
+# A hall has 692 rows of 26 seats. How many seats does it have?
+# def workflow():
+#     answer = programmer()
+#     return answer

@@ -11,33 +11,20 @@ from .errors import ScoreFlowError
 from .progress import printable, say
 from .settings import SPECS, Settings, suggest
 
+# What each does, and an example of its arguments.
 COMMANDS = {
-    "course": "run lessons through papermill, and gather their results in one page",
-    "grade": "check the exercises in the notebooks that a class handed in, and write the points to a CSV file",
-    "doctor": "try the profile's models on this machine, and report their speed and memory",
-    "room": "say whether training a generator will pay on your tasks",
-    "optimize": "run a method, and score the result on the test split",
-    "sweep": "optimize for every combination of the values given, as in --seed 0,1,2 --beta 0.1,0.5",
-    "evaluate": "score one workflow on every task given, or a finished run on other tasks or another executor",
-    "solve": "answer a question, or a file of questions, with a finished run or an export",
-    "compare": "compare finished runs, task by task, with their costs",
-    "inspect": "write a page that shows why each task of a run got its grade, or print that for one task",
-    "export": "write a run's adapter, prompt and pairs, or its workflow, for use elsewhere",
-    "settings": "list every setting, with its default",
-}
-EXAMPLES = {
-    "course": "4 5 --profile smoke",
-    "grade": "handed_in",
-    "doctor": "--profile cpu",
-    "room": "--tasks my_tasks.csv",
-    "optimize": "scoreflow --tasks my_tasks.csv --out outputs/mine",
-    "sweep": "scoreflow --score-table --seed 0,1,2 --beta 0.1,0.5",
-    "evaluate": "cot --tasks my_tasks.csv",
-    "solve": 'outputs/mine "How many pens are in 17 boxes of 24?"',
-    "compare": "outputs/cot outputs/mine",
-    "inspect": "outputs/mine",
-    "export": "outputs/mine exported",
-    "settings": "--profile gpu",
+    "course": ("run lessons through papermill, and gather their results in one page", "4 5 --profile smoke"),
+    "grade": ("check the exercises that a class handed in, and write the points to a CSV file", "handed_in"),
+    "doctor": ("try the profile's models on this machine, and report their speed and memory", "--profile cpu"),
+    "room": ("say whether training a generator will pay on your tasks", "--tasks my_tasks.csv"),
+    "optimize": ("run a method, and score the result on the test split", "scoreflow --tasks my_tasks.csv --out mine"),
+    "sweep": ("optimize for every combination of the values", "scoreflow --score-table --seed 0,1,2 --beta 0.1,0.5"),
+    "evaluate": ("score a workflow, or a finished run on other tasks or another executor", "cot --tasks my_tasks.csv"),
+    "solve": ("answer a question, or a file of them, with a run or an export", 'starter "What is 17 times 24?"'),
+    "compare": ("compare finished runs, task by task, with their costs", "outputs/cot outputs/mine"),
+    "inspect": ("write a page that shows why each task of a run got its grade, or print one task", "outputs/mine"),
+    "export": ("write a run's adapter, prompt and pairs, or its workflow, for use elsewhere", "outputs/mine exported"),
+    "settings": ("list every setting, with its default", "--profile gpu"),
 }
 # The commands that take settings, and the ones that their --help shows.
 SHOWN = {
@@ -57,8 +44,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("scoreflow-lite", description="Learn ScoreFlow by running it.", allow_abbrev=False)
     choices = parser.add_subparsers(dest="command", required=True)
     commands, raw = {}, argparse.RawDescriptionHelpFormatter
-    for name, text in COMMANDS.items():
-        about = f"{text[0].upper()}{text[1:]}.\n\n  scoreflow-lite {name} {EXAMPLES[name]}"
+    for name, (text, example) in COMMANDS.items():
+        about = f"{text[0].upper()}{text[1:]}.\n\n  scoreflow-lite {name} {example}"
         commands[name] = choices.add_parser(name, help=text, description=about, formatter_class=raw, allow_abbrev=False)
 
     def add(names: str, argument: str, text: str, **how: Any) -> None:

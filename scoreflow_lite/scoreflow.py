@@ -89,9 +89,7 @@ def score(scorer: Scorer, drafts: Sequence[Draft], iteration: int) -> list[Sampl
     valid = [draft for draft in drafts if not draft.fault]
     if not valid:
         fault = Counter(draft.fault for draft in drafts).most_common(1)[0][0]
-        raise ScoreFlowError(
-            f"The generator wrote no valid workflow ({fault}). Set grammar, or raise warm_start_steps."
-        )
+        raise ScoreFlowError(f"The generator wrote no valid workflow ({fault}). Set grammar or raise warm_start_steps.")
     jobs = list(dict.fromkeys((draft.workflow, draft.task) for draft in valid))
     values = dict(zip(jobs, map(scorer.value, scorer.score(jobs)), strict=True))
     return [Sample(d.task.id, d.workflow, values[d.workflow, d.task], d.ids, iteration, d.at_random) for d in valid]

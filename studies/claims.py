@@ -4,7 +4,7 @@ python studies/claims.py
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -18,6 +18,15 @@ from scoreflow_lite.settings import reference_folder
 from scoreflow_lite.stats import interval, margin_over_seeds
 
 LEVEL = 0.05  # the protocol's margin: a lead that surely lies within it is no lead worth having
+
+WRITERS_RIVALS = {
+    "its untrained self": ("untrained", "writing"),
+    "the template": ("cot", "starter"),
+    "the authors' ensembles": ("ensemble", "writing"),
+    "AFlow on the menu": ("aflow", "starter"),
+    "the menu's generator": ("scoreflow", "starter"),
+    "the menu's router": ("router", "starter"),
+}
 
 Differences = dict[tuple[int, str, str], float]  # by the seed, the task's group and the task
 
@@ -70,6 +79,16 @@ def lead_in(found: Differences) -> Lead:
 
 def lead_over(rival: str, of: str = "scoreflow", study: str = "starter", kinds: Sequence[str] = ()) -> Lead:
     return lead_in(differences(of, rival, study, kinds))
+
+
+def writers_lead(title: str) -> Lead:
+    """The writer's one run meets every seed of a rival, on the writer's test tasks."""
+    ours, (name, study) = by_seed("scoreflow", "writing")[0], WRITERS_RIVALS[title]
+    scores, found = {row["task_id"]: row["score"] for row in ours.results}, {}
+    for seed, run in by_seed(name, study).items():
+        for row in (row for row in run.results if row["task_id"] in scores):
+            found[seed, row["group"], row["task_id"]] = scores[row["task_id"]] - row["score"]
+    return replace(lead_in(found), seeds=1)
 
 
 def wider_lead_on_the_mix(alone: str) -> Lead:
@@ -126,6 +145,12 @@ def claims() -> list[dict[str, str]]:
             "85.3 against 77.3 for the best",
             {"chain of thought": "cot", "self-consistency": "self_consistency"},
         ),
+        measured(
+            "The same, on random questions of DROP",
+            "",
+            {"chain of thought": "cot"},
+            partial(lead_over, study="unseen"),
+        ),
         *on_both_tables("It beats AFlow", "85.3 against 80.6", {"AFlow": "aflow"}),
         measured(
             "It leads by more on mixed tasks",
@@ -143,6 +168,18 @@ def claims() -> list[dict[str, str]]:
             "The price is our addition",
             {"DPO": "dpo"},
             partial(lead_over, study="priced"),
+        ),
+        measured(
+            "The same, with the paper's α = 3",
+            "",
+            {"DPO": "dpo"},
+            partial(lead_over, of="alpha_3", study="priced"),
+        ),
+        measured(
+            "A generator that writes its own instructions learns",
+            "Its generator always writes",
+            {title: title for title in list(WRITERS_RIVALS)[:3]},
+            writers_lead,
         ),
         measured(
             "A middle α is best", "Raising α helps, and α = 100 hurts", {"α = 0": "alpha_0", "α = 100": "alpha_100"}

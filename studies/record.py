@@ -5,12 +5,15 @@ python studies/record.py --no-run          only renew the blank copies, after a 
 """
 
 import argparse
+import gzip
 import json
 import os
 import re
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +30,8 @@ from scoreflow_lite.course.notebooks import (
     read_lesson,
     without_solutions,
 )
-from scoreflow_lite.executors.cache import RECORDED_FILE, CallCache, encode_recorded, read_recorded
+from scoreflow_lite.executors.cache import RECORDED_FILE, RECORDED_FORMAT, CallCache, read_recorded
+from scoreflow_lite.executors.calls import Reply
 from scoreflow_lite.settings import reference_folder
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -107,8 +111,13 @@ def copy_outputs(executed: Path, lesson: Path, out: Path) -> None:
     write_notebook(notebook, lesson)
 
 
+def encode_recorded(replies: Mapping[str, Reply]) -> bytes:
+    stored = {"format": RECORDED_FORMAT, "replies": {key: asdict(reply) for key, reply in sorted(replies.items())}}
+    return gzip.compress(json.dumps(stored).encode(), mtime=0)
+
+
 def keep_replies(out: Path) -> None:
-    """Add the calls that the lessons made to the recorded replies, so that a student sees what the text tells."""
+    """Add the calls that were made there to the recorded replies, so that a student sees what the text tells."""
     cache, path = CallCache(out / "cache"), reference_folder() / RECORDED_FILE
     keys = [key.decode() for (key,) in cache.db.execute("SELECT key FROM calls").fetchall()]
     made = {key: reply for key in keys if (reply := cache.get(key))}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from claims import lead_over, value
+from claims import WRITERS_RIVALS, lead_over, value, writers_lead
 from matplotlib.figure import Figure
 from speed_tables import Rows
 from tuning import FILE as TRIALS
@@ -39,7 +39,14 @@ OTHERS = {
     "aflow_alone": "AFlow for each family",
     "larger_executor": "Chain of thought on a 1.7B executor, 104 tasks",
 }
-PRICED = {"scoreflow": "Score-DPO, α = 1", "dpo": "DPO", "fixed": "The best fixed strategy", "router": "The router"}
+PRICED = {
+    "scoreflow": "Score-DPO, α = 1",
+    "alpha_3": "Score-DPO, α = 3",
+    "dpo": "DPO",
+    "fixed": "The best fixed strategy",
+    "router": "The router",
+}
+CONTROLS = {"dpo_unpriced": "DPO that ignores the price", "most_accurate": "The most accurate strategy"}
 STRATEGIES = ("direct", "steps", "least to most", "program", "commented program")
 BENCHMARKS = dict(gsm8k="GSM8K", math="MATH", drop="DROP", hotpotqa="HotpotQA", mbpp="MBPP", humaneval="HumanEval")
 
@@ -87,6 +94,9 @@ def by_benchmark() -> Rows:
             runs = recorded_runs(name, study="combined")
             row[title] = fmean(run.summary["by_source"][kind]["score"] for run in runs)
         yield row | {"ScoreFlow's lead": str(lead_over("cot", study="combined", kinds=[kind]))}
+    [run], lead = recorded_runs("scoreflow", study="unseen"), lead_over("cot", study="unseen")
+    scores = {"ScoreFlow": run.summary["score"], "Chain of thought": run.summary["score"] - lead.mean}
+    yield {"Benchmark": f"DROP, {len(run.results)} random questions, live"} | scores | {"ScoreFlow's lead": str(lead)}
 
 
 def priced() -> Rows:
@@ -95,11 +105,53 @@ def priced() -> Rows:
         yield {
             "Method": title,
             "Priced score": fmean(value(run, row) for row in run.results),
-            "Score-DPO's lead": "" if name == "scoreflow" else str(lead_over(name, study="priced")),
+            "The lead of α = 1": "" if name == "scoreflow" else str(lead_over(name, study="priced")),
             "Right": run.summary["score"],
             "Calls to optimize": calls_to_optimize(run),
             "Tokens per task": round(fmean(row["tokens"] for row in run.results)),
         }
+
+
+def priced_stand_in() -> Rows:
+    for executor, found in read_record("priced/stand_in")["executors"].items():
+        for name, row in found.items():
+            yield {
+                "Executor": executor,
+                "Method": (PRICED | CONTROLS)[name],
+                "Priced score": row["priced"],
+                "The lead of α = 1": "" if name == "scoreflow" else with_interval(*row["lead_of_scoreflow"], True),
+                "Right": row["right"],
+                "Tokens per task": round(row["tokens"]),
+            }
+
+
+def writing() -> Rows:
+    [writer] = recorded_runs("scoreflow", study="writing")
+    tested = {row["task_id"] for row in writer.results}
+    for title, (name, study) in ({"The writer": ("scoreflow", "writing")} | WRITERS_RIVALS).items():
+        runs = recorded_runs(name, study=study)
+        rows = [row for run in runs for row in run.results if row["task_id"] in tested]
+        yield {
+            "Method": title[0].upper() + title[1:],
+            "Seeds": len(runs),
+            "Test score": fmean(row["score"] for row in rows),
+            "The writer's lead": "" if title == "The writer" else str(writers_lead(title)),
+            "Calls to optimize": round(fmean(map(calls_to_optimize, runs))),
+            "Tokens per task": round(fmean(row["tokens"] for row in rows)),
+        }
+
+
+def own_words() -> Rows:
+    columns = {
+        "scoreflow": "Its own words",
+        "with_steps": "Think step by step.",
+        "with_direct": "Give only the answer.",
+    }
+    runs = {name: recorded_runs(name, study="writing")[0] for name in columns}
+    for kind in runs["scoreflow"].summary["by_source"]:
+        yield {"Kind": kind} | {columns[name]: run.summary["by_source"][kind]["score"] for name, run in runs.items()}
+    yield {"Kind": "All"} | {columns[name]: run.summary["score"] for name, run in runs.items()}
+    yield {"Kind": "Its words' lead"} | {columns[name]: str(lead_over(name, study="writing")) for name in [*runs][1:]}
 
 
 def priced_figure() -> Figure:

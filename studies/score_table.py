@@ -14,8 +14,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from record import encode_recorded
+
 from scoreflow_lite import Settings, Task, load_tasks, score_tables, storage
-from scoreflow_lite.executors.cache import RECORDED_FILE, encode_recorded
+from scoreflow_lite.executors.cache import RECORDED_FILE
 from scoreflow_lite.executors.calls import Reply, Request, key_of
 from scoreflow_lite.executors.executor import Executor, GoOn
 from scoreflow_lite.rivals import baseline, without
@@ -23,6 +25,7 @@ from scoreflow_lite.rivals.blocks import blocks_of
 from scoreflow_lite.scoring import Scored, Scorer, open_scorer, replay
 from scoreflow_lite.settings import outputs_folder, reference_folder
 from scoreflow_lite.tasks import listed
+from scoreflow_lite.tasks.benchmarks import digest
 from scoreflow_lite.tasks.loading import source_names, splits_of
 from scoreflow_lite.tasks.splits import Splits, interleave, split_tasks
 
@@ -53,13 +56,17 @@ class Eager(Executor):
         super().converse(draws, pass_on)
 
 
+def entry_for(task: Task, split: str) -> dict[str, str]:
+    return {"benchmark": task.kind, "split": split, "problem": digest(task.problem)}
+
+
 def list_real_tasks(tasks: str) -> None:
     """Draws the same number from each benchmark, and keeps the questions on one passage together."""
     sources = source_names(tasks)
     settings = Settings.create(profile="cpu", **{name: size // len(sources) for name, size in REAL_SIZES.items()})
     parts = [split_tasks(load_tasks(source), settings) for source in sources]
     entries = {
-        task.id: listed.entry_for(task, split)
+        task.id: entry_for(task, split)
         for split in ("train", "validation", "test")
         for task in interleave(getattr(part, split) for part in parts)
     }

@@ -17,6 +17,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from record import keep_replies
 from score_table import SIZES
 
 from scoreflow_lite import Settings, Task, evaluate, load_tasks, open_run, optimize, storage
@@ -59,6 +60,10 @@ class Trial:
             return self.options(recorded=True, **more)
         replay = Settings.create(**self.on_table())
         return self.options(tasks=tasks_of(replay), **replay.values(SIZES), **more)
+
+    def as_writer(self, **more: Any) -> dict[str, Any]:
+        """With a cache of its own, which holds no text of a benchmark, so that its replies can be recorded."""
+        return self.options(recorded=True, cache=outputs_folder() / "writing" / "cache", **more)
 
     def folder_of(self, name: str) -> Path:
         return reference_folder() / self.study / f"{name}-seed{self.seed}"
@@ -143,21 +148,16 @@ def on_unseen(shipped: bool, trial: Trial) -> Run:
 
 
 def writer(trial: Trial) -> Run:
-    return optimize("scoreflow", **trial.options(recorded=True, **WRITER))
-
-
-def writers_aflow(trial: Trial) -> Run:
-    search = dict(optimizer=LARGE, rounds="none", budget=trial.budget)
-    return optimize("aflow", **trial.options(recorded=True, **WRITER, **search))
+    return optimize("scoreflow", **trial.as_writer(**WRITER))
 
 
 def ensemble(trial: Trial) -> Run:
-    return evaluate("ensemble", **trial.options(recorded=True, split="test", n_test=WRITER["n_test"]))
+    return evaluate("ensemble", **trial.as_writer(split="test", n_test=WRITER["n_test"]))
 
 
 def as_written(name: str, trial: Trial, write: Callable[[Scorer, Splits], list[str]]) -> Run:
     """Score these workflows on the writer's test tasks."""
-    settings = Settings.create(**trial.options(recorded=True, **WRITER))
+    settings = Settings.create(**trial.as_writer(**WRITER))
     scorer, splits = open_scorer(settings), splits_of(settings)
     workflows = write(scorer, splits)
     return score_run(name, scorer, splits.test, lambda _: workflows, storage.fingerprint(workflows), {})
@@ -212,7 +212,6 @@ ON_WRITING: Runs = {
     "with_steps": (partial(reworded, "with_steps", STEPS), 1),
     "with_direct": (partial(reworded, "with_direct", DIRECT), 1),
     "ensemble": (ensemble, 1),
-    "aflow": (writers_aflow, 1),
 }
 STUDIES = dict(starter=ON_BOTH | ON_STARTER, combined=ON_BOTH, unseen=ON_UNSEEN, priced=ON_PRICED, writing=ON_WRITING)
 TASKS = dict(starter="starter", combined=REAL_TASKS, unseen="drop", priced="faithful-cot", writing="starter")
@@ -257,6 +256,8 @@ def main(arguments: list[str] | None = None) -> None:
                 if not (args.missing and (trial.folder_of(name) / "summary.json").exists()):
                     run = make(trial)
                     record(run, trial, name)
+                    if study == "writing":
+                        keep_replies(outputs_folder() / "writing")
                     print(f"{study}/{name}-seed{seed}: {run.summary['score']:.3f}", flush=True)
 
 

@@ -12,7 +12,7 @@ import pytest
 from scripted_server import ScriptedServer
 
 import scoreflow_lite
-from scoreflow_lite.cli import COMMANDS, EXAMPLES, SHOWN, build_parser, main
+from scoreflow_lite.cli import COMMANDS, SHOWN, build_parser, main
 
 PACKAGE = Path(scoreflow_lite.__file__).parent
 # A module imports from its own line and from those below.
@@ -125,9 +125,9 @@ def test_a_help_fits_a_screen_and_its_example_parses(command, capsys, monkeypatc
     with pytest.raises(SystemExit):
         main([command, "--help"])
     shown = capsys.readouterr().out
-    assert len(shown.splitlines()) <= 36 and EXAMPLES[command] in shown and "--lora-rank" not in shown
+    assert len(shown.splitlines()) <= 36 and COMMANDS[command][1] in shown and "--lora-rank" not in shown
     assert ("scoreflow-lite settings` lists" in shown) == (command in SHOWN)
-    assert build_parser().parse_args([command, *shlex.split(EXAMPLES[command])]).command == command
+    assert build_parser().parse_args([command, *shlex.split(COMMANDS[command][1])]).command == command
 
 
 def test_a_setting_that_help_leaves_out_is_listed_and_works(capsys):

@@ -164,3 +164,12 @@ def test_a_grammar_may_be_just_a_list():
     assert grammar.is_menu and (grammar.expand("<workflow>"), grammar.template) == (listed, listed[0])
     assert sorted(grammar.samples(Random(0), 4)) == sorted(listed * 2)
     assert all(accepts(matcher_for(grammar), each) for each in listed)
+
+
+@pytest.mark.parametrize("varied", [False, True])
+def test_the_users_ideas_are_tried_on_every_task(varied):
+    given = "def workflow():\n    return programmer()"
+    grammar = grammar_for(OFFERS["math"], varied, "all", ["Use <minutes>."], [given])
+    grammar, rng = grammar.with_varied_instructions() if varied else grammar, Random(0)
+    wanted = {'def workflow():\n    answer = custom("Use \\x3cminutes>.")\n    return answer', given}
+    assert all(set(grammar.samples(rng, 4)[:2]) == wanted for _ in range(5))

@@ -35,6 +35,7 @@ def test_it_takes_only_the_score_table_from_the_library():
 
 
 def test_its_loss_and_gradient_are_the_librarys(minimal, tiny_llama):
+    minimal.MOST_LINES = 7
     recipe = dict(alpha=minimal.ALPHA, beta=minimal.BETA, lora_depth=0.5, lora_rank=8, lora_alpha=16, n_train=6)
     settings = Settings.create(score_table=True, generator=tiny_llama, device="cpu", dtype="float32", **recipe)
     tasks, menu = minimal.load_tasks("train", 6)
@@ -90,3 +91,4 @@ def test_it_runs_from_start_to_end(minimal, tiny_llama, monkeypatch, capsys):
     minimal.main()
     printed = capsys.readouterr().out
     assert "Iteration 1: validation" in printed and "On 2 test tasks" in printed and "open with answer = " in printed
+    assert any(printed.endswith(f"{workflow}\n") for workflow in minimal.load_tasks("test", 1)[1])

@@ -113,7 +113,7 @@ def test_the_matrix_puts_each_score_in_its_cell():
 
 
 def test_the_map_marks_each_lessons_part():
-    marked = [[part[1].text for part in svg_of(plots.plot_map(n)).iterfind("*[@class='here']")] for n in range(13)]
+    marked = [[part[1].text for part in svg_of(plots.plot_map(n)).iterfind("*[@class='here']")] for n in range(14)]
     assert marked[0] == [] and marked[3] == ["Generator"] and len(marked[8]) == 8 and all(marked[1:])
 
 

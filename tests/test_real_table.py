@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from graders import DATA
+from score_table import entry_for
 
 from scoreflow_lite import ScoreFlowError, Settings, evaluate, load_tasks, room, storage
 from scoreflow_lite.course import recorded_runs
@@ -41,7 +42,7 @@ def test_a_hub_split_is_searched_whole_and_other_spaces_do_not_matter(monkeypatc
     sampled = {task.id for task in load_tasks("drop")}
     monkeypatch.setattr(benchmarks, "download", lambda *_: [row for row in rows if "14" in row["passage"]])
     ours = [task for task in load_tasks("drop") if task.id not in sampled][:3]
-    entries = {task.id: listed.entry_for(task, split) for task, split in zip(ours, ("train", "validation", "test"))}
+    entries = {task.id: entry_for(task, split) for task, split in zip(ours, ("train", "validation", "test"))}
     monkeypatch.setattr(listed, "listing", lambda: entries)
     spaced = [row | {"passage": row["passage"].replace(" ", "  ")} for row in rows]
     monkeypatch.setattr(benchmarks, "download", lambda *_: spaced)

@@ -18,7 +18,7 @@ FOLLOWED = "categories-8-0"  # a training task on which the workflows' scores di
 
 
 def recorded_runs(*names: str, study: str = "starter") -> list[Run]:
-    """Every seed of these methods, in the study `starter`, `combined` or `priced`."""
+    """Every seed of these methods, in one of the studies of docs/results.md."""
     records = reference_folder() / study
     if missing := [name for name in names if not any(records.glob(f"{name}-seed*"))]:
         raise ScoreFlowError(f"{records} holds no recorded run of {missing[0]}.")

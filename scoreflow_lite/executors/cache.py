@@ -1,6 +1,5 @@
 """Stored replies: every finished call, in a SQLite file that processes and threads share, and those that we ship."""
 
-import gzip
 import json
 import sqlite3
 import threading
@@ -79,8 +78,3 @@ class CallCache:
 def read_recorded(path: Path) -> Mapping[str, Reply]:
     """Replies by the call cache's keys, so another model, prompt or seed finds nothing here."""
     return {key: Reply(**reply) for key, reply in read_versioned(path, RECORDED_FORMAT)["replies"].items()}
-
-
-def encode_recorded(replies: Mapping[str, Reply]) -> bytes:
-    stored = {"format": RECORDED_FORMAT, "replies": {key: asdict(reply) for key, reply in sorted(replies.items())}}
-    return gzip.compress(json.dumps(stored).encode(), mtime=0)

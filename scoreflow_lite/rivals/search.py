@@ -17,7 +17,7 @@ from ..progress import say
 from ..scoring import Scored, Scorer
 from ..scoring.validation import Outcome, always, calls_spent, validate
 from ..tasks import Task
-from ..workflows.grammar import TAIL, Grammar, assemble, grammar_for
+from ..workflows.grammar import TAIL, Grammar, assemble
 from ..workflows.quality import faults
 from ..workflows.runner import Trace
 
@@ -84,10 +84,9 @@ class Search:
 
     def begin(self, root: str = "") -> None:
         """Score the root, and then the user's own instructions and workflows, so that no search can overlook them."""
-        first, usual = self.add(root or self.template), first_answers(grammar_for(self.scorer.operators))
-        for workflow in first_answers(self.grammar):
-            if workflow not in usual and self.is_new(workflow):
-                self.add(workflow, first, author="user")
+        first = self.add(root or self.template)
+        for workflow in filter(self.is_new, self.grammar.ideas):
+            self.add(workflow, first, author="user")
 
     def add(self, workflow: str, parent: Node | None = None, **more: Any) -> Node:
         """Score a workflow. A new leader is validated at once, since the budget may end at any call."""

@@ -27,10 +27,6 @@ def listing(file: str = FILE) -> dict[str, dict[str, str]]:
     return read_table(file)["tasks"]
 
 
-def entry_for(task: Task, split: str) -> dict[str, str]:
-    return {"benchmark": task.kind, "split": split, "problem": digest(task.problem)}
-
-
 def listed_among(tasks: Sequence[Task]) -> list[Task]:
     """The table's tasks, in its order and splits. A benchmark may be left out, but not a part of one."""
     listed = listing()

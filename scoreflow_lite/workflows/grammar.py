@@ -60,10 +60,17 @@ class Grammar:
         """One call of the first operator that can solve a task, or the first workflow of a list."""
         return assemble(self.expand("<first>")[:1]) if "first" in self.rules else self.given[0]
 
+    @property
+    def ideas(self) -> list[str]:
+        """The user's own: each instruction as a workflow of one line, and the workflows that were given whole."""
+        own = [f'"{text}"' for text in self.expand("<own>")] if self.instructions else []
+        return [assemble([line]) for text in own for line in self.expand("<first>") if text in line] + [*self.given]
+
     def samples(self, rng: Random, k: int) -> list[str]:
-        """k random workflows. A given list is used up before any of it comes twice."""
+        """k random workflows, up to half of them the user's. A bare list is used up before any of it comes twice."""
         if "first" in self.rules:
-            return [self.sample(rng) for _ in range(k)]
+            ideas = rng.sample(self.ideas, min(len(self.ideas), k // 2))
+            return ideas + [self.sample(rng) for _ in range(k - len(ideas))]
         return list(itertools.islice(itertools.cycle(rng.sample(self.given, len(self.given))), k))
 
     def sample(self, rng: Random, text: str = "<workflow>") -> str:
@@ -163,9 +170,8 @@ def with_checks(plain: Grammar, operators: Mapping[str, Operator], blocks: str) 
         return plain
     checks = [form.format(solve=literal(solve)) for form in (RETRY, COMPARE) for solve in plain.expand("<solve>")]
     if blocks == "all":
-        return replace(
-            plain, rules={**plain.rules, "block": [*plain.rules["block"], *["<check>"] * 3], "check": checks}
-        )
+        either = [*plain.rules["block"], *["<check>"] * 3]
+        return replace(plain, rules={**plain.rules, "block": either, "check": checks})
     rules = {
         "workflow": [f"{HEAD}<first>{'<block>' * n}{TAIL}" for n in (0, 1, 1)],
         "block": ["<check>"],

@@ -1,4 +1,4 @@
-"""The checkers of lessons 00 to 02: workflows and operators. None of them calls a model."""
+"""The checkers of lessons 00 to 02, and 13: workflows and operators. None of them calls a model."""
 
 # A workflow finds its operators defined in the sandbox.
 # ruff: noqa: F821
@@ -10,9 +10,11 @@ from statistics import fmean
 from typing import Any
 
 from ...tasks import Task
+from ...tasks.starter import starter_tasks
 from ...workflows.interpreter import Interpreter, Paused, WorkflowError, open_pool
 from ...workflows.operators import OPERATORS, Steps, operators_for
 from ...workflows.prompts import SOLVE, SOLVE_EXAMPLES, Ask
+from ...workflows.quality import faults
 from ...workflows.runner import BUILT_IN, Step, begin_step
 from ..sources import as_workflow
 from .expecting import Answer, comparer, expect
@@ -157,3 +159,28 @@ def check_plan_then_solve(answer: Answer) -> None:
     assert result == "Six sevens.\nAnswer: 42", f"It should return the second reply, and returned {result!r}."
     assert answer.__doc__, "Keep the docstring, since it is what the generator reads about the operator."
     assert "plan_then_solve" in operators_for("math", extra=[answer]), "Keep the name, since workflows call it by that."
+
+
+def library_challenger() -> str:
+    if "assert" in problem:
+        return test(code_generate("Keep it short."))
+    advice = "Think step by step." if re.search(r"\d", problem) else "Give only the answer."
+    return programmer() if re.search(r'\d{3}|"', problem) else custom(advice)
+
+
+def check_challenger(answer: Answer) -> None:
+    if "raise NotImplementedError" in (source := as_workflow(answer)):
+        raise NotImplementedError
+    for fault in faults([(source, task.problem) for task in starter_tasks()[:8]], OPERATORS):
+        assert not fault, f"It must meet the quality condition, as the writer's workflows do, but {fault}."
+
+
+def library_reworded(workflow: str, instruction: str) -> str:
+    return re.sub(r'custom\(".*?"\)', lambda _: f'custom("{instruction}")', workflow)
+
+
+def check_reworded(answer: Answer) -> None:
+    case = comparer(answer, library_reworded)
+    case('answer = custom("Add up, then check.")', "Be brief.", "Keep the call and its quotes.")
+    case('best([custom("Add."), custom("Count.")])', "Be brief.", "Change each call, and nothing between two of them.")
+    case('answer = code_generate("Add.")', "Be brief.", "Only `custom` gets the new instruction.")

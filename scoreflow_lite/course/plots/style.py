@@ -20,7 +20,7 @@ OPERATOR_COLOURS = {
     "sc_ensemble": SKY,
     "test": YELLOW,
 }
-FIRST_COLOURS = OPERATOR_COLOURS | {"steps": BLUE, "direct": SKY, "program": ORANGE}  # of a first answer
+FIRST_COLOURS = OPERATOR_COLOURS | {"steps": BLUE, "direct": SKY, "program": ORANGE, "custom": PURPLE}  # first answers
 
 
 class NotebookFigure(Figure):
