@@ -19,7 +19,7 @@ from .errors import ScoreFlowError
 from .executors.calls import Request
 from .executors.executor import open_executor
 from .generator import Generator
-from .models.hardware import Hardware, detect, for_training, free_bytes, has_cuda, has_int8, is_out_of_memory
+from .models.hardware import Hardware, detect, for_training, free_bytes, has_cuda, is_out_of_memory
 from .models.loading import nf4_problem
 from .pairs import Sample
 from .progress import say
@@ -88,8 +88,7 @@ def advice(hardware: Hardware, device: str = "auto") -> list[str]:
         cause = "it or its driver is too old for this torch" if torch.version.cuda else "this torch has no CUDA"
         return [f"An NVIDIA GPU sits idle: {cause}. Delete .venv, and `python run.py doctor` chooses torch anew."]
     if hardware == Hardware("cpu", torch.float32):
-        note = "float32 on a CPU is slow. Lessons use our recorded replies, as --recorded and --score-table do."
-        return [f"{note} With --dtype int8, the executor is faster and rounds more." if has_int8() else note]
+        return ["float32 on a CPU is slow. Lessons use our recorded replies, as --recorded and --score-table do."]
     return []
 
 

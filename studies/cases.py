@@ -57,21 +57,21 @@ def distinct_workflows(n: int) -> list[str]:
     return list(found)
 
 
-def make_generator(**options: Any) -> Any:
+def make_generator() -> Any:
     """It keeps its weights in 4 bits, and remembers no pass, which would flatter us in a repeated timing."""
     from scoreflow_lite.generator import Generator
     from scoreflow_lite.models import adapters
 
     adapters.SMALL = 0
-    return Generator(replace(EVERY_OPERATOR, **options), OPERATORS)
+    return Generator(EVERY_OPERATOR, OPERATORS)
 
 
-def train_ours(repeats: int, dtype: str = "auto") -> Json:
+def train_ours(repeats: int) -> Json:
     """The reference pass and one epoch, over the 28 pairs of one task's 8 workflows."""
     from scoreflow_lite.pairs import Sample
     from scoreflow_lite.train import pair_terms, train
 
-    generator, task = make_generator(dtype=dtype), TASKS[0]
+    generator, task = make_generator(), TASKS[0]
     samples = [Sample(task.id, w, 1 - i / 7, generator.ids_of(w)) for i, w in enumerate(distinct_workflows(8))]
 
     def work() -> None:
@@ -147,10 +147,10 @@ def calls_saved(repeats: int) -> Json:
     return {"ratio": asked / calls_spent(scorer), "operator_calls": asked, "executor_calls": calls_spent(scorer)}
 
 
-def executor_round(repeats: int, source: str, tasks: int, dtype: str = "auto") -> Json:
+def executor_round(repeats: int, source: str, tasks: int) -> Json:
     from scoreflow_lite.executors.local import LocalBackend
 
-    (requests, seeds), backend = first_calls(source, tasks), LocalBackend(CPU.executor, "cpu", dtype)
+    (requests, seeds), backend = first_calls(source, tasks), LocalBackend(CPU.executor, "cpu")
     replies: dict[int, Reply] = {}
     list(backend.complete([replace(requests[0], max_tokens=2)], [0]))
     result = timed(lambda: replies.update(backend.complete(requests, seeds)), repeats)
@@ -158,7 +158,7 @@ def executor_round(repeats: int, source: str, tasks: int, dtype: str = "auto") -
     return result | {"calls": len(requests), "tokens": tokens, "cut": cut}
 
 
-def executor_ours(repeats: int, dtype: str = "auto", prompts: int = 64) -> Json:
+def executor_ours(repeats: int, dtype: str = "auto", prompts: int = 16) -> Json:
     import torch
     from transformers import AutoModelForCausalLM
 
@@ -182,12 +182,12 @@ def executor_ours(repeats: int, dtype: str = "auto", prompts: int = 64) -> Json:
     return result | {"texts": texts, "tokens": written, "cut": cut, "gflops": operations / result["seconds"] / 1e9}
 
 
-def executor_generate(repeats: int, batch: int, static: bool, dtype: str = "auto", prompts: int = 64) -> Json:
+def executor_generate(repeats: int, batch: int, prompts: int = 16) -> Json:
     """Sorted by length, with the same stop strings and the same limit."""
     from scoreflow_lite.models.hardware import detect
     from scoreflow_lite.models.loading import load_model
 
-    model, requests = load_model(CPU.executor, detect("cpu", dtype)), greedy_prompts(prompts)
+    model, requests = load_model(CPU.executor, detect("cpu")), greedy_prompts(prompts)
     texts: dict[int, str] = {}
     ids = [model.encode(r.messages, r.prefill) for r in requests]
     order = sorted(range(len(ids)), key=lambda i: len(ids[i]))
@@ -208,7 +208,7 @@ def executor_generate(repeats: int, batch: int, static: bool, dtype: str = "auto
 
             output = model.network.generate(
                 **inputs, max_new_tokens=requests[0].max_tokens, do_sample=False, stopping_criteria=[stopped],
-                cache_implementation="static" if static else None, disable_compile=True,
+                disable_compile=True,
             )  # fmt: skip
             texts.update({i: model.text(row[width:]) for i, row in zip(rows, output, strict=True)})
 
@@ -216,7 +216,7 @@ def executor_generate(repeats: int, batch: int, static: bool, dtype: str = "auto
     return timed(work, repeats) | {"texts": [texts[i] for i in range(len(ids))]}
 
 
-def executor_ollama(repeats: int, quantization: str, parallel: int, source: str, tasks: int) -> Json:
+def executor_llamacpp(repeats: int, quantization: str, slots: int, source: str, tasks: int) -> Json:
     """Each time in a new server, whose cache has seen none of the prompts."""
     from transformers import AutoTokenizer
 
@@ -225,7 +225,7 @@ def executor_ollama(repeats: int, quantization: str, parallel: int, source: str,
     requests, seeds = first_calls(source, tasks)
     chat = ChatModel(None, AutoTokenizer.from_pretrained(CPU.executor))
     texts = [chat.render(chat.turns(request.messages)) + request.prefill for request in requests]
-    rounds = [servers.ollama_round(texts, requests, seeds, quantization, parallel) for _ in range(repeats)]
+    rounds = [servers.llamacpp_round(texts, requests, seeds, quantization, slots) for _ in range(repeats)]
     seconds = [each["seconds"] for each in rounds]
     return rounds[0] | {"seconds": median(seconds), "all_seconds": seconds}
 
@@ -258,54 +258,50 @@ def slow_replies(repeats: int, **options: Any) -> Json:
     return {"seconds": median(seconds), "all_seconds": seconds, "ideal_seconds": ideals[0]}
 
 
-def rounding(repeats: int, size: str, prompts: int = 8) -> Json:
-    """How far each arithmetic moves the next-token distribution from float32's, along float32's own replies."""
+def rounding(repeats: int, prompts: int = 4) -> Json:
+    """How far int8 moves the next-token distribution from float32's, along float32's own replies."""
     import torch
 
     from scoreflow_lite.models.decoding import Job, decode
     from scoreflow_lite.models.resident import frozen_model
 
-    name = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
     rows: list[Any] = []
-    result: Json = {}
 
     def log_probs(dtype: str) -> Any:
-        model = frozen_model(name, "cpu", dtype)
+        model = frozen_model(CPU.executor, "cpu", dtype)
         if not rows:
             requests = greedy_prompts(8 * prompts)[::8]
             rows.extend(decode(model, [Job(model.encode(r.messages, r.prefill), 48, stop=r.stop) for r in requests]))
         passes = ((torch.tensor([row.job.prompt + row.ids[:-1]]), len(row.ids)) for row in rows)
         return torch.cat([model.network(ids, logits_to_keep=n).logits[0] for ids, n in passes]).float().log_softmax(-1)
 
-    exact = log_probs("float32")
-    for dtype in ("bfloat16", "int8"):
-        rounded = log_probs(dtype)
-        result[dtype] = {
-            "kl": float((exact.exp() * (exact - rounded)).sum(-1).mean()),
-            "same_token": float((exact.argmax(-1) == rounded.argmax(-1)).float().mean()),
-        }
-    return result | {"tokens": len(exact)}
+    exact, rounded = log_probs("float32"), log_probs("int8")
+    return {
+        "kl": float((exact.exp() * (exact - rounded)).sum(-1).mean()),
+        "same_token": float((exact.argmax(-1) == rounded.argmax(-1)).float().mean()),
+        "tokens": len(exact),
+    }
 
 
-def warm_generator(dtype: str = "auto") -> Any:
+def warm_generator() -> Any:
     from scoreflow_lite.models import adapters
     from scoreflow_lite.warm_start import warm_started
 
     adapters.SMALL = 0
-    return warm_started(open_scorer(replace(EVERY_OPERATOR, dtype=dtype)), TASKS)
+    return warm_started(open_scorer(EVERY_OPERATOR), TASKS)
 
 
-def sampling_ours(repeats: int, dtype: str = "auto") -> Json:
-    """8 workflows for each of 8 tasks from the warm-started generator, without the grammar, which `generate` lacks."""
-    generator = warm_generator(dtype)
+def sampling_ours(repeats: int) -> Json:
+    """8 workflows for each of 4 tasks from the warm-started generator, without the grammar, which `generate` lacks."""
+    generator = warm_generator()
     generator.sample(TASKS[:1], 2, workflow_tokens=16, redraws=0)
-    return timed(lambda: generator.sample(TASKS[:8], 8, grammar=False, redraws=0), repeats)
+    return timed(lambda: generator.sample(TASKS[:4], 8, grammar=False, redraws=0), repeats)
 
 
 def sampling_generate(repeats: int, batch: int) -> Json:
     generator = warm_generator()
 
-    def work(tasks: Sequence[Any] = TASKS[:8], tokens: int = generator.settings.workflow_tokens) -> None:
+    def work(tasks: Sequence[Any] = TASKS[:4], tokens: int = generator.settings.workflow_tokens) -> None:
         for start in range(0, len(tasks), batch):
             prompts = {"input_ids": [generator.prompt(task) for task in tasks[start : start + batch]]}
             inputs = generator.model.tokenizer.pad(prompts, padding_side="left", return_tensors="pt")

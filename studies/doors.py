@@ -45,7 +45,6 @@ COMMANDS = {
     "grade": "grade {students} --out {new}.csv",
     "solve, served": "solve {cot} {questions} --base-url {url}",
     "solve": "solve starter {questions}",
-    "doctor": "doctor",
 }
 # The set-up, which is not timed, and the call.
 NAMES = {
@@ -67,7 +66,7 @@ NAMES = {
     "score_dpo_loss": ("", "api.score_dpo_loss"),
     "ScoreDPOTrainer": ("", "api.ScoreDPOTrainer"),
 }
-WITH_MODELS = ("solve", "doctor", "load", "a solver's question", "score_dpo_loss", "ScoreDPOTrainer")
+WITH_MODELS = ("solve", "load", "a solver's question", "score_dpo_loss", "ScoreDPOTrainer")
 TWICE = """
 import json, sys, time
 import scoreflow_lite as api
@@ -151,7 +150,11 @@ def main() -> None:
                         {"kind": kind, "door": door, "size": size} | {k: round(s, 2) for k, s in seconds.items()}
                     )
                     print(rows[-1], flush=True)
-    machine = {"platform": platform.platform(), "cores": os.cpu_count(), "python": platform.python_version()}
+    machine = {
+        "platform": f"{platform.system()} {platform.machine()}",
+        "cores": os.cpu_count(),
+        "python": platform.python_version(),
+    }
     args.out.write_text(json.dumps({"format": 1, "machine": machine, "seconds": rows}, indent=1) + "\n")
 
 

@@ -2,8 +2,8 @@
 
 python studies/run.py [--only KEY ...] [--repeats 3]
 
-The two comparisons with llama.cpp run it inside Ollama, which must be on PATH with kernels for this CPU. Ollama cannot
-read the executor's own files, so set GGUF to what llama.cpp's `convert_hf_to_gguf.py --outtype f16` makes of them.
+The two comparisons with llama.cpp need `llama-server` and `llama-quantize` on PATH, with kernels for this CPU. Set
+GGUF to what its `convert_hf_to_gguf.py --outtype f16` makes of the executor.
 
 Each side of a comparison runs in a process of its own, so that its peak memory is its own.
 """
@@ -53,40 +53,28 @@ def against(
 
 
 def train_vs_trl(repeats: int) -> Json:
-    variants = [{"batch": 1}, {"batch": 4}]
-    return against("train_ours", "train_trl", variants, repeats) | {
-        "float32": measure("train_ours", repeats, dtype="float32")
-    }
+    return against("train_ours", "train_trl", [{"batch": 4}], repeats)
 
 
 def executor_vs_generate(repeats: int) -> Json:
-    variants = [{"batch": size, "static": False} for size in (2, 4, 8, 16, 32)] + [{"batch": 8, "static": True}]
-    row = against("executor_ours", "executor_generate", variants, repeats)
-    best = [{name: row["theirs"][name] for name in ("batch", "static")}]
-    row["float32"] = against("executor_ours", "executor_generate", best, 1, dtype="float32", prompts=32)
-    return row
-
-
-def executor_without_bf16(repeats: int) -> Json:
-    """Record this one on a CPU that lacks bfloat16, as most laptops do."""
-    variants = [{"batch": size, "static": False} for size in (16, 32)]
-    return against("executor_ours", "executor_generate", variants, repeats, dtype="float32", prompts=32)
+    row = against("executor_ours", "executor_generate", [{"batch": 16}], repeats)
+    return row | {"peak_gflops": measure("matmul_peak", 1)["gflops"]}
 
 
 def against_llamacpp(repeats: int, source: str, tasks: int) -> Json:
     """A round as a run makes it. The two sides draw differently, so see `ratio_per_token` too."""
-    variants = [{"quantization": kind, "parallel": slots} for kind in ("q8_0", "q4_K_M") for slots in (16, 32)]
-    return against("executor_round", "executor_ollama", variants, repeats, source=source, tasks=tasks)
+    variants = [{"quantization": "Q4_0", "slots": 32}]
+    return against("executor_round", "executor_llamacpp", variants, repeats, source=source, tasks=tasks)
 
 
 def executor_vs_llamacpp(repeats: int) -> Json:
     """Direct answers, programs and reasoning, on the starter set."""
-    return against_llamacpp(repeats, "starter", tasks=12)
+    return against_llamacpp(repeats, "starter", tasks=8)
 
 
 def reasoning_vs_llamacpp(repeats: int) -> Json:
     """Chains of thought on GSM8K, which is downloaded unless the variable GSM8K names a file of it."""
-    return against_llamacpp(repeats, os.environ.get("GSM8K", "gsm8k"), tasks=8)
+    return against_llamacpp(repeats, os.environ.get("GSM8K", "gsm8k"), tasks=6)
 
 
 def busy_machine(repeats: int) -> Json:
@@ -107,18 +95,12 @@ def server_vs_ideal(repeats: int) -> Json:
 
 def executor_in_int8(repeats: int) -> Json:
     """The rival is our own float32."""
-    row = against("executor_ours", "executor_ours", [{"dtype": "float32"}], repeats, {"dtype": "int8"}, prompts=32)
-    return row | {"rounding": {size: measure("rounding", 1, size=size) for size in ("360M", "1.7B")}}
-
-
-def executor_vs_peak(repeats: int) -> Json:
-    ours, peak = measure("executor_ours", 1)["gflops"], measure("matmul_peak", repeats)["gflops"]
-    return {"ratio": ours / peak, "ours_gflops": ours, "peak_gflops": peak}
+    row = against("executor_ours", "executor_ours", [{"dtype": "float32"}], repeats, {"dtype": "int8"})
+    return row | {"rounding": measure("rounding", 1)}
 
 
 def sampling_vs_generate(repeats: int) -> Json:
-    row = against("sampling_ours", "sampling_generate", [{"batch": 1}, {"batch": 8}], repeats)
-    return row | {"float32": measure("sampling_ours", 1, dtype="float32")}
+    return against("sampling_ours", "sampling_generate", [{"batch": 4}], repeats)
 
 
 def calls_saved(repeats: int) -> Json:
@@ -137,13 +119,11 @@ def main() -> None:
     benchmarks = (
         train_vs_trl,
         executor_vs_generate,
-        executor_without_bf16,
         executor_vs_llamacpp,
         reasoning_vs_llamacpp,
         busy_machine,
         server_vs_ideal,
         executor_in_int8,
-        executor_vs_peak,
         sampling_vs_generate,
         calls_saved,
         harness,
@@ -154,9 +134,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=keys, default=list(keys))
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    has_llamacpp = shutil.which("ollama") and os.path.isfile(os.environ.get("GGUF", ""))
+    has_llamacpp = shutil.which("llama-server") and os.path.isfile(os.environ.get("GGUF", ""))
     if any(key.endswith("llamacpp") for key in args.only) and not has_llamacpp:
-        parser.error("The comparisons with llama.cpp need ollama on PATH, and GGUF. See --help.")
+        parser.error("The comparisons with llama.cpp need llama-server on PATH, and GGUF. See --help.")
     if "busy_machine" in args.only and (chosen := [name for name in os.environ if name.startswith(("OMP_", "GOMP_"))]):
         parser.error(f"busy_machine measures the defaults. Unset {', '.join(chosen)}.")
     record = json.loads(RECORD.read_text(encoding="utf-8")) if RECORD.exists() else {}

@@ -1,4 +1,4 @@
-"""The sides of the benchmarks that need a server on loopback: Ollama, and a mock with a few slow replies."""
+"""The sides of the benchmarks that need a server on loopback: llama.cpp's, and a mock with a few slow replies."""
 
 import json
 import os
@@ -28,58 +28,48 @@ Json = dict[str, Any]
 
 
 @contextmanager
-def ollama(home: str, quantization: str, parallel: int) -> Iterator[Callable[[Json], Json]]:
-    """Yields a function from a request's body to the reply of an Ollama of our own, which holds the file GGUF."""
+def llama_server(folder: str, quantization: str, slots: int) -> Iterator[Callable[[Json], Json]]:
+    """Yields a function from a request's body to the reply of a llama-server of our own, on the file GGUF."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    variables = os.environ | dict(HOME=home, OLLAMA_HOST=address, OLLAMA_NUM_PARALLEL=str(parallel))
-    variables |= dict(OLLAMA_CONTEXT_LENGTH="2048", OLLAMA_NO_CLOUD="1")
-    quiet: Json = dict(env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        port = free.getsockname()[1]
+    model, quiet = Path(folder, "model.gguf"), dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    subprocess.run(["llama-quantize", os.environ["GGUF"], model, quantization], check=True, **quiet)
+    flags = f"--port {port} --parallel {slots} --ctx-size {1536 * slots} --threads {psutil.cpu_count()}"
+    server = subprocess.Popen(["llama-server", "--model", model, *flags.split()], **quiet)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    server = subprocess.Popen(["ollama", "serve"], **quiet)
-
-    def generate(body: Json) -> Json:
-        data = json.dumps(body | {"model": quantization, "raw": True, "stream": False}).encode()
-        return json.load(direct.open(f"http://{address}/api/generate", data))
-
     try:
-        for _ in range(120):  # until it listens
-            with suppress(OSError), direct.open(f"http://{address}"):
+        for _ in range(120):  # until it has loaded
+            with suppress(OSError), direct.open(f"http://127.0.0.1:{port}/health"):
                 break
             time.sleep(0.5)
-        Path(home, "Modelfile").write_text(f"FROM {Path(os.environ['GGUF']).resolve()}\n")
-        subprocess.run(["ollama", "create", quantization, "--quantize", quantization], cwd=home, check=True, **quiet)
-        yield generate
+        yield lambda body: json.load(direct.open(f"http://127.0.0.1:{port}/completion", json.dumps(body).encode()))
     finally:
-        for process in [*psutil.Process(server.pid).children(recursive=True), server]:
-            process.kill()
+        server.kill()
         server.wait()
 
 
-def ollama_round(
-    prompts: Sequence[str], requests: Sequence[Request], seeds: Sequence[int], quantization: str, parallel: int
+def llamacpp_round(
+    prompts: Sequence[str], requests: Sequence[Request], seeds: Sequence[int], quantization: str, slots: int
 ) -> Json:
     """The very same prompts, sorted so that its own cache of beginnings helps, with the same temperature and stops."""
-    common = {"top_k": 0, "top_p": 1, "repeat_penalty": 1, "num_thread": psutil.cpu_count()}
     with (
-        tempfile.TemporaryDirectory() as home,
-        ollama(home, quantization, parallel) as generate,
-        ThreadPoolExecutor(parallel) as threads,
+        tempfile.TemporaryDirectory() as folder,
+        llama_server(folder, quantization, slots) as complete,
+        ThreadPoolExecutor(slots) as threads,
     ):
-        generate({"prompt": "Hello", "options": common | {"num_predict": 2}})  # loading is not timed
+        complete({"prompt": "Hello", "n_predict": 2})  # loading is not timed
 
         def ask(place: int) -> Json:
             asked = requests[place]
-            options = common | {"temperature": asked.temperature, "seed": seeds[place] % 2**31}
-            options |= {"num_predict": asked.max_tokens, "stop": list(asked.stop)}
-            return generate({"prompt": prompts[place], "options": options})
+            draw = {"samplers": ["temperature"], "temperature": asked.temperature, "seed": seeds[place] % 2**31}
+            return complete({"prompt": prompts[place], "n_predict": asked.max_tokens, "stop": asked.stop} | draw)
 
         order, started = sorted(range(len(prompts)), key=prompts.__getitem__), time.perf_counter()
         replies = list(threads.map(ask, order))
         seconds = time.perf_counter() - started
-    cut = sum(reply["done_reason"] == "length" for reply in replies)
-    return {"seconds": seconds, "tokens": sum(reply["eval_count"] for reply in replies), "cut": cut}
+    cut = sum(reply["stop_type"] == "limit" for reply in replies)
+    return {"seconds": seconds, "tokens": sum(reply["tokens_predicted"] for reply in replies), "cut": cut}
 
 
 def mock_round(tasks: int, concurrency: int, **caps: Any) -> tuple[float, float]:

@@ -44,24 +44,13 @@ def speed() -> Rows:
             "Theirs, seconds": seconds(row["theirs"]),
             "Ratio": f"{row['ratio']:.1f}×",
             "Peak GB, ours and theirs": f"{row['ours']['peak_gb']:.1f}, {row['theirs']['peak_gb']:.1f}",
-            "Ours in float32, seconds": seconds(row["float32"].get("ours", row["float32"])),
         }
 
 
 def executor() -> Rows:
-    record = read_record("speed")
-    row, peak = record["executor_vs_generate"], record["executor_vs_peak"]
-    plain = record["executor_without_bf16"]
-    figures = {
-        "Against `generate` in float32, one run": f"{row['float32']['ratio']:.2f}×",
-        "`executor_without_bf16`: the same on an EPYC with AVX2 alone, median of three": (
-            f"{plain['theirs']['seconds']:.1f} s / {plain['ours']['seconds']:.1f} s = {plain['ratio']:.1f}×"
-        ),
-        "Replies that equal `generate`'s, in float32": f"{min(row['float32']['same_text'], plain['same_text']):.0%}",
-        "The same, in bfloat16": f"{row['same_text']:.0%}",
-        "Share of the matrix-multiply peak": f"{peak['ratio']:.0%} of {peak['peak_gflops']:.0f} GFLOP/s",
-    }
-    return [{"The decoder": name, "Measured": figure} for name, figure in figures.items()]
+    row = read_record("speed")["executor_vs_generate"]
+    share = f"{row['ours']['gflops'] / row['peak_gflops']:.0%} of {row['peak_gflops']:.0f} GFLOP/s"
+    yield {"Replies that equal `generate`'s": f"{row['same_text']:.0%}", "Share of the matrix-multiply peak": share}
 
 
 def llamacpp() -> Rows:
@@ -70,11 +59,24 @@ def llamacpp() -> Rows:
         row = record[key]
         yield {
             "Key": f"`{key}`",
+            "Calls": row["ours"]["calls"],
             "Ours, seconds": seconds(row["ours"]),
             "Theirs, seconds": seconds(row["theirs"]),
             "Tokens written, ours and theirs": f"{row['ours']['tokens']:,}; {row['theirs']['tokens']:,}",
-            "Ratio": f"{row['ratio']:.2f}×",
+            "Replies cut at 1,024": f"{row['ours']['cut']}; {row['theirs']['cut']}",
+            "Ratio per token": f"{row['ratio_per_token']:.2f}×",
         }
+
+
+def doors() -> Rows:
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for each in read_record("doors")["seconds"]:
+        door = f"`{each['door']}`" + " in Python" * (each["kind"] == "name")
+        row = rows.setdefault((each["kind"], each["door"]), {"Door": door})
+        row["Small" if each["size"] == 1 else "Ten times as large"] = f"{each['cold']:.1f}; {each['warm']:.1f}"
+        if each["size"] == 1:
+            row["First output"] = f"{each['cold_silent']:.1f}" if "cold_silent" in each else ""
+    return rows.values()
 
 
 def busy_machine() -> Rows:
@@ -105,18 +107,11 @@ def calls_saved() -> Rows:
 def int8() -> Rows:
     row = read_record("speed")["executor_in_int8"]
     yield {
-        "32 prompts, granite": "Seconds",
-        "float32": seconds(row["theirs"]),
-        "int8": seconds(row["ours"]),
-        "Ratio": f"{row['ratio']:.1f}×",
+        "float32, seconds": seconds(row["theirs"]),
+        "int8, seconds": seconds(row["ours"]),
+        "Ratio per token": f"{row['ratio_per_token']:.1f}×",
+        "Rounding": "{kl:.4f} nats, {same_token:.1%} of {tokens}".format(**row["rounding"]),
     }
-
-
-def rounding() -> Rows:
-    for size, row in read_record("speed")["executor_in_int8"]["rounding"].items():
-        yield {"SmolLM2": size, "Tokens": row["tokens"]} | {
-            dtype: "{kl:.4f} nats, {same_token:.1%}".format(**row[dtype]) for dtype in ("bfloat16", "int8")
-        }
 
 
 def sandbox() -> Rows:

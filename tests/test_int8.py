@@ -11,7 +11,7 @@ import torch
 from scripted import pretend
 from test_models import CPU, make_jobs, replies
 
-from scoreflow_lite import ScoreFlowError, doctor, evaluate
+from scoreflow_lite import ScoreFlowError, evaluate
 from scoreflow_lite.models import batch, hardware, linear, loading
 from scoreflow_lite.models.resident import frozen_model
 
@@ -92,4 +92,3 @@ def test_other_hardware_is_refused_before_any_training(monkeypatch, machine):
 @pytest.mark.parametrize("flags", [["avx2"], []])
 def test_doctor_suggests_it_only_where_it_works(monkeypatch, flags):
     pretend(monkeypatch, cpu_flags=flags)
-    assert ("--dtype int8" in doctor.advice(hardware.for_training())[-1]) == bool(flags)
