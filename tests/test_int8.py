@@ -87,8 +87,3 @@ def test_other_hardware_is_refused_before_any_training(monkeypatch, machine):
     pretend(monkeypatch, **machine)
     with pytest.raises(ScoreFlowError, match="'int8' needs device 'cpu', on an x86"):
         hardware.for_training(dtype="int8")
-
-
-@pytest.mark.parametrize("flags", [["avx2"], []])
-def test_doctor_suggests_it_only_where_it_works(monkeypatch, flags):
-    pretend(monkeypatch, cpu_flags=flags)
