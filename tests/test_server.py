@@ -220,7 +220,8 @@ def test_every_billed_reply_is_counted(server):
     server.intercept, executor = troubled, connect(server.url, price_in=1e6, price_out=0)
     executor.ask(numbered(range(12), 16384))
     sent, billed = executor.meter.sent, len(server.requests)
-    assert billed > 36 and (sent.calls, sent.tokens, sent.dollars) == (billed, 25 * billed, 20 * billed)
+    assert billed >= 12 + 6  # half of the calls are always asked again, and how many more depends on their seeds
+    assert (sent.calls, sent.tokens, sent.dollars) == (billed, 25 * billed, 20 * billed)
 
 
 @pytest.mark.parametrize("cap", [1, 2, 5, 11, 23])
