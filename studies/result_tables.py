@@ -115,11 +115,12 @@ def priced() -> Rows:
 def priced_stand_in() -> Rows:
     for executor, found in read_record("priced/stand_in")["executors"].items():
         for name, row in found.items():
+            lead, bounds = row["lead_of_scoreflow"]
             yield {
                 "Executor": executor,
                 "Method": (PRICED | CONTROLS)[name],
                 "Priced score": row["priced"],
-                "The lead of α = 1": "" if name == "scoreflow" else with_interval(*row["lead_of_scoreflow"], True),
+                "The lead of α = 1": "" if name == "scoreflow" else with_interval(lead, bounds, signed=True),
                 "Right": row["right"],
                 "Tokens per task": round(row["tokens"]),
             }

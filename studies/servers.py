@@ -33,7 +33,8 @@ def llama_server(folder: str, quantization: str, slots: int) -> Iterator[Callabl
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    model, quiet = Path(folder, "model.gguf"), dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    model = str(Path(folder, "model.gguf"))
+    quiet: Json = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     subprocess.run(["llama-quantize", os.environ["GGUF"], model, quantization], check=True, **quiet)
     flags = f"--port {port} --parallel {slots} --ctx-size {1536 * slots} --threads {psutil.cpu_count()}"
     server = subprocess.Popen(["llama-server", "--model", model, *flags.split()], **quiet)
