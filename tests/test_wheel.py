@@ -26,5 +26,5 @@ def test_the_wheel_carries_the_lessons_the_records_and_the_recorded_replies(tmp_
     shutil.unpack_archive(wheel, tmp_path, "zip")
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path, text=True)
     lessons, results, *paths = printed.splitlines()[-4:]
-    assert (lessons, results) == ("13", "3")
+    assert (lessons, results) == ("14", "3")
     assert all(Path(path).resolve().is_relative_to(tmp_path.resolve()) for path in paths)
