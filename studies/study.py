@@ -151,6 +151,10 @@ def writer(trial: Trial) -> Run:
     return optimize("scoreflow", **trial.as_writer(**WRITER))
 
 
+def aflow_as_writer(trial: Trial) -> Run:
+    return optimize("aflow", **trial.as_writer(**WRITER, optimizer=LARGE, rounds="none", budget=trial.budget))
+
+
 def ensemble(trial: Trial) -> Run:
     return evaluate("ensemble", **trial.as_writer(split="test", n_test=WRITER["n_test"]))
 
@@ -212,6 +216,7 @@ ON_WRITING: Runs = {
     "with_steps": (partial(reworded, "with_steps", STEPS), 1),
     "with_direct": (partial(reworded, "with_direct", DIRECT), 1),
     "ensemble": (ensemble, 1),
+    "aflow": (aflow_as_writer, 1),
 }
 STUDIES = dict(starter=ON_BOTH | ON_STARTER, combined=ON_BOTH, unseen=ON_UNSEEN, priced=ON_PRICED, writing=ON_WRITING)
 TASKS = dict(starter="starter", combined=REAL_TASKS, unseen="drop", priced="faithful-cot", writing="starter")
