@@ -19,6 +19,7 @@ from .workflows.operators import Operator, operators_for
 from .workflows.quality import workflows_in
 
 OWN_FUNCTIONS = ("loss", "f", "d", "objective")  # settings that can name a function of the training
+WITHOUT_SOURCE: dict[int, tuple[str, Any]] = {}  # it keeps each function alive, or the next one could get its id
 Function = Callable[..., Any]
 
 
@@ -96,7 +97,7 @@ def source_of(function: Any) -> list[Any]:
     try:
         source = inspect.getsource(function if inspect.isroutine(function) else type(function))
     except (OSError, TypeError):  # without a source, it is the same only as itself
-        return [os.getpid(), id(owner)]
+        return [name_of(function), WITHOUT_SOURCE.setdefault(id(owner), (os.urandom(8).hex(), owner))[0]]
     values = getattr(owner, "__dict__", {})  # for FILE.py:NAME, these hold the whole file
     if inspect.isfunction(function):
         defaults = dict(enumerate(function.__defaults__ or ()))

@@ -30,6 +30,7 @@ from scoreflow_lite import (
     sweep,
 )
 from scoreflow_lite.errors import RunStopped
+from scoreflow_lite.ideas import fingerprint_of
 from scoreflow_lite.reports.inspection import describe_run
 from scoreflow_lite.runs.identity import claim
 from scoreflow_lite.runs.questions import guess_family
@@ -218,6 +219,11 @@ def test_graders_that_differ_in_one_value_get_their_own_runs(grader_for, score):
     low, high, again = (score(grader=grader_for(value), out=None, tasks=TASKS[:1]) for value in (0.25, 0.75, 0.25))
     assert [run.results[0]["score"] for run in (low, high, again)] == [0.25, 0.75, 0.25]
     assert low.summary["grader"] != high.summary["grader"]
+
+
+def test_a_function_without_source_never_passes_for_one_that_is_gone():
+    marks = {fingerprint_of([eval(f"lambda task, output: {value}")]) for value in range(20)}
+    assert len(marks) == 20 and fingerprint_of([min]) == fingerprint_of([min]) != fingerprint_of([max])
 
 
 def test_a_finished_run_with_own_code_is_made_anew_and_the_earlier_one_stays(score, tmp_path):

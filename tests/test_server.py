@@ -119,12 +119,14 @@ def test_an_outage_stops_the_run_soon_and_is_never_a_reply(server, failure):
 @pytest.mark.parametrize("failure", FAILURES + BUSY)
 def test_a_server_that_fails_under_load_only_slows_us(server, failure):
     """It never answers the first call while the second waits."""
-    second_done = threading.Event()
+    second_began, second_done = threading.Event(), threading.Event()
 
     def intercept(body):
         if prompt(body) == "1":
+            second_began.set()
             time.sleep(0.2)
             second_done.set()
+        second_began.wait(30)  # or the first could be alone before there is any load
         return failure if prompt(body) == "0" and not second_done.is_set() else None
 
     server.intercept = intercept
