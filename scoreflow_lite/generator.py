@@ -112,8 +112,8 @@ class Generator:
 
     def explore(self, tasks: Sequence[Task], k: int, label: str = "") -> list[Draft]:
         """k drafts a task, drawn at random from the grammar, whatever the model favours."""
-        rng = Random(f"{self.settings.seed} {label}")
-        drawn = [(task, workflow) for task in tasks for workflow in self.random_grammar.samples(rng, k)]
+        grammar, rng = self.random_grammar, Random(f"{self.settings.seed} {label}")
+        drawn = [(task, workflow) for task in tasks for workflow in grammar.samples(rng, k)]
         return [Draft(task, workflow, self.ids_of(workflow), fault=None, at_random=True) for task, workflow in drawn]
 
     def draw(self, tasks: Sequence[Task], jobs: Sequence[Job], settings: Settings, redraws: int) -> list[Draft]:

@@ -60,7 +60,7 @@ OBJECTIVES: dict[str, dict[str, Any]] = {
 # Without the grammar, a small model must keep the form by itself. These were chosen on training tasks.
 FREE_WRITING: dict[str, Any] = dict(blocks="plain", temperature=0.6, learning_rate=3e-4, winner_likelihood=1.0)
 # With free text, it has words to learn first, and the winners' likelihood keeps its sentences whole as it trains.
-FREE_TEXT: dict[str, Any] = dict(warm_start_steps=40, temperature=0.8, winner_likelihood=1.0)
+OWN_WORDS: dict[str, Any] = dict(warm_start_steps=40, temperature=0.8, winner_likelihood=1.0)
 MENU_OPERATORS = "custom,programmer"  # with the checks, they make the 21 workflows of the score table
 SERVER_REPLY_TOKENS = 16_384  # a server's model may think at length before it answers
 
@@ -78,7 +78,7 @@ def defaults_for(chosen: Mapping[str, Any], plain: Mapping[str, Any]) -> dict[st
         defaults["learning_rate"] = plain["learning_rate"]
     # An objective of your own starts from GRPO's values, since it too learns from fresh samples.
     defaults |= OBJECTIVES.get(value("objective"), OBJECTIVES["grpo"])
-    defaults |= (FREE_WRITING if not value("grammar") else FREE_TEXT if value("free_text") else {}) | profile
+    defaults |= (FREE_WRITING if not value("grammar") else OWN_WORDS if value("free_text") else {}) | profile
     defaults["operators"] = MENU_OPERATORS if value("blocks") == "checks" else None
     if value("score_table"):
         defaults |= table_defaults(chosen.get("tasks", "starter"), profile)

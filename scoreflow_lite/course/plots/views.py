@@ -95,7 +95,7 @@ def slider(draw: Callable[[Any], Any], name: str, values: Sequence[float], start
     still, stored = values.index(start), escape(json.dumps([frame.html for frame in frames]))
     handle = (
         f'<input type="range" min="0" max="{len(values) - 1}" value="{still}" aria-label="{escape(name)}" '
-        f'data-frames="{stored}" style="width:20em;max-width:90%" '
+        f'data-frames="{stored}" style="width:20em;max-width:90%" data-lm-suppress-shortcuts="" '  # for arrow keys
         'oninput="this.nextElementSibling.innerHTML = JSON.parse(this.dataset.frames)[this.value]">'
     )
     return tag("div", View(handle, ""), frames[still])
