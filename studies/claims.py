@@ -4,7 +4,7 @@ python studies/claims.py
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -23,6 +23,7 @@ WRITERS_RIVALS = {
     "its untrained self": ("untrained", "writing"),
     "the template": ("cot", "starter"),
     "the authors' ensembles": ("ensemble", "writing"),
+    "AFlow with the same freedom": ("aflow", "writing"),
     "AFlow on the menu": ("aflow", "starter"),
     "the menu's generator": ("scoreflow", "starter"),
     "the menu's router": ("router", "starter"),
@@ -59,9 +60,11 @@ def value(run: Run, row: Mapping[str, Any]) -> float:
     return priced(row["score"], row["tokens"], run.settings.token_price)
 
 
-def differences(name: str, rival: str, study: str = "starter", kinds: Sequence[str] = ()) -> Differences:
+def differences(
+    name: str, rival: str, study: str = "starter", kinds: Sequence[str] = (), rivals_study: str = ""
+) -> Differences:
     """On the seeds and the tasks that both have, or those of some kinds. A rival with one run meets every seed."""
-    ours, theirs = by_seed(name, study), by_seed(rival, study)
+    ours, theirs = by_seed(name, study), by_seed(rival, rivals_study or study)
     found = {}
     for seed, run in ours.items():
         if other := theirs[0] if len(theirs) == 1 else theirs.get(seed):
@@ -82,13 +85,8 @@ def lead_over(rival: str, of: str = "scoreflow", study: str = "starter", kinds: 
 
 
 def writers_lead(title: str) -> Lead:
-    """The writer's one run meets every seed of a rival, on the writer's test tasks."""
-    ours, (name, study) = by_seed("scoreflow", "writing")[0], WRITERS_RIVALS[title]
-    scores, found = {row["task_id"]: row["score"] for row in ours.results}, {}
-    for seed, run in by_seed(name, study).items():
-        for row in (row for row in run.results if row["task_id"] in scores):
-            found[seed, row["group"], row["task_id"]] = scores[row["task_id"]] - row["score"]
-    return replace(lead_in(found), seeds=1)
+    rival, study = WRITERS_RIVALS[title]
+    return lead_in(differences("scoreflow", rival, "writing", rivals_study=study))
 
 
 def wider_lead_on_the_mix(alone: str) -> Lead:
@@ -178,7 +176,7 @@ def claims() -> list[dict[str, str]]:
         measured(
             "A generator that writes its own instructions learns",
             "Its generator always writes",
-            {title: title for title in list(WRITERS_RIVALS)[:3]},
+            {title: title for title in list(WRITERS_RIVALS)[:4]},
             writers_lead,
         ),
         measured(

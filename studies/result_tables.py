@@ -127,8 +127,7 @@ def priced_stand_in() -> Rows:
 
 
 def writing() -> Rows:
-    [writer] = recorded_runs("scoreflow", study="writing")
-    tested = {row["task_id"] for row in writer.results}
+    tested = {row["task_id"] for row in recorded_runs("scoreflow", study="writing")[0].results}
     for title, (name, study) in ({"The writer": ("scoreflow", "writing")} | WRITERS_RIVALS).items():
         runs = recorded_runs(name, study=study)
         rows = [row for run in runs for row in run.results if row["task_id"] in tested]
@@ -148,10 +147,11 @@ def own_words() -> Rows:
         "with_steps": "Think step by step.",
         "with_direct": "Give only the answer.",
     }
-    runs = {name: recorded_runs(name, study="writing")[0] for name in columns}
-    for kind in runs["scoreflow"].summary["by_source"]:
-        yield {"Kind": kind} | {columns[name]: run.summary["by_source"][kind]["score"] for name, run in runs.items()}
-    yield {"Kind": "All"} | {columns[name]: run.summary["score"] for name, run in runs.items()}
+    runs = {name: [run.summary for run in recorded_runs(name, study="writing")] for name in columns}
+    for kind in runs["scoreflow"][0]["by_source"]:
+        scores = {columns[name]: fmean(run["by_source"][kind]["score"] for run in runs[name]) for name in runs}
+        yield {"Kind": kind} | scores
+    yield {"Kind": "All"} | {columns[name]: fmean(run["score"] for run in runs[name]) for name in runs}
     yield {"Kind": "Its words' lead"} | {columns[name]: str(lead_over(name, study="writing")) for name in [*runs][1:]}
 
 

@@ -38,6 +38,7 @@ SHIPPED = "scoreflow-seed0"  # this record keeps its chosen adapter, and on the 
 HALF: dict[str, Any] = dict(n_train=48, n_validation=24, n_test=104, iterations=1)  # for a 3B generator on a CPU
 WRITER: dict[str, Any] = dict(free_text=True, blocks="all", n_train=64, n_validation=40, n_test=104, repeats=1)
 UNSEEN = 80
+DRAW_NOTHING = ("cot", "self_consistency", "fixed", "ensemble", "larger_executor")  # so one seed is enough
 
 
 @dataclass(frozen=True)
@@ -211,10 +212,10 @@ ON_PRICED: Runs = {
 }
 ON_UNSEEN: Runs = {"scoreflow": (partial(on_unseen, True), 1), "cot": (partial(on_unseen, False), 1)}
 ON_WRITING: Runs = {
-    "scoreflow": (writer, 1),
-    "untrained": (untrained, 1),
-    "with_steps": (partial(reworded, "with_steps", STEPS), 1),
-    "with_direct": (partial(reworded, "with_direct", DIRECT), 1),
+    "scoreflow": (writer, 3),
+    "untrained": (untrained, 3),
+    "with_steps": (partial(reworded, "with_steps", STEPS), 3),
+    "with_direct": (partial(reworded, "with_direct", DIRECT), 3),
     "ensemble": (ensemble, 1),
     "aflow": (aflow_as_writer, 1),
 }
@@ -256,7 +257,7 @@ def main(arguments: list[str] | None = None) -> None:
     for study in args.on:
         for name in (name for name in args.only if name in STUDIES[study]):
             make, seeds = STUDIES[study][name]
-            for seed in args.seeds or range(seeds):
+            for seed in args.seeds if args.seeds and name not in DRAW_NOTHING else range(seeds):
                 trial = Trial(study, sources[study], seed)
                 if not (args.missing and (trial.folder_of(name) / "summary.json").exists()):
                     run = make(trial)
