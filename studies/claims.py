@@ -19,11 +19,13 @@ from scoreflow_lite.stats import interval, margin_over_seeds
 
 LEVEL = 0.05  # the protocol's margin: a lead that surely lies within it is no lead worth having
 
-WRITERS_RIVALS = {
+WRITER_MUST_BEAT = {
     "its untrained self": ("untrained", "writing"),
     "the template": ("cot", "starter"),
     "the authors' ensembles": ("ensemble", "writing"),
     "AFlow with the same freedom": ("aflow", "writing"),
+}
+WRITERS_RIVALS = WRITER_MUST_BEAT | {
     "AFlow on the menu": ("aflow", "starter"),
     "the menu's generator": ("scoreflow", "starter"),
     "the menu's router": ("router", "starter"),
@@ -176,7 +178,7 @@ def claims() -> list[dict[str, str]]:
         measured(
             "A generator that writes its own instructions learns",
             "Its generator always writes",
-            {title: title for title in list(WRITERS_RIVALS)[:4]},
+            {title: title for title in WRITER_MUST_BEAT},
             writers_lead,
         ),
         measured(

@@ -31,10 +31,11 @@ def test_it_refuses_what_a_card_would(mistake):
             mistake(x)
 
 
-def test_a_generator_and_an_executor_on_one_4_bit_model(tiny_llama, tmp_path):
+@pytest.mark.parametrize("writing", [{}, dict(free_text=True, blocks="all", winner_likelihood=1.0)])
+def test_a_generator_and_an_executor_on_one_4_bit_model(tiny_llama, tmp_path, writing):
     def work(device):
         shared = dict(generator=tiny_llama, executor=tiny_llama, quantize_executor=True)
-        settings = Settings(**shared, dtype="float32", learning_rate=0.01, epochs=2)
+        settings = Settings(**shared, **writing, dtype="float32", learning_rate=0.01, epochs=2)
         generator, task = Generator(settings, {"custom": OPERATORS["custom"]}), load_tasks("starter")[0]
         assert generator.network.device.type == device and generator.network.is_loaded_in_4bit
         drawn, prompt = [draft.workflow for draft in generator.sample([task], 3)], generator.prompt(task)
