@@ -176,7 +176,7 @@ def claims() -> list[dict[str, str]]:
             partial(lead_over, of="alpha_3", study="priced"),
         ),
         measured(
-            "A generator that writes its own instructions learns",
+            "A generator that writes beats its untrained self, fixed workflows and AFlow",
             "Its generator always writes",
             {title: title for title in WRITER_MUST_BEAT},
             writers_lead,

@@ -99,16 +99,23 @@ def by_benchmark() -> Rows:
     yield {"Benchmark": f"DROP, {len(run.results)} random questions, live"} | scores | {"ScoreFlow's lead": str(lead)}
 
 
+def tokens_and_score(runs: list[Run]) -> tuple[float, float]:
+    rows = [row for run in runs for row in run.results]
+    return fmean(row["tokens"] for row in rows), fmean(row["score"] for row in rows)
+
+
 def priced() -> Rows:
     for name, title in PRICED.items():
-        [run] = recorded_runs(name, study="priced")
+        runs = recorded_runs(name, study="priced")
+        tokens, right = tokens_and_score(runs)
         yield {
             "Method": title,
-            "Priced score": fmean(value(run, row) for row in run.results),
+            "Seeds": len(runs),
+            "Priced score": fmean(value(run, row) for run in runs for row in run.results),
             "The lead of α = 1": "" if name == "scoreflow" else str(lead_over(name, study="priced")),
-            "Right": run.summary["score"],
-            "Calls to optimize": calls_to_optimize(run),
-            "Tokens per task": round(fmean(row["tokens"] for row in run.results)),
+            "Right": right,
+            "Calls to optimize": round(fmean(map(calls_to_optimize, runs))),
+            "Tokens per task": round(tokens),
         }
 
 
@@ -157,8 +164,8 @@ def own_words() -> Rows:
 
 def priced_figure() -> Figure:
     """Accuracy against cost: the two generators and the router, beside each strategy on all tasks."""
-    runs = {PRICED[name]: recorded_runs(name, study="priced")[0] for name in ("dpo", "scoreflow", "router")}
-    points = {name: (fmean(row["tokens"] for row in run.results), run.summary["score"]) for name, run in runs.items()}
+    runs = {PRICED[name]: recorded_runs(name, study="priced") for name in ("dpo", "scoreflow", "router")}
+    points = {name: tokens_and_score(seeds) for name, seeds in runs.items()}
     for name, cells in zip(STRATEGIES, zip(*table_scores("test", "faithful-cot")), strict=True):
         points[f"Always {name}"] = fmean(cell.tokens or 0 for cell in cells), fmean(cell.score for cell in cells)
     return plots.plot_frontier(points, highlight=list(runs))

@@ -87,6 +87,11 @@ def router(trial: Trial) -> Run:
     return replayed("router", trial, budget=trial.budget)
 
 
+def on_policy(objective: str, trial: Trial) -> Run:
+    """PPO and GRPO learn from fresh samples alone, so they get more rounds, within the same budget of calls."""
+    return replayed("scoreflow", trial, objective=objective, iterations=6, patience=6, budget=trial.budget)
+
+
 def searched(method: str, trial: Trial, **options: Any) -> Run:
     """The optimizer really runs. The table does not keep the text of each block, which JudgeFlow's judge reads."""
     options = {"optimizer": LARGE, "rounds": "none", "budget": trial.budget} | options
@@ -192,7 +197,8 @@ ON_BOTH: Runs = {
     "dpo": (partial(replayed, "scoreflow", objective="dpo"), 3),
 }
 ON_STARTER: Runs = {
-    **{name: (partial(replayed, "scoreflow", objective=name), 3) for name in ("sft", "ppo", "grpo")},
+    "sft": (partial(replayed, "scoreflow", objective="sft"), 3),
+    **{name: (partial(on_policy, name), 3) for name in ("ppo", "grpo")},
     **{f"alpha_{alpha}": (partial(replayed, "scoreflow", alpha=alpha), 3) for alpha in (0, 100)},
     "judgeflow": (partial(searched, "judgeflow"), 3),
     "random_blame": (partial(searched, "judgeflow", blame="random"), 3),
