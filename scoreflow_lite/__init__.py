@@ -1,12 +1,14 @@
 """ScoreFlow at the size of one consumer GPU, or none. The names listed here are the stable interface."""
 
 import importlib
+import logging
 import os
 from typing import Any
 
 # By default torch's threads spin while they wait, which is very slow beside another busy program. OpenMP reads this
 # once, when torch is imported, so import scoreflow_lite first.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # on import, it warns of an optional kernel that we never use
 
 # Imported on first use, so that `import scoreflow_lite` is quick and never loads torch.
 _HOMES = {

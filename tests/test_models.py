@@ -183,6 +183,11 @@ def test_torchs_threads_sleep_while_they_wait_unless_the_user_chose(own, spins):
     assert (int(re.search(r"GOMP_SPINCOUNT = '(\d+)'", shown)[1]) > 0) == spins
 
 
+def test_bitsandbytes_does_not_warn_of_its_optional_kernel_before_a_model_loads():
+    code = "import logging, scoreflow_lite; logging.getLogger('bitsandbytes.backends.cpu.ops').warning('no kernel')"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr == ""
+
+
 def test_a_missing_device_or_model_is_named(monkeypatch, tmp_path):
     pretend(monkeypatch)
     with pytest.raises(ScoreFlowError, match="cuda"):

@@ -1,6 +1,5 @@
 """Loading a chat model, with its weights as they are or in 4-bit NF4."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -120,7 +119,6 @@ def load_network(name: str, hardware: Hardware, quantize: bool) -> Any:
     """The frozen weights. Where NF4 does not work, it says so and loads plain ones."""
     make_room(hardware.device)
     transformers.logging.disable_progress_bar()
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it warns of an optional kernel that we never use
     options: dict[str, Any] = {"dtype": hardware.dtype, "device_map": {"": hardware.device}}
     if quantize and (problem := nf4_problem(hardware)):
         say(f"4-bit weights do not work here ({problem}). Using plain LoRA, which needs more memory.")

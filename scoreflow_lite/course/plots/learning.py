@@ -125,7 +125,7 @@ def plot_loss(trainings: Sequence[tuple[Sequence[Any], Sequence[Any]]], floors: 
     ax.axhline(math.log(2), color=GREY, lw=0.8, ls="--", label="ln 2")
     ax.set(xlabel="update", ylabel="loss, by each task's latest term", ylim=(0, None))
     ax.locator_params("x", integer=True, min_n_ticks=1)
-    ax.legend(frameon=False)
+    fig.legend(loc="outside upper center", ncols=4, frameon=False)
     return fig
 
 
