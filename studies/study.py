@@ -210,9 +210,9 @@ ON_STARTER: Runs = {
     "live": (live, 1),
 }
 ON_PRICED: Runs = {
-    "scoreflow": (partial(replayed, "scoreflow"), 1),
-    "alpha_3": (partial(replayed, "scoreflow", alpha=3), 1),
-    "dpo": (partial(replayed, "scoreflow", objective="dpo"), 1),
+    "scoreflow": (partial(replayed, "scoreflow"), 5),
+    "alpha_3": (partial(replayed, "scoreflow", alpha=3), 5),
+    "dpo": (partial(replayed, "scoreflow", objective="dpo"), 5),
     "fixed": (partial(replayed, "fixed"), 1),
     "router": (partial(replayed, "router"), 1),
 }
