@@ -274,8 +274,10 @@ def test_eight_threads_get_what_one_would_while_their_calls_overlap(server, tiny
     options = dict(generator=tiny_llama, warm_start_steps=2, test_temperature=1)
     export(trained(server, **options), "away")
     questions = [f"What is {n} + {408 - n} in all?" for n in range(100, 116)]
-    expected = [(each.workflow, each.answer) for each in load("away", cache="alone")(questions)]
-    solver, together, first = load("away", cache="threads"), threading.Barrier(8, timeout=60), itertools.count()
+    # In bfloat16 a list rounds differently from one question, which can tip a close draw.
+    alone, solver = (load("away", cache=cache, dtype="float32") for cache in ("alone", "threads"))
+    expected = [(each.workflow, each.answer) for each in alone(questions)]
+    together, first = threading.Barrier(8, timeout=60), itertools.count()
     server.intercept = lambda body: next(first) < 8 and together.wait() < 0 or None
     with ThreadPoolExecutor(8) as threads:
         assert [(each.workflow, each.answer) for each in threads.map(solver, questions)] == expected
