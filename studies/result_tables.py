@@ -62,6 +62,18 @@ def calls_to_optimize(run: Run) -> int:
     return int(sum(summary.get("calls_by_family", {}).values()) or summary["cost"]["optimization"]["calls"])
 
 
+def results_of(runs: Sequence[Run]) -> list[Mapping[str, Any]]:
+    return [row for run in runs for row in run.results]
+
+
+def costs(runs: Sequence[Run], rows: Sequence[Mapping[str, Any]]) -> dict[str, int]:
+    """The two columns of cost: what these runs took to optimize, and what these of their results took to answer."""
+    return {
+        "Calls to optimize": round(fmean(map(calls_to_optimize, runs))),
+        "Tokens per task": round(fmean(row["tokens"] for row in rows)),
+    }
+
+
 def methods(titles: Mapping[str, str], study: str = "starter") -> Iterator[dict[str, Any]]:
     for name, title in titles.items():
         runs = recorded_runs(name, study=study)
@@ -70,8 +82,7 @@ def methods(titles: Mapping[str, str], study: str = "starter") -> Iterator[dict[
             "Seeds": len(runs),
             "Test score": with_interval(*score_of(runs)),
             "ScoreFlow's lead": "" if name == "scoreflow" else str(lead_over(name, study=study)),
-            "Calls to optimize": round(fmean(map(calls_to_optimize, runs))),
-            "Tokens per task": round(fmean(row["tokens"] for run in runs for row in run.results)),
+            **costs(runs, results_of(runs)),
         }
 
 
@@ -99,23 +110,17 @@ def by_benchmark() -> Rows:
     yield {"Benchmark": f"DROP, {len(run.results)} random questions, live"} | scores | {"ScoreFlow's lead": str(lead)}
 
 
-def tokens_and_score(runs: list[Run]) -> tuple[float, float]:
-    rows = [row for run in runs for row in run.results]
-    return fmean(row["tokens"] for row in rows), fmean(row["score"] for row in rows)
-
-
 def priced() -> Rows:
     for name, title in PRICED.items():
         runs = recorded_runs(name, study="priced")
-        tokens, right = tokens_and_score(runs)
+        rows = results_of(runs)
         yield {
             "Method": title,
             "Seeds": len(runs),
             "Priced score": fmean(value(run, row) for run in runs for row in run.results),
             "The lead of α = 1": "" if name == "scoreflow" else str(lead_over(name, study="priced")),
-            "Right": right,
-            "Calls to optimize": round(fmean(map(calls_to_optimize, runs))),
-            "Tokens per task": round(tokens),
+            "Right": fmean(row["score"] for row in rows),
+            **costs(runs, rows),
         }
 
 
@@ -137,14 +142,13 @@ def writing() -> Rows:
     tested = {row["task_id"] for row in recorded_runs("scoreflow", study="writing")[0].results}
     for title, (name, study) in ({"The writer": ("scoreflow", "writing")} | WRITERS_RIVALS).items():
         runs = recorded_runs(name, study=study)
-        rows = [row for run in runs for row in run.results if row["task_id"] in tested]
+        rows = [row for row in results_of(runs) if row["task_id"] in tested]
         yield {
             "Method": title[0].upper() + title[1:],
             "Seeds": len(runs),
             "Test score": fmean(row["score"] for row in rows),
             "The writer's lead": "" if title == "The writer" else str(writers_lead(title)),
-            "Calls to optimize": round(fmean(map(calls_to_optimize, runs))),
-            "Tokens per task": round(fmean(row["tokens"] for row in rows)),
+            **costs(runs, rows),
         }
 
 
@@ -164,11 +168,13 @@ def own_words() -> Rows:
 
 def priced_figure() -> Figure:
     """Accuracy against cost: the two generators and the router, beside each strategy on all tasks."""
-    runs = {PRICED[name]: recorded_runs(name, study="priced") for name in ("dpo", "scoreflow", "router")}
-    points = {name: tokens_and_score(seeds) for name, seeds in runs.items()}
+    shown, points = ("dpo", "scoreflow", "router"), {}
+    for name in shown:
+        rows = results_of(recorded_runs(name, study="priced"))
+        points[PRICED[name]] = fmean(row["tokens"] for row in rows), fmean(row["score"] for row in rows)
     for name, cells in zip(STRATEGIES, zip(*table_scores("test", "faithful-cot")), strict=True):
         points[f"Always {name}"] = fmean(cell.tokens or 0 for cell in cells), fmean(cell.score for cell in cells)
-    return plots.plot_frontier(points, highlight=list(runs))
+    return plots.plot_frontier(points, highlight=[PRICED[name] for name in shown])
 
 
 def claims() -> Rows:
@@ -213,8 +219,7 @@ def live_and_replay() -> Rows:
             "Run": title,
             "The template": run.summary["start_score"],
             "ScoreFlow": with_interval(*score_of([run])),
-            "Calls to optimize": calls_to_optimize(run),
-            "Tokens per task": round(fmean(row["tokens"] for row in run.results)),
+            **costs([run], run.results),
         }
 
 
